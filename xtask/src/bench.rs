@@ -1,0 +1,3 @@
+pub fn run(_: &[String]) -> anyhow::Result<()> {
+    anyhow::bail!("not built yet")
+}
