@@ -1,0 +1,102 @@
+//! A server process that is pinned to a core and never outlives the benchmark.
+
+use std::fs::{self, File};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{self, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+const START_TIMEOUT: Duration = Duration::from_secs(20);
+const STOP_TIMEOUT: Duration = Duration::from_secs(5);
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
+const LOG_TAIL_LINES: usize = 15;
+
+pub struct Child {
+    name: &'static str,
+    process: process::Child,
+    log: PathBuf,
+}
+
+impl Child {
+    /// The command to give to [`Child::spawn`], once it has the program's arguments.
+    pub fn command(program: &Path, core: usize) -> Result<Command> {
+        let mut command = Command::new(std::env::current_exe()?);
+        command.args(["pin", "--core", &core.to_string(), "--parent", &process::id().to_string(), "--"]);
+        command.arg(program);
+        Ok(command)
+    }
+
+    /// Starts the child with its output in a log in `folder`.
+    pub fn spawn(name: &'static str, command: &mut Command, folder: &Path) -> Result<Self> {
+        let log = folder.join(format!("{name}.log"));
+        let output = File::create(&log)?;
+        // In a group of its own the child misses Ctrl-C, which would otherwise look like its failure.
+        command.process_group(0).stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
+        let process = command.spawn().with_context(|| format!("could not start {name}"))?;
+        Ok(Self { name, process, log })
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    pub fn pid(&self) -> Pid {
+        Pid::from_raw(self.process.id().cast_signed())
+    }
+
+    /// Repeats `probe` until it succeeds, the child ends or time runs out.
+    pub async fn wait_until<T>(&mut self, probe: impl AsyncFn() -> Result<T>) -> Result<()> {
+        let deadline = tokio::time::Instant::now() + START_TIMEOUT;
+        loop {
+            tokio::time::sleep(POLL_INTERVAL).await;
+            if let Some(status) = self.process.try_wait()? {
+                bail!("{} ended while starting ({status}){}", self.name, self.log_tail());
+            }
+            let cause = match tokio::time::timeout_at(deadline, probe()).await {
+                Ok(Ok(_)) => return Ok(()),
+                Ok(Err(error)) => error,
+                Err(elapsed) => elapsed.into(),
+            };
+            if tokio::time::Instant::now() >= deadline {
+                bail!("{} was not ready in {START_TIMEOUT:?}: {cause:#}{}", self.name, self.log_tail());
+            }
+        }
+    }
+
+    /// The child's last lines of output, to end an error message with.
+    pub fn log_tail(&self) -> String {
+        let log = fs::read(&self.log).unwrap_or_else(|error| format!("(unreadable log: {error})").into());
+        let log = String::from_utf8_lossy(&log);
+        let earlier = log.lines().count().saturating_sub(LOG_TAIL_LINES);
+        log.lines().skip(earlier).map(|line| format!("\n  {}: {line}", self.name)).collect()
+    }
+
+    fn is_running(&mut self) -> bool {
+        matches!(self.process.try_wait(), Ok(None))
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        // TERM comes first so that a gateway can stop its own children.
+        if self.is_running() && kill(self.pid(), Signal::SIGTERM).is_ok() {
+            let deadline = Instant::now() + STOP_TIMEOUT;
+            while self.is_running() && Instant::now() < deadline {
+                std::thread::sleep(POLL_INTERVAL);
+            }
+        }
+        if let Err(error) = self.process.kill().and_then(|()| self.process.wait()) {
+            eprintln!("could not end {} (pid {}): {error}", self.name, self.pid());
+        }
+    }
+}
+
+/// A loopback address for a child to listen on. nginx cannot report a port that it picked itself.
+pub fn free_address() -> Result<SocketAddr> {
+    Ok(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?)
+}

@@ -1,0 +1,86 @@
+//! What the echo server answers, whatever the transport.
+
+use hyper::StatusCode;
+use serde_json::json;
+use serde_json::value::RawValue;
+
+use super::message::{INVALID_PARAMS, METHOD_NOT_FOUND, Message, Params, Refusal, UNSUPPORTED_REVISION};
+use crate::protocol::{Era, TOOL};
+
+const CAPABILITIES: &str = r#""capabilities":{"tools":{}}"#;
+const SERVER_INFO: &str = r#"{"name":"eraspan-bench","version":"1"}"#;
+const TOOLS: &str = concat!(
+    r#""tools":[{"name":"echo","description":"Returns its text","inputSchema":"#,
+    r#"{"type":"object","properties":{"text":{"type":"string"}},"required":["text"]}}]"#
+);
+/// A server that allows no caching is the harder one for a gateway.
+const CACHING: &str = r#","ttlMs":0,"cacheScope":"private""#;
+
+pub fn answer(era: Era, id: &RawValue, request: &Message) -> Result<String, Refusal> {
+    let params = &request.params;
+    if era == Era::Modern {
+        check_meta(request)?;
+    }
+    let result = |members: &[&str]| reply(era, id, members);
+    let revision = era.revision();
+    match (era, request.method.as_str()) {
+        (_, "tools/call") => Ok(result(&[r#""content":[{"type":"text","text":"#, text(params)?, "}]"])),
+        (Era::Legacy, "initialize") if params.offered_revision.is_none() => {
+            Err(Refusal::new(INVALID_PARAMS, "protocolVersion is missing"))
+        }
+        (Era::Legacy, "initialize") => Ok(result(&[
+            &format!(r#""protocolVersion":"{revision}","serverInfo":{SERVER_INFO},"#),
+            CAPABILITIES,
+        ])),
+        (Era::Legacy, "ping") => Ok(result(&[])),
+        (Era::Legacy, "tools/list") => Ok(result(&[TOOLS])),
+        (Era::Legacy, _) => Err(unknown_method(StatusCode::OK)),
+        (Era::Modern, "server/discover") => {
+            Ok(result(&[&format!(r#""supportedVersions":["{revision}"],"#), CAPABILITIES, CACHING]))
+        }
+        (Era::Modern, "tools/list") => Ok(result(&[TOOLS, CACHING])),
+        (Era::Modern, _) => Err(unknown_method(StatusCode::NOT_FOUND)),
+    }
+}
+
+fn check_meta(request: &Message) -> Result<(), Refusal> {
+    let Params { meta, offered_revision, .. } = &request.params;
+    let supported = Era::Modern.revision();
+    match meta.revision.as_ref().or(offered_revision.as_ref()) {
+        Some(requested) if requested != supported => {
+            Err(Refusal::new(UNSUPPORTED_REVISION, "Unsupported protocol version")
+                .with_data(json!({"supported": [supported], "requested": requested})))
+        }
+        _ if meta.revision.is_none() || meta.capabilities.is_none() => {
+            Err(Refusal::new(INVALID_PARAMS, "_meta needs protocolVersion and clientCapabilities"))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn text<'a>(params: &Params<'a>) -> Result<&'a str, Refusal> {
+    let invalid = |message| Refusal::new(INVALID_PARAMS, message).with_status(StatusCode::OK);
+    if params.name.as_deref() != Some(TOOL) {
+        return Err(invalid("Unknown tool"));
+    }
+    let text = params.arguments.text.map(RawValue::get);
+    text.filter(|json| json.starts_with('"')).ok_or_else(|| invalid("text must be a string"))
+}
+
+fn unknown_method(status: StatusCode) -> Refusal {
+    Refusal::new(METHOD_NOT_FOUND, "Method not found").with_status(status)
+}
+
+/// Joins pieces of JSON, which copies a large text only once.
+fn reply(era: Era, id: &RawValue, members: &[&str]) -> String {
+    let opening = [r#"{"jsonrpc":"2.0","id":"#, id.get(), r#","result":{"#];
+    let closing: &[&str] = match era {
+        Era::Legacy => &["}}"],
+        Era::Modern => &[
+            r#","resultType":"complete","_meta":{"io.modelcontextprotocol/serverInfo":"#,
+            SERVER_INFO,
+            "}}}",
+        ],
+    };
+    [&opening, members, closing].concat().concat()
+}

@@ -1,0 +1,65 @@
+//! Measures the gateway's CPU per validated `tools/call`, beside nginx as a plain proxy.
+//!
+//! It shares no code with the gateway, so a fault there cannot hide itself here.
+
+#![cfg(target_os = "linux")]
+
+mod cases;
+mod child;
+mod compare;
+mod echo;
+mod load;
+mod machine;
+mod meter;
+mod pin;
+mod protocol;
+mod proxy;
+mod report;
+mod usage;
+
+use anyhow::{Result, bail};
+use clap::{Parser, Subcommand};
+use tokio::signal::unix::{SignalKind, signal};
+
+/// Measures the gateway's CPU per call beside nginx, and fails on a wrong reply or a missed target.
+#[derive(Parser)]
+#[command(args_conflicts_with_subcommands = true, args_override_self = true)]
+struct Arguments {
+    #[command(subcommand)]
+    role: Option<Role>,
+    #[command(flatten)]
+    compare: compare::Options,
+}
+
+#[derive(Subcommand)]
+enum Role {
+    /// Serve the one tool `echo {text}`, in one era
+    Echo(echo::Options),
+    #[command(hide = true)]
+    Pin(pin::Options),
+}
+
+pub fn run() -> Result<()> {
+    let arguments = Arguments::parse();
+    match arguments.role {
+        Some(Role::Echo(options)) => echo::serve(&options),
+        Some(Role::Pin(options)) => match pin::exec(&options)? {},
+        None => runtime()?.block_on(until_signal(compare::run(&arguments.compare))),
+    }
+}
+
+fn runtime() -> std::io::Result<tokio::runtime::Runtime> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()
+}
+
+/// A signal drops `work`, which ends its children and removes its files.
+async fn until_signal<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    tokio::select! {
+        biased;
+        _ = interrupt.recv() => bail!("interrupted"),
+        _ = terminate.recv() => bail!("terminated"),
+        outcome = work => outcome,
+    }
+}

@@ -1,0 +1,64 @@
+//! One keep-alive HTTP/1.1 connection.
+
+use std::net::SocketAddr;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::client::conn::http1::{self, SendRequest};
+use hyper::header::{HOST, HeaderValue};
+use hyper::{HeaderMap, Method, Request, Response, Uri};
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpStream;
+
+use crate::cases::MIB;
+
+const MAX_REPLY_BYTES: usize = 16 * MIB;
+
+pub struct Connection {
+    address: SocketAddr,
+    host: HeaderValue,
+    sender: SendRequest<Full<Bytes>>,
+}
+
+impl Connection {
+    pub async fn open(address: SocketAddr) -> Result<Self> {
+        ensure!(address.ip().is_loopback(), "{address} is not a loopback address");
+        let stream =
+            TcpStream::connect(address).await.with_context(|| format!("could not reach {address}"))?;
+        stream.set_nodelay(true)?;
+        let (sender, driver) = http1::handshake(TokioIo::new(stream)).await?;
+        // The driver's failures also reach whoever is sending.
+        tokio::spawn(driver);
+        Ok(Self { address, host: address.to_string().try_into()?, sender })
+    }
+
+    pub async fn reopen_if_closed(&mut self) -> Result<()> {
+        if self.sender.is_closed() {
+            *self = Self::open(self.address).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn get(&mut self, path: &'static str) -> Result<Response<Bytes>> {
+        self.send(Method::GET, path, HeaderMap::new(), String::new()).await
+    }
+
+    pub async fn send(
+        &mut self,
+        method: Method,
+        path: &'static str,
+        mut headers: HeaderMap,
+        body: String,
+    ) -> Result<Response<Bytes>> {
+        headers.insert(HOST, self.host.clone());
+        let mut request = Request::new(body.into());
+        *request.method_mut() = method;
+        *request.uri_mut() = Uri::from_static(path);
+        *request.headers_mut() = headers;
+        self.sender.ready().await.context("the connection was not kept alive")?;
+        let (head, body) = self.sender.send_request(request).await?.into_parts();
+        let body = Limited::new(body, MAX_REPLY_BYTES).collect().await.map_err(|error| anyhow!(error))?;
+        Ok(Response::from_parts(head, body.to_bytes()))
+    }
+}

@@ -1,0 +1,92 @@
+//! A closed-loop load: each client sends its next call once it has validated the last reply.
+
+mod client;
+mod connection;
+mod reply;
+
+use std::net::SocketAddr;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use futures_util::future::try_join_all;
+use tokio::time::timeout;
+
+use self::client::Client;
+pub use self::connection::Connection;
+use crate::cases::CONNECTIONS;
+use crate::protocol::Era;
+
+const REPLY_TIMEOUT: Duration = Duration::from_secs(20);
+const MAX_CALLS_PER_CLIENT: u64 = 1_000_000;
+
+/// Where calls go, and how they must be spelled there.
+#[derive(Clone, Copy)]
+pub struct Endpoint {
+    pub address: SocketAddr,
+    pub era: Era,
+    pub tool: &'static str,
+}
+
+pub struct Load {
+    clients: Vec<Client>,
+}
+
+impl Load {
+    pub async fn connect(endpoint: &Endpoint, text_bytes: usize) -> Result<Self> {
+        let clients = (0..CONNECTIONS).map(|number| Client::connect(endpoint, number, text_bytes));
+        let clients =
+            timeout(REPLY_TIMEOUT, try_join_all(clients)).await.context("could not connect in time")??;
+        Ok(Self { clients })
+    }
+
+    /// Starts calls for `duration`, waits for those in flight, and returns how many were validated.
+    pub async fn run(&mut self, duration: Duration) -> Result<u64> {
+        let end = Instant::now() + duration;
+        let clients = self.clients.iter_mut().map(|client| call_until(client, end));
+        let calls = timeout(duration + REPLY_TIMEOUT, try_join_all(clients)).await;
+        Ok(calls.context("a call got no reply")??.into_iter().sum())
+    }
+}
+
+async fn call_until(client: &mut Client, end: Instant) -> Result<u64> {
+    // A proxy may close a connection that sat idle through the other proxy's long round.
+    client.reconnect_if_closed().await?;
+    for calls in 1..=MAX_CALLS_PER_CLIENT {
+        client.call().await?;
+        if Instant::now() >= end {
+            return Ok(calls);
+        }
+    }
+    Ok(MAX_CALLS_PER_CLIENT)
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::net::TcpListener;
+
+    use super::*;
+    use crate::echo;
+
+    /// Makes one call from each client.
+    async fn calls(client: Era, server: Era, tool: &'static str) -> Result<u64, String> {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let endpoint = Endpoint { address: listener.local_addr().unwrap(), era: client, tool };
+        tokio::spawn(echo::http::serve(server, listener));
+        let load = async { Load::connect(&endpoint, 64).await?.run(Duration::ZERO).await };
+        load.await.map_err(|error| format!("{error:#}"))
+    }
+
+    #[tokio::test]
+    async fn every_call_to_a_server_of_the_same_era_is_counted() {
+        for era in Era::BOTH {
+            assert_eq!(calls(era, era, "echo").await, Ok(CONNECTIONS as u64));
+        }
+    }
+
+    #[tokio::test]
+    async fn a_proxy_that_did_not_translate_would_fail_the_run() {
+        assert!(calls(Era::Legacy, Era::Modern, "echo").await.unwrap_err().contains("-32022"));
+        assert!(calls(Era::Modern, Era::Legacy, "echo").await.unwrap_err().contains("Mcp-Session-Id"));
+        assert!(calls(Era::Modern, Era::Modern, "bench__echo").await.unwrap_err().contains("Unknown tool"));
+    }
+}

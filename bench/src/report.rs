@@ -1,0 +1,127 @@
+//! Judges the figures against their targets, and sets both out as Markdown.
+
+use std::fmt::{self, Display, Formatter};
+
+use crate::cases::Case;
+use crate::meter::Figures;
+
+const NOT_MEASURED: &str = "–";
+
+pub struct Report(pub Vec<Row>);
+
+pub struct Row {
+    pub case: Case,
+    pub gateway: Option<Figures>,
+    pub nginx: Option<Figures>,
+}
+
+struct Verdict {
+    measured: f64,
+    target: f64,
+}
+
+impl Verdict {
+    fn is_met(&self) -> bool {
+        self.measured <= self.target
+    }
+
+    fn word(&self) -> &'static str {
+        if self.is_met() { "met" } else { "**missed**" }
+    }
+}
+
+impl Row {
+    fn ratio(&self) -> Option<Verdict> {
+        let measured = self.gateway?.micros_per_call / self.nginx?.micros_per_call;
+        Some(Verdict { measured, target: self.case.workload.max_ratio })
+    }
+
+    fn memory(&self) -> Option<Verdict> {
+        Some(Verdict {
+            measured: self.gateway?.peak_anonymous_mib,
+            target: self.case.workload.max_anonymous_mib?,
+        })
+    }
+}
+
+impl Report {
+    pub fn misses(&self) -> usize {
+        let verdicts = self.0.iter().flat_map(|row| [row.ratio(), row.memory()]).flatten();
+        verdicts.filter(|verdict| !verdict.is_met()).count()
+    }
+
+    fn write_cpu(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        writeln!(
+            out,
+            "| Case (client to server) | Gateway µs/call | nginx µs/call | Ratio | Target | Result |"
+        )?;
+        writeln!(out, "|---|--:|--:|--:|--:|---|")?;
+        for row in &self.0 {
+            let [gateway, nginx] = [row.gateway, row.nginx].map(|figures| {
+                figures.map_or(NOT_MEASURED.into(), |it| format!("{:.1}", it.micros_per_call))
+            });
+            let (ratio, result) = row.ratio().map_or((NOT_MEASURED.into(), NOT_MEASURED), |verdict| {
+                (format!("{:.2}×", verdict.measured), verdict.word())
+            });
+            let target = row.case.workload.max_ratio;
+            writeln!(out, "| {} | {gateway} | {nginx} | {ratio} | {target}× | {result} |", row.case)?;
+        }
+        Ok(())
+    }
+
+    fn write_memory(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        let verdicts: Vec<_> = self.0.iter().filter_map(|row| Some((row.case, row.memory()?))).collect();
+        if !verdicts.is_empty() {
+            writeln!(out, "\n| Case (client to server) | Gateway peak anonymous MiB | Target | Result |")?;
+            writeln!(out, "|---|--:|--:|---|")?;
+        }
+        for (case, verdict) in verdicts {
+            writeln!(out, "| {case} | {:.1} | {} | {} |", verdict.measured, verdict.target, verdict.word())?;
+        }
+        Ok(())
+    }
+}
+
+impl Display for Report {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        self.write_cpu(out)?;
+        self.write_memory(out)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cases::{Transport, Workload};
+    use crate::protocol::Era;
+
+    /// A report on a gateway that may take twice nginx's 10 µs, and 8 MiB.
+    fn report(micros_per_call: f64, peak_anonymous_mib: f64) -> Report {
+        let workload = &Workload {
+            name: "test",
+            transport: Transport::Http,
+            text_bytes: 64,
+            max_ratio: 2.0,
+            max_anonymous_mib: Some(8.0),
+        };
+        Report(vec![Row {
+            case: Case { workload, client: Era::Legacy, server: Era::Modern },
+            gateway: Some(Figures { micros_per_call, peak_anonymous_mib }),
+            nginx: Some(Figures { micros_per_call: 10.0, peak_anonymous_mib: 1.0 }),
+        }])
+    }
+
+    #[test]
+    fn a_figure_above_its_target_is_a_miss() {
+        assert_eq!(report(20.0, 8.0).misses(), 0);
+        assert_eq!(report(20.1, 8.0).misses(), 1);
+        assert_eq!(report(20.0, 8.1).misses(), 1);
+    }
+
+    #[test]
+    fn the_tables_say_which_target_was_missed() {
+        let text = report(25.0, 4.0).to_string();
+        assert!(text.contains("| test/legacy-to-modern | 25.0 | 10.0 | 2.50× | 2× | **missed** |"), "{text}");
+        assert!(text.contains("| test/legacy-to-modern | 4.0 | 8 | met |"), "{text}");
+    }
+}
