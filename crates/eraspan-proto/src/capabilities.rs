@@ -1,0 +1,102 @@
+use crate::{Era, Json, Object, Request, Revision, RpcError, code, method};
+
+const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
+
+/// What a client declared that it can do, as it wrote it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ClientCapabilities {
+    declared: Json,
+    era: Era,
+}
+
+impl ClientCapabilities {
+    /// The capabilities of a client of this revision, less those that the revision cannot carry.
+    pub fn new(mut declared: Json, revision: Revision) -> ClientCapabilities {
+        if revision < Revision::V2025_11_25 {
+            let mut held = declared.to_object().unwrap_or_default();
+            if revision < Revision::V2025_06_18 {
+                held.remove("elicitation");
+            }
+            held.object_mut("elicitation").map(|modes| modes.remove("url"));
+            held.object_mut("sampling").map(|sampling| sampling.remove("tools"));
+            declared = held.to_json();
+        }
+        ClientCapabilities { declared, era: revision.era() }
+    }
+
+    /// The capabilities object.
+    pub fn json(&self) -> &Json {
+        &self.declared
+    }
+
+    /// Whether a top-level capability, such as `roots`, is declared.
+    pub fn declares(&self, name: &str) -> bool {
+        self.declared.to_object().is_some_and(|declared| declared.present(name).is_some())
+    }
+
+    /// What to tell a server of this era. Tasks differ between the eras, so they do not cross.
+    #[doc(hidden)]
+    pub fn for_era(&self, era: Era) -> Json {
+        if era == self.era { self.declared.clone() } else { self.without_tasks().declared }
+    }
+
+    #[doc(hidden)]
+    #[must_use]
+    pub fn without_tasks(&self) -> ClientCapabilities {
+        let mut capabilities = self.clone();
+        if self.declared.may_mention("tasks")
+            && let Some(mut declared) = self.declared.to_object()
+        {
+            withhold_tasks(&mut declared, Era::Legacy);
+            withhold_tasks(&mut declared, Era::Modern);
+            capabilities.declared = declared.to_json();
+        }
+        capabilities
+    }
+
+    /// Checks that the client may be asked this question. The error is -32021, naming what it lacks.
+    pub fn allow(&self, question: &Request) -> Result<(), RpcError> {
+        let params = question.params();
+        let (name, feature) = match question.method() {
+            method::ELICIT => ("elicitation", Some(params.str("mode").unwrap_or("form".into()))),
+            method::SAMPLE if params.present("tools").is_some() => ("sampling", Some("tools".into())),
+            method::SAMPLE => ("sampling", None),
+            method::LIST_ROOTS => ("roots", None),
+            _ => return Ok(()),
+        };
+        let declared = self.declared.to_object().and_then(|declared| declared.present(name));
+        let has = |feature: &str| {
+            declared
+                .as_ref()
+                .and_then(Json::to_object)
+                .is_some_and(|features| features.present(feature).is_some())
+        };
+        let lacking = match feature.as_deref() {
+            None | Some("form") if declared.is_none() => None,
+            None => return Ok(()),
+            // `elicitation: {}` means form mode.
+            Some("form") if !has("url") => return Ok(()),
+            Some(feature) if has(feature) => return Ok(()),
+            Some(feature) => Some(feature),
+        };
+        let path = lacking.map_or_else(|| name.to_owned(), |feature| format!("{name}.{feature:.40}"));
+        let required =
+            lacking.into_iter().map(|feature| (feature.to_owned(), Object::new().into())).collect::<Object>();
+        let message = format!(
+            "the server asked for {}, but the client did not declare the {path} capability",
+            question.method()
+        );
+        Err(RpcError::new(code::MISSING_CAPABILITY, message)
+            .with_data(Object::new().with("requiredCapabilities", Object::new().with(name, required))))
+    }
+}
+
+/// Removes the tasks of one era from a client's or a server's capabilities.
+pub(crate) fn withhold_tasks(capabilities: &mut Object, era: Era) {
+    match era {
+        Era::Legacy => _ = capabilities.remove("tasks"),
+        Era::Modern => {
+            _ = capabilities.object_mut("extensions").map(|extensions| extensions.remove(TASKS_EXTENSION))
+        }
+    }
+}

@@ -1,0 +1,137 @@
+use std::collections::BTreeSet;
+
+use crate::{Json, Notification, Object, RpcError, method};
+
+/// Something on a server that changed.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Change {
+    /// The list of tools.
+    Tools,
+    /// The list of prompts.
+    Prompts,
+    /// The list of resources or of templates.
+    Resources,
+    /// The resource with this URI.
+    Resource(String),
+}
+
+/// Each list's change, its key in a filter, and its notification.
+const LISTS: [(Change, &str, &str); 3] = [
+    (Change::Tools, "toolsListChanged", method::TOOLS_CHANGED),
+    (Change::Prompts, "promptsListChanged", method::PROMPTS_CHANGED),
+    (Change::Resources, "resourcesListChanged", method::RESOURCES_CHANGED),
+];
+const URIS: &str = "resourceSubscriptions";
+
+impl Change {
+    /// The change that a notification announces.
+    pub fn from_notification(notification: &Notification) -> Option<Change> {
+        if notification.method() == method::RESOURCE_UPDATED {
+            return Some(Change::Resource(notification.params().str("uri")?.into_owned()));
+        }
+        LISTS.into_iter().find(|(_, _, method)| *method == notification.method()).map(|(change, ..)| change)
+    }
+
+    /// The notification that announces this change.
+    pub fn to_notification(&self) -> Notification {
+        match LISTS.iter().find(|(change, ..)| change == self) {
+            Some((_, _, method)) => Notification::new(method, Object::new()),
+            None => Notification::new(
+                method::RESOURCE_UPDATED,
+                Object::new().with("uri", self.uri().unwrap_or_default()),
+            ),
+        }
+    }
+
+    /// The URI, if one resource changed.
+    pub fn uri(&self) -> Option<&str> {
+        match self {
+            Change::Resource(uri) => Some(uri),
+            _ => None,
+        }
+    }
+}
+
+/// The changes that someone wants to hear of.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Filter(BTreeSet<Change>);
+
+impl Filter {
+    /// The changes of all three lists.
+    pub fn lists() -> Filter {
+        LISTS.into_iter().map(|(change, ..)| change).collect()
+    }
+
+    /// Whether nothing is wanted.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Whether this change is wanted.
+    pub fn contains(&self, change: &Change) -> bool {
+        self.0.contains(change)
+    }
+
+    /// The wanted changes.
+    pub fn iter(&self) -> impl Iterator<Item = &Change> {
+        self.0.iter()
+    }
+
+    /// The resources whose changes are wanted.
+    pub fn uris(&self) -> impl Iterator<Item = &str> {
+        self.iter().filter_map(Change::uri)
+    }
+
+    /// The same filter without single resources.
+    #[must_use]
+    pub fn only_lists(&self) -> Filter {
+        self.iter().filter(|change| change.uri().is_none()).cloned().collect()
+    }
+
+    /// Reads the `notifications` of a listen request or its acknowledgement.
+    #[doc(hidden)]
+    pub fn from_params(params: &Object) -> Result<Filter, RpcError> {
+        let wrong = |what| RpcError::invalid_params(format!("params.notifications{what}"));
+        let filter = params.object("notifications").ok_or_else(|| wrong(" must be an object".to_owned()))?;
+        let mut changes = BTreeSet::new();
+        for (change, key, _) in LISTS {
+            let wanted = filter.present(key).map_or(Some(false), |wanted| wanted.as_bool());
+            if wanted.ok_or_else(|| wrong(format!(".{key} must be true or false")))? {
+                changes.insert(change);
+            }
+        }
+        if let Some(uris) = filter.present(URIS) {
+            let not_strings = || wrong(format!(".{URIS} must be an array of strings"));
+            for uri in uris.to_array().ok_or_else(not_strings)? {
+                changes.insert(Change::Resource(uri.as_str().ok_or_else(not_strings)?.into_owned()));
+            }
+        }
+        Ok(Filter(changes))
+    }
+
+    /// The parameters of a listen request or its acknowledgement.
+    #[doc(hidden)]
+    pub fn to_params(&self) -> Object {
+        let mut filter = Object::new();
+        for (_, key, _) in LISTS.iter().filter(|(change, ..)| self.contains(change)) {
+            filter.set(*key, true);
+        }
+        if self.uris().next().is_some() {
+            filter.set(URIS, Json::array(self.uris()));
+        }
+        Object::new().with("notifications", filter)
+    }
+}
+
+impl FromIterator<Change> for Filter {
+    fn from_iter<I: IntoIterator<Item = Change>>(changes: I) -> Filter {
+        Filter(changes.into_iter().collect())
+    }
+}
+
+impl Extend<Change> for Filter {
+    fn extend<I: IntoIterator<Item = Change>>(&mut self, changes: I) {
+        self.0.extend(changes);
+    }
+}

@@ -1,0 +1,12 @@
+//! JSON that stays bytes.
+
+mod object;
+mod scan;
+mod string;
+mod value;
+
+pub use object::Object;
+pub use scan::SyntaxError;
+pub(crate) use scan::{skip_space, skip_string};
+pub(crate) use string::write_string;
+pub use value::Json;

@@ -1,0 +1,90 @@
+use eraspan_proto::message::{Invalid, Message, Payload, encode_request, encode_response};
+use eraspan_proto::meta::Stamp;
+use eraspan_proto::{ClientCapabilities, Json, Request, Revision, code};
+use proptest::prelude::*;
+
+use crate::{generate, seeded};
+
+fn parse(text: &str) -> Result<Message, Invalid> {
+    Payload::parse(text.to_owned().into()).map(|payload| match payload {
+        Payload::Single(message) => message,
+        Payload::Batch(_) => panic!("a batch"),
+    })
+}
+
+fn request(text: &str) -> Request {
+    let Ok(Message::Request(_, request)) = parse(text) else { panic!("no request: {text}") };
+    request
+}
+
+fn stamp() -> Stamp {
+    let capabilities = ClientCapabilities::new(Json::parse("{}").unwrap(), Revision::V2025_11_25);
+    Stamp { revision: Revision::V2026_07_28, capabilities, info: None, log_level: None }
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn a_stamp_comes_off_without_a_trace(arguments in generate::value(), own in prop::option::of(generate::value())) {
+        let meta = own.map(|own| format!(r#", "_meta": {{"example.com/own": {own}}}"#)).unwrap_or_default();
+        let text = format!(r#"{{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{{"arguments": {arguments}{meta}}}}}"#);
+        let mut sent = request(&text);
+        stamp().apply(&mut sent);
+        let mut received = request(std::str::from_utf8(&encode_request(1, &sent)).unwrap());
+        prop_assert!(Stamp::read(&received.meta().unwrap(), Revision::V2026_07_28).is_ok());
+        Stamp::remove(&mut received);
+        prop_assert_eq!(encode_request(1, &received), text);
+    }
+}
+
+#[test]
+fn bad_messages_name_their_fault() {
+    for (text, code, word) in [
+        ("", code::PARSE_ERROR, "JSON value"),
+        ("{", code::PARSE_ERROR, "key"),
+        ("42", code::INVALID_REQUEST, "object"),
+        ("[]", code::INVALID_REQUEST, "batch"),
+        (r#"{"id":1,"method":"a"}"#, code::INVALID_REQUEST, "jsonrpc"),
+        (r#"{"jsonrpc":"2.0","id":null,"method":"a"}"#, code::INVALID_REQUEST, "\"id\""),
+        (r#"{"jsonrpc":"2.0","id":1,"method":"a","params":[]}"#, code::INVALID_REQUEST, "params"),
+        (
+            r#"{"jsonrpc":"2.0","id":1,"method":"a","params":{"name":1,"n\u0061me":2}}"#,
+            code::INVALID_REQUEST,
+            "twice",
+        ),
+        (r#"{"jsonrpc":"2.0","id":1,"result":7}"#, code::INVALID_REQUEST, "result"),
+    ] {
+        let error = parse(text).unwrap_err().error;
+        assert!(error.code() == code && error.message().contains(word), "{text}: {error}");
+    }
+}
+
+#[test]
+fn a_malformed_response_still_names_its_request() {
+    let invalid = parse(r#"{"jsonrpc":"2.0","result":{"x":NaN},"id":3}"#).unwrap_err();
+    assert_eq!((invalid.id, invalid.is_response), (Some(3.into()), true));
+    assert_eq!(parse(r#"[info] sent {"id":3,"result":{}}"#).unwrap_err().id, None);
+}
+
+#[test]
+fn an_id_goes_back_as_it_was_spelled() {
+    for id in ["9007199254740993", r#""\u0031""#, "1.0"] {
+        let Ok(Message::Request(parsed, _)) =
+            parse(&format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"ping"}}"#))
+        else {
+            panic!()
+        };
+        let response = encode_response(Some(&parsed), &Ok(Default::default()));
+        assert_eq!(response, format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{{}}}}"#));
+    }
+}
+
+#[test]
+fn absent_params_stay_absent_and_empty_ones_stay() {
+    for text in
+        [r#"{"jsonrpc":"2.0","id":1,"method":"a"}"#, r#"{"jsonrpc":"2.0","id":1,"method":"a","params":{}}"#]
+    {
+        assert_eq!(encode_request(1, &request(text)), text);
+    }
+}
