@@ -21,10 +21,10 @@ pub struct Options {
     #[arg(long, value_name = "PATH")]
     gateway: Option<PathBuf>,
     /// The length of one round
-    #[arg(long, default_value = "0.4", value_parser = round_length)]
+    #[arg(long, default_value = "0.2", value_parser = round_length)]
     seconds: Duration,
     /// Rounds per proxy and case
-    #[arg(long, default_value_t = 7, value_parser = clap::value_parser!(u8).range(1..))]
+    #[arg(long, default_value_t = 11, value_parser = clap::value_parser!(u8).range(1..))]
     rounds: u8,
     /// Run one proxy alone, as when profiling it; no ratio is judged
     #[arg(long, value_name = "PROXY")]
@@ -88,7 +88,7 @@ async fn measure(case: Case, stage: &Stage, programs: &Programs, options: &Optio
             meter.round(options.seconds).await?;
         }
     }
-    let [nginx, gateway] = meters.map(|meter| meter?.figures());
+    let [nginx, gateway] = meters.map(|meter| meter.map(Meter::into_figures));
     Ok(Row { case, gateway, nginx })
 }
 

@@ -1,8 +1,9 @@
 //! Judges the figures against their targets, and sets both out as Markdown.
 
 use std::fmt::{self, Display, Formatter};
+use std::iter::zip;
 
-use crate::cases::Case;
+use crate::cases::{Case, MIB};
 use crate::meter::Figures;
 
 const NOT_MEASURED: &str = "–";
@@ -31,17 +32,23 @@ impl Verdict {
 }
 
 impl Row {
+    /// Each round is compared with its neighbour, since a shared machine's speed drifts from second to second.
     fn ratio(&self) -> Option<Verdict> {
-        let measured = self.gateway?.micros_per_call / self.nginx?.micros_per_call;
+        let rounds = zip(&self.gateway.as_ref()?.micros_per_call, &self.nginx.as_ref()?.micros_per_call);
+        let measured = median(rounds.map(|(gateway, nginx)| gateway / nginx).collect())?;
         Some(Verdict { measured, target: self.case.workload.max_ratio })
     }
 
     fn memory(&self) -> Option<Verdict> {
-        Some(Verdict {
-            measured: self.gateway?.peak_anonymous_mib,
-            target: self.case.workload.max_anonymous_mib?,
-        })
+        let measured = self.gateway.as_ref()?.peak_anonymous_bytes as f64 / MIB as f64;
+        Some(Verdict { measured, target: self.case.workload.max_anonymous_mib? })
     }
+}
+
+fn median(mut values: Vec<f64>) -> Option<f64> {
+    values.sort_by(f64::total_cmp);
+    let last = values.len().checked_sub(1)?;
+    Some(values[last / 2].midpoint(values[last.div_ceil(2)]))
 }
 
 impl Report {
@@ -57,8 +64,9 @@ impl Report {
         )?;
         writeln!(out, "|---|--:|--:|--:|--:|---|")?;
         for row in &self.0 {
-            let [gateway, nginx] = [row.gateway, row.nginx].map(|figures| {
-                figures.map_or(NOT_MEASURED.into(), |it| format!("{:.1}", it.micros_per_call))
+            let [gateway, nginx] = [&row.gateway, &row.nginx].map(|figures| {
+                let micros = figures.as_ref().and_then(|figures| median(figures.micros_per_call.clone()));
+                micros.map_or(NOT_MEASURED.into(), |micros| format!("{micros:.1}"))
             });
             let (ratio, result) = row.ratio().map_or((NOT_MEASURED.into(), NOT_MEASURED), |verdict| {
                 (format!("{:.2}×", verdict.measured), verdict.word())
@@ -95,8 +103,8 @@ mod tests {
     use crate::cases::{Transport, Workload};
     use crate::protocol::Era;
 
-    /// A report on a gateway that may take twice nginx's 10 µs, and 8 MiB.
-    fn report(micros_per_call: f64, peak_anonymous_mib: f64) -> Report {
+    /// A report on a gateway that may take twice nginx's time, and 8 MiB.
+    fn report(gateway: &[f64], nginx: &[f64], mib: u64) -> Report {
         let workload = &Workload {
             name: "test",
             transport: Transport::Http,
@@ -104,23 +112,30 @@ mod tests {
             max_ratio: 2.0,
             max_anonymous_mib: Some(8.0),
         };
+        let [gateway, nginx] = [gateway, nginx]
+            .map(|rounds| Some(Figures { micros_per_call: rounds.into(), peak_anonymous_bytes: mib << 20 }));
         Report(vec![Row {
             case: Case { workload, client: Era::Legacy, server: Era::Modern },
-            gateway: Some(Figures { micros_per_call, peak_anonymous_mib }),
-            nginx: Some(Figures { micros_per_call: 10.0, peak_anonymous_mib: 1.0 }),
+            gateway,
+            nginx,
         }])
     }
 
     #[test]
     fn a_figure_above_its_target_is_a_miss() {
-        assert_eq!(report(20.0, 8.0).misses(), 0);
-        assert_eq!(report(20.1, 8.0).misses(), 1);
-        assert_eq!(report(20.0, 8.1).misses(), 1);
+        assert_eq!(report(&[20.0], &[10.0], 8).misses(), 0);
+        assert_eq!(report(&[20.1], &[10.0], 8).misses(), 1);
+        assert_eq!(report(&[20.0], &[10.0], 9).misses(), 1);
     }
 
     #[test]
-    fn the_tables_say_which_target_was_missed() {
-        let text = report(25.0, 4.0).to_string();
+    fn a_slow_spell_that_begins_between_two_turns_is_no_miss() {
+        assert_eq!(report(&[20.0, 40.0, 40.0], &[10.0, 10.0, 20.0], 8).misses(), 0);
+    }
+
+    #[test]
+    fn the_tables_give_medians_and_say_which_target_was_missed() {
+        let text = report(&[90.0, 24.0, 20.0, 26.0], &[10.0; 4], 4).to_string();
         assert!(text.contains("| test/legacy-to-modern | 25.0 | 10.0 | 2.50× | 2× | **missed** |"), "{text}");
         assert!(text.contains("| test/legacy-to-modern | 4.0 | 8 | met |"), "{text}");
     }

@@ -8,7 +8,8 @@ use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use futures_util::future::try_join_all;
+use futures_util::TryStreamExt;
+use futures_util::stream::FuturesUnordered;
 use tokio::time::timeout;
 
 use self::client::Client;
@@ -34,8 +35,7 @@ pub struct Load {
 impl Load {
     pub async fn connect(endpoint: &Endpoint, text_bytes: usize) -> Result<Self> {
         let clients = (0..CONNECTIONS).map(|number| Client::connect(endpoint, number, text_bytes));
-        let clients =
-            timeout(REPLY_TIMEOUT, try_join_all(clients)).await.context("could not connect in time")??;
+        let clients = finish_all(clients, REPLY_TIMEOUT).await?;
         Ok(Self { clients })
     }
 
@@ -43,9 +43,17 @@ impl Load {
     pub async fn run(&mut self, duration: Duration) -> Result<u64> {
         let end = Instant::now() + duration;
         let clients = self.clients.iter_mut().map(|client| call_until(client, end));
-        let calls = timeout(duration + REPLY_TIMEOUT, try_join_all(clients)).await;
-        Ok(calls.context("a call got no reply")??.into_iter().sum())
+        Ok(finish_all(clients, duration + REPLY_TIMEOUT).await?.into_iter().sum())
     }
+}
+
+/// Fails as soon as any one fails, which `try_join_all` does only for a few futures.
+async fn finish_all<T>(
+    work: impl Iterator<Item = impl Future<Output = Result<T>>>,
+    limit: Duration,
+) -> Result<Vec<T>> {
+    let all = work.collect::<FuturesUnordered<_>>().try_collect();
+    timeout(limit, all).await.context("a request got no reply")?
 }
 
 async fn call_until(client: &mut Client, end: Instant) -> Result<u64> {
