@@ -12,7 +12,12 @@ pub use result::{
 };
 pub use schema::has_wrapped_output;
 
-use crate::{Json, Object};
+use crate::{Json, Notification, Object};
+
+/// Whether a server's notification means anything to a modern client.
+pub fn exists_in_modern(notification: &Notification) -> bool {
+    !matches!(notification.method(), "notifications/elicitation/complete" | "notifications/tasks/status")
+}
 
 /// Applies `convert` to each object in an array member, and rewrites the array only if one changed.
 fn convert_each(

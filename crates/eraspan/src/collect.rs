@@ -1,0 +1,50 @@
+//! A whole HTTP body, within a limit.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http_body_util::BodyExt;
+use hyper::body::{Body, Incoming};
+
+pub(crate) enum Unread {
+    TooLarge,
+    Stalled,
+    Broken(hyper::Error),
+}
+
+/// A declared length is trusted this far before the bytes arrive.
+const MAX_RESERVED: usize = 4 << 20;
+
+/// Reads a body of at most `limit` bytes. One that arrives in one piece is not copied.
+pub(crate) async fn body(
+    body: &mut Incoming,
+    limit: usize,
+    pause_timeout: Option<Duration>,
+) -> Result<Bytes, Unread> {
+    let declared = usize::try_from(body.size_hint().lower())
+        .ok()
+        .filter(|declared| *declared <= limit)
+        .ok_or(Unread::TooLarge)?;
+    let mut whole = Vec::new();
+    while !body.is_end_stream() {
+        let frame = match pause_timeout {
+            Some(timeout) => {
+                tokio::time::timeout(timeout, body.frame()).await.map_err(|_| Unread::Stalled)?
+            }
+            None => body.frame().await,
+        };
+        let Some(frame) = frame else { break };
+        let Ok(piece) = frame.map_err(Unread::Broken)?.into_data() else { continue };
+        if whole.len() + piece.len() > limit {
+            return Err(Unread::TooLarge);
+        }
+        if whole.is_empty() {
+            if body.is_end_stream() {
+                return Ok(piece);
+            }
+            whole.reserve(declared.min(MAX_RESERVED));
+        }
+        whole.extend_from_slice(&piece);
+    }
+    Ok(whole.into())
+}

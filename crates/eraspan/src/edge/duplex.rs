@@ -1,0 +1,179 @@
+//! A client whose messages all share one channel, in either era: stdio, or HTTP+SSE.
+
+use std::sync::Arc;
+
+use eraspan_proto::message::{self, Answer, Id, Invalid, Message, Payload};
+use eraspan_proto::{Era, Notification, Object, Request, RpcError, method};
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+use tokio_util::task::TaskTracker;
+
+use super::in_flight::InFlight;
+use super::legacy::{self, Arrival, LegacyClient, Work};
+use super::modern::Visit;
+use super::{Edge, era_of, no_era};
+use crate::caller::ClientId;
+use crate::outbox::Outbox;
+use crate::text::Throttle;
+
+/// How many of a client's notifications may be on their way to the service.
+const MAX_PENDING_NOTIFICATIONS: usize = 1_024;
+
+pub(super) struct Duplex {
+    edge: Arc<Edge>,
+    client: ClientId,
+    principal: Option<Arc<str>>,
+    pub outbox: Arc<Outbox>,
+    pub in_flight: Arc<InFlight>,
+    legacy: Mutex<Option<Arc<LegacyClient>>>,
+    tasks: TaskTracker,
+    notifications: Arc<Semaphore>,
+    complaints: Throttle,
+}
+
+impl Duplex {
+    pub fn new(edge: Arc<Edge>, principal: Option<Arc<str>>) -> Duplex {
+        Duplex {
+            edge,
+            client: ClientId::next(),
+            principal,
+            outbox: Arc::default(),
+            in_flight: Arc::default(),
+            legacy: Mutex::default(),
+            tasks: TaskTracker::new(),
+            notifications: Arc::new(Semaphore::new(MAX_PENDING_NOTIFICATIONS)),
+            complaints: Throttle::default(),
+        }
+    }
+
+    /// Takes one message, and never waits.
+    pub fn receive(&self, payload: Result<Payload, Invalid>) {
+        let legacy = self.legacy.lock().clone();
+        match (payload, legacy) {
+            (Ok(Payload::Single(Message::Request(id, request))), legacy) => {
+                if let Err(error) = self.start(id.clone(), request, legacy) {
+                    self.reply(Some(&id), &Err(error));
+                }
+            }
+            (Ok(Payload::Single(Message::Notification(notification))), legacy) => {
+                self.hear(notification, legacy.as_deref())
+            }
+            (Ok(Payload::Single(Message::Response(Some(id), answer))), Some(legacy)) => {
+                legacy.session.answer(&id, answer)
+            }
+            (Ok(Payload::Single(Message::Response(..))), _) => {
+                self.complain("a response that answers no question")
+            }
+            (Ok(Payload::Batch(batch)), legacy) => {
+                let legacy = legacy.ok_or_else(|| legacy::no_batches("no session"));
+                match legacy.and_then(|legacy| legacy.start_batch(batch, &self.outbox)) {
+                    Ok(work) => self.spawn(work),
+                    Err(error) => self.reply(None, &Err(error)),
+                }
+            }
+            (Err(invalid), legacy) => {
+                self.complain(&invalid.error.message());
+                match legacy {
+                    Some(legacy) if invalid.is_response => legacy.spoil_answer(&invalid),
+                    None if invalid.is_response => {}
+                    _ => self.reply(invalid.id.as_ref(), &Err(invalid.error)),
+                }
+            }
+        }
+    }
+
+    fn start(&self, id: Id, request: Request, legacy: Option<Arc<LegacyClient>>) -> Result<(), RpcError> {
+        if era_of(&request, legacy.is_some()) == Era::Modern {
+            let visit = Visit::new(
+                &request,
+                self.edge.read_stamp(&request)?,
+                self.client,
+                self.principal.clone(),
+                self.outbox.clone(),
+            );
+            let (edge, mut registration) = (self.edge.clone(), self.in_flight.register(&id)?);
+            self.spawn(Box::pin(async move {
+                let answer = registration.run(edge.answer_modern(&id, request, visit)).await?;
+                Some(message::encode_response(Some(&id), &answer))
+            }));
+            return Ok(());
+        }
+        let legacy = match (legacy, request.method()) {
+            (Some(legacy), _) => legacy,
+            (None, method::INITIALIZE) => {
+                let (principal, standalone, in_flight) =
+                    (self.principal.clone(), self.outbox.clone(), self.in_flight.clone());
+                let arrival = Arrival { client: self.client, principal, standalone, in_flight };
+                self.legacy.lock().insert(LegacyClient::new(&self.edge, &request, arrival)?).clone()
+            }
+            // The legacy era allows a ping before the handshake.
+            (None, method::PING) => {
+                self.reply(Some(&id), &Ok(Object::new()));
+                return Ok(());
+            }
+            (None, _) => return Err(no_era()),
+        };
+        self.spawn(legacy.start(id, request, self.outbox.clone()));
+        Ok(())
+    }
+
+    fn hear(&self, notification: Notification, legacy: Option<&LegacyClient>) {
+        let rest = match legacy {
+            _ if notification.method() == method::CANCELLED => return self.in_flight.cancel(&notification),
+            Some(legacy) => legacy.hear(notification),
+            None => self.edge.hear_modern(notification, self.client, self.principal.clone()),
+        };
+        let Some(rest) = rest else { return };
+        match self.notifications.clone().try_acquire_owned() {
+            Ok(permit) => _ = self.tasks.spawn(async move { (rest.await, permit) }),
+            Err(_) => self.complain("notifications faster than the server takes them"),
+        }
+    }
+
+    fn spawn(&self, work: Work) {
+        let outbox = self.outbox.clone();
+        self.tasks.spawn(async move {
+            if let Some(response) = work.await {
+                outbox.send(response).await;
+            }
+        });
+    }
+
+    fn reply(&self, id: Option<&Id>, answer: &Answer) {
+        self.outbox.offer(message::encode_response(id, answer));
+    }
+
+    fn complain(&self, cause: &str) {
+        if let Some(count) = self.complaints.admit() {
+            tracing::warn!("the client sent what could not be used ({count} so far): {cause}");
+        }
+    }
+
+    /// Waits while too much is in flight or unread, so that a client that only writes is slowed.
+    pub async fn has_room(&self) {
+        // Requests may be waiting for answers that are further down the pipe.
+        _ = tokio::time::timeout(std::time::Duration::from_secs(1), self.in_flight.has_room()).await;
+        self.outbox.has_room().await;
+    }
+
+    /// The client has no more to say: waits for the replies that it is owed.
+    pub async fn drain(&self) {
+        self.legacy.lock().iter().for_each(|legacy| legacy.session.stop_asking());
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+
+    /// Cancels what is in flight and ends the session.
+    pub fn end(&self) {
+        self.in_flight.close();
+        let legacy = self.legacy.lock().take();
+        legacy.iter().for_each(|legacy| legacy.end());
+        self.outbox.finish();
+    }
+}
+
+impl Drop for Duplex {
+    fn drop(&mut self) {
+        self.end();
+    }
+}

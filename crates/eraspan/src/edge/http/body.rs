@@ -1,0 +1,51 @@
+//! A request's body, read within the limits.
+
+use std::time::Duration;
+
+use eraspan_proto::message::{Invalid, Payload};
+use eraspan_proto::{detect, framing};
+use http::StatusCode;
+use http::header::CONTENT_TYPE;
+use http::request::Parts;
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+
+use super::response::Refusal;
+use crate::collect::{self, Unread};
+
+/// How long a client may pause within a body.
+const PAUSE_TIMEOUT: Duration = Duration::from_secs(30);
+const DISCARD_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub(super) type Parsed = Result<Payload, Invalid>;
+
+pub(super) async fn read(head: &Parts, mut body: Incoming, limit: usize) -> Result<Parsed, Refusal> {
+    // A page can send other types to another site without asking first.
+    if !head
+        .headers
+        .get(CONTENT_TYPE)
+        .is_some_and(|value| detect::is_media_type(value.as_bytes(), "application/json"))
+    {
+        return Err(Refusal::new(
+            StatusCode::UNSUPPORTED_MEDIA_TYPE,
+            "send the message with \"Content-Type: application/json\"",
+        ));
+    }
+    match collect::body(&mut body, limit, Some(PAUSE_TIMEOUT)).await {
+        Ok(bytes) => Ok(Payload::parse(bytes)),
+        Err(Unread::TooLarge) => {
+            // Most clients read no response until they have sent it all.
+            tokio::spawn(tokio::time::timeout(DISCARD_TIMEOUT, async move {
+                while let Some(Ok(_)) = body.frame().await {}
+            }));
+            Err(Refusal::rpc(StatusCode::PAYLOAD_TOO_LARGE, None, framing::too_large(limit)))
+        }
+        Err(Unread::Stalled) => Err(Refusal::new(
+            StatusCode::REQUEST_TIMEOUT,
+            "the request's body stopped arriving; send it again",
+        )),
+        Err(Unread::Broken(error)) => {
+            Err(Refusal::new(StatusCode::BAD_REQUEST, &format!("the request's body is incomplete: {error}")))
+        }
+    }
+}

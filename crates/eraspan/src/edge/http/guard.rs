@@ -1,0 +1,190 @@
+//! Who may reach the HTTP edge: by `Host`, by `Origin` and by token.
+
+use std::fmt;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use http::header::{self, HeaderValue};
+use http::request::Parts;
+use http::uri::Authority;
+use http::{StatusCode, Uri};
+use ring::digest::{Digest, SHA256, digest};
+
+use super::response::{self, Refusal, Response};
+
+/// Who may use an [`super::HttpEdge`]. The default lets in anyone who addresses it as loopback.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct HttpOptions {
+    /// Origins beside loopback whose pages may call the edge and read its replies, or `*`.
+    pub allowed_origins: Vec<String>,
+    /// Names beside loopback under which the edge may be addressed, or `*`.
+    pub allowed_hosts: Vec<String>,
+    tokens: Vec<(Arc<str>, Digest)>,
+}
+
+impl HttpOptions {
+    /// Accepts a bearer token as proof of a principal. Once there is one, every request needs one.
+    pub fn add_token(&mut self, principal: &str, token: &str) {
+        self.tokens.push((principal.into(), digest(&SHA256, token.as_bytes())));
+    }
+
+    /// Whether requests need a token.
+    pub fn has_tokens(&self) -> bool {
+        !self.tokens.is_empty()
+    }
+}
+
+impl fmt::Debug for HttpOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HttpOptions")
+            .field("allowed_origins", &self.allowed_origins)
+            .field("allowed_hosts", &self.allowed_hosts)
+            .finish_non_exhaustive()
+    }
+}
+
+pub(super) struct Guard {
+    options: HttpOptions,
+    on_loopback: bool,
+}
+
+fn address(host: &str) -> Option<IpAddr> {
+    host.trim_start_matches('[').trim_end_matches(']').parse().ok()
+}
+
+fn is_loopback(host: &str) -> bool {
+    host.eq_ignore_ascii_case("localhost")
+        || address(host).is_some_and(|address| address.to_canonical().is_loopback())
+}
+
+fn lists(allowed: &[String], name: &str) -> bool {
+    allowed.iter().any(|allowed| allowed == "*" || allowed.trim_end_matches('/').eq_ignore_ascii_case(name))
+}
+
+impl Guard {
+    pub fn new(options: &HttpOptions, listening_on: IpAddr) -> Guard {
+        Guard { options: options.clone(), on_loopback: listening_on.to_canonical().is_loopback() }
+    }
+
+    /// Keeps other sites' pages out. It returns the origin, if its pages may read the reply.
+    pub fn check_site(&self, head: &Parts) -> Result<Option<HeaderValue>, Refusal> {
+        let host = head.headers.get(header::HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
+        if !host.is_some_and(|host| self.allows_host(&host)) {
+            let message = "this Host is not allowed; address the server as localhost, or add the name to \"allowedHosts\"";
+            return Err(Refusal::new(StatusCode::FORBIDDEN, message));
+        }
+        let Some(origin) = head.headers.get(header::ORIGIN) else { return Ok(None) };
+        let text = origin.to_str().unwrap_or_default();
+        if lists(&self.options.allowed_origins, text) {
+            return Ok(Some(origin.clone()));
+        }
+        if text
+            .parse::<Uri>()
+            .is_ok_and(|origin| origin.scheme().is_some() && origin.host().is_some_and(is_loopback))
+        {
+            return Ok(None);
+        }
+        Err(Refusal::new(StatusCode::FORBIDDEN, "this Origin is not allowed; add it to \"allowedOrigins\""))
+    }
+
+    fn allows_host(&self, host: &Authority) -> bool {
+        // DNS rebinding needs a name, so a bare address is safe wherever remote clients are expected.
+        is_loopback(host.host())
+            || !self.on_loopback && address(host.host()).is_some()
+            || [host.host(), host.as_str()].iter().any(|name| lists(&self.options.allowed_hosts, name))
+    }
+
+    /// The principal that the request's token proves, where tokens are in use.
+    pub fn authenticate(&self, head: &Parts) -> Result<Option<Arc<str>>, Refusal> {
+        if !self.options.has_tokens() {
+            return Ok(None);
+        }
+        let credentials =
+            head.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+        let token = credentials
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+            .map(|(_, token)| token.trim());
+        // Digests are compared, so the time that it takes says nothing about the token.
+        let presented = token.map(|token| digest(&SHA256, token.as_bytes()));
+        let known = presented.and_then(|presented| {
+            self.options.tokens.iter().find(|(_, known)| known.as_ref() == presented.as_ref())
+        });
+        let challenge = if token.is_some() { r#"Bearer error="invalid_token""# } else { "Bearer" };
+        known.map(|(principal, _)| Some(principal.clone())).ok_or_else(|| {
+            Refusal::new(
+                StatusCode::UNAUTHORIZED,
+                "a valid token is needed; send it as \"Authorization: Bearer <token>\"",
+            )
+            .with_header(header::WWW_AUTHENTICATE, challenge)
+        })
+    }
+}
+
+pub(super) fn preflight(head: &Parts) -> Response {
+    let mut response = response::empty(StatusCode::NO_CONTENT);
+    let headers = response.headers_mut();
+    headers.insert(header::ACCESS_CONTROL_ALLOW_METHODS, HeaderValue::from_static("GET, POST, DELETE"));
+    // Tools name their own `Mcp-Param-*` headers, so no fixed list would do.
+    if let Some(requested) = head.headers.get(header::ACCESS_CONTROL_REQUEST_HEADERS) {
+        headers.insert(header::ACCESS_CONTROL_ALLOW_HEADERS, requested.clone());
+    }
+    response
+}
+
+pub(super) fn allow_reading(response: &mut Response, origin: HeaderValue) {
+    let headers = response.headers_mut();
+    headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
+    headers.insert(
+        header::ACCESS_CONTROL_EXPOSE_HEADERS,
+        HeaderValue::from_static("Mcp-Session-Id, WWW-Authenticate"),
+    );
+    headers.insert(header::VARY, HeaderValue::from_static("Origin"));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn admits(listening_on: &str, host: &str, origin: Option<&str>) -> bool {
+        let options = HttpOptions {
+            allowed_hosts: vec!["mcp.example".into()],
+            allowed_origins: vec!["https://app.example/".into()],
+            ..HttpOptions::default()
+        };
+        let mut request = http::Request::builder().header("host", host);
+        if let Some(origin) = origin {
+            request = request.header("origin", origin);
+        }
+        Guard::new(&options, listening_on.parse().unwrap())
+            .check_site(&request.body(()).unwrap().into_parts().0)
+            .is_ok()
+    }
+
+    #[test]
+    fn only_loopback_and_listed_hosts_are_served() {
+        for host in ["localhost:1", "LOCALHOST", "127.0.0.1:1", "[::1]:1", "mcp.example:443"] {
+            assert!(admits("127.0.0.1", host, None), "{host}");
+        }
+        for host in ["other.example", "localhost.other.example", "127.0.0.1.other.example", "192.0.2.1", ""] {
+            assert!(!admits("127.0.0.1", host, None), "{host}");
+        }
+        assert!(admits("0.0.0.0", "192.0.2.1:1", None) && !admits("0.0.0.0", "other.example", None));
+    }
+
+    #[test]
+    fn only_loopback_and_listed_origins_are_served() {
+        for origin in ["http://localhost:3000", "http://[::1]", "https://app.example"] {
+            assert!(admits("127.0.0.1", "localhost", Some(origin)), "{origin}");
+        }
+        for origin in [
+            "null",
+            "localhost",
+            "http://app.example",
+            "http://localhost.other.example",
+            "http://localhost@other.example",
+        ] {
+            assert!(!admits("127.0.0.1", "localhost", Some(origin)), "{origin}");
+        }
+    }
+}

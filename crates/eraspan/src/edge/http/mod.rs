@@ -1,0 +1,226 @@
+//! The HTTP edge: connections, and the path that each request takes.
+
+mod body;
+mod guard;
+mod legacy;
+mod modern;
+mod response;
+mod sessions;
+mod sse;
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use eraspan_proto::message::{Message, Payload};
+use eraspan_proto::{Era, Revision, header};
+use http::request::Parts;
+use http::{Method, StatusCode};
+use hyper::body::Incoming;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::net::{TcpListener, TcpStream};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use self::guard::Guard;
+pub use self::guard::HttpOptions;
+use self::response::{Refusal, Response};
+use self::sessions::Sessions;
+use super::{Edge, EdgeOptions, era_of};
+use crate::Service;
+
+/// How long a connection may take over a request's head, which includes sitting idle before it.
+const HEAD_TIMEOUT: Duration = Duration::from_secs(120);
+/// How long calls in flight may go on after a shutdown begins.
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
+
+/// Serves services over HTTP, to both eras on one endpoint and to the HTTP+SSE transport beside it.
+pub struct HttpEdge {
+    options: EdgeOptions,
+    http: HttpOptions,
+    mounts: HashMap<String, Arc<Edge>>,
+    is_ready: Box<dyn Fn() -> bool + Send + Sync>,
+    closing: CancellationToken,
+}
+
+impl HttpEdge {
+    /// An edge with nothing mounted yet. It answers `/healthz` and `/readyz` itself.
+    pub fn new(options: EdgeOptions, http: HttpOptions) -> HttpEdge {
+        HttpEdge {
+            options,
+            http,
+            mounts: HashMap::new(),
+            is_ready: Box::new(|| true),
+            closing: CancellationToken::new(),
+        }
+    }
+
+    /// Serves a service at `{base}/mcp` and `{base}/sse`. The base is empty or starts with a slash.
+    #[must_use]
+    pub fn mount(mut self, base: &str, service: Arc<dyn Service>) -> HttpEdge {
+        self.mounts.insert(base.to_owned(), Edge::new(service, &self.options, self.closing.clone()));
+        self
+    }
+
+    /// Makes `/readyz` answer 503 until `is_ready` says otherwise.
+    #[must_use]
+    pub fn ready_when(mut self, is_ready: impl Fn() -> bool + Send + Sync + 'static) -> HttpEdge {
+        self.is_ready = Box::new(is_ready);
+        self
+    }
+
+    /// Serves until `shutdown` completes, then ends the streams and gives calls two seconds to finish.
+    pub async fn serve(self, listener: TcpListener, shutdown: impl Future<Output = ()>) -> io::Result<()> {
+        let guard = Guard::new(&self.http, listener.local_addr()?.ip());
+        let server = Arc::new(Server { guard, sessions: Sessions::new(&self.options), edge: self });
+        let connections = TaskTracker::new();
+        let accept = async {
+            loop {
+                match listener.accept().await {
+                    Ok((stream, _)) => _ = connections.spawn(server.clone().serve_connection(stream)),
+                    Err(error) => {
+                        tracing::warn!(
+                            "could not accept a connection: {error}; if files ran out, raise `ulimit -n`"
+                        );
+                        tokio::time::sleep(Duration::from_millis(250)).await;
+                    }
+                }
+            }
+        };
+        tokio::select! {
+            () = shutdown => {}
+            () = server.sessions.expire_idle() => {}
+            () = accept => {}
+        }
+        drop(listener);
+        server.edge.closing.cancel();
+        server.sessions.finish_streams();
+        connections.close();
+        _ = tokio::time::timeout(SHUTDOWN_GRACE, connections.wait()).await;
+        server.sessions.end_all();
+        server.edge.mounts.values().for_each(|edge| edge.parking.close());
+        Ok(())
+    }
+}
+
+struct Server {
+    edge: HttpEdge,
+    guard: Guard,
+    sessions: Sessions,
+}
+
+/// A request that has passed the guard, on its way to one mounted service.
+struct Visitor {
+    edge: Arc<Edge>,
+    principal: Option<Arc<str>>,
+    head: Parts,
+}
+
+impl Visitor {
+    fn header(&self, name: &str) -> Option<&str> {
+        self.head.headers.get(name)?.to_str().ok()
+    }
+}
+
+impl Server {
+    async fn serve_connection(self: Arc<Server>, stream: TcpStream) {
+        _ = stream.set_nodelay(true);
+        let server = &self;
+        let service = hyper::service::service_fn(|request| async move {
+            Ok::<_, Infallible>(server.respond(request).await)
+        });
+        let mut builder = hyper::server::conn::http1::Builder::new();
+        builder.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT);
+        let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
+        let ended = tokio::select! {
+            biased;
+            ended = &mut connection => ended,
+            () = self.edge.closing.cancelled() => {
+                connection.as_mut().graceful_shutdown();
+                connection.await
+            }
+        };
+        if let Err(error) = ended {
+            tracing::debug!("a client's connection ended: {error}");
+        }
+    }
+
+    async fn respond(self: &Arc<Server>, request: http::Request<Incoming>) -> Response {
+        let (head, body) = request.into_parts();
+        match head.uri.path() {
+            "/healthz" => return response::text(StatusCode::OK, "ok\n"),
+            "/readyz" if (self.edge.is_ready)() => return response::text(StatusCode::OK, "ready\n"),
+            "/readyz" => return response::text(StatusCode::SERVICE_UNAVAILABLE, "servers are starting\n"),
+            _ => {}
+        }
+        let cors = match self.guard.check_site(&head) {
+            Ok(cors) => cors,
+            Err(refusal) => return refusal.into(),
+        };
+        let mut response = match &cors {
+            Some(_) if head.method == Method::OPTIONS => guard::preflight(&head),
+            _ => self.route(head, body).await.unwrap_or_else(Response::from),
+        };
+        if let Some(origin) = cors {
+            guard::allow_reading(&mut response, origin);
+        }
+        response
+    }
+
+    async fn route(self: &Arc<Server>, head: Parts, body: Incoming) -> Result<Response, Refusal> {
+        let principal = self.guard.authenticate(&head)?;
+        let uri = head.uri.clone();
+        let (base, endpoint) = uri.path().trim_end_matches('/').rsplit_once('/').unwrap_or_default();
+        let mounted = self.edge.mounts.get(&*percent_encoding::percent_decode_str(base).decode_utf8_lossy());
+        let unknown = || {
+            Refusal::new(
+                StatusCode::NOT_FOUND,
+                "nothing is served at this path; use /mcp, /sse or /servers/<name>/mcp",
+            )
+        };
+        let visitor = Visitor { edge: mounted.ok_or_else(unknown)?.clone(), principal, head };
+        let limit = self.edge.options.max_message_bytes;
+        match (endpoint, &visitor.head.method) {
+            ("mcp", &Method::POST) => {
+                let payload = body::read(&visitor.head, body, limit).await?;
+                self.post(visitor, payload).await
+            }
+            ("mcp", &Method::GET) => self.open_stream(&visitor),
+            ("mcp", &Method::DELETE) => self.delete_session(&visitor),
+            ("mcp", _) => Err(Refusal::method("GET, POST, DELETE", "send messages with POST")),
+            ("sse", &Method::GET) => self.open_channel(&visitor, base),
+            ("sse", _) => Err(Refusal::method(
+                "GET",
+                "this is the HTTP+SSE transport, which opens with GET; POST to /mcp instead",
+            )),
+            ("messages", &Method::POST) => {
+                self.post_to_channel(&visitor, body::read(&visitor.head, body, limit).await?).await
+            }
+            _ => Err(unknown()),
+        }
+    }
+
+    async fn post(&self, visitor: Visitor, payload: body::Parsed) -> Result<Response, Refusal> {
+        let in_session = visitor.head.headers.contains_key(header::SESSION);
+        let header_is_modern = || {
+            visitor.header(header::REVISION).and_then(Revision::from_name).map(Revision::era)
+                == Some(Era::Modern)
+        };
+        // The header alone sends a request this way, so that it is told what its body lacks.
+        let is_modern = |request: &eraspan_proto::Request| {
+            era_of(request, in_session) == Era::Modern
+                || !in_session && request.method() != eraspan_proto::method::INITIALIZE && header_is_modern()
+        };
+        match payload {
+            Ok(Payload::Single(Message::Request(id, request))) if is_modern(&request) => {
+                modern::post(visitor, id, request).await
+            }
+            Ok(Payload::Single(Message::Notification(notification))) if is_modern(&notification) => {
+                Ok(modern::hear(visitor, notification).await)
+            }
+            payload => self.post_legacy(&visitor, payload).await,
+        }
+    }
+}

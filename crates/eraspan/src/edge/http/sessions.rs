@@ -1,0 +1,212 @@
+//! The legacy sessions of an HTTP edge, their streams, and their expiry.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::StatusCode;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::Visitor;
+use super::response::Refusal;
+use crate::edge::duplex::Duplex;
+use crate::edge::legacy::LegacyClient;
+use crate::edge::{Edge, EdgeOptions};
+use crate::outbox::Outbox;
+use crate::text::random_token;
+
+/// The number of the GET stream in event ids.
+pub(super) const STANDALONE: u64 = 0;
+/// How long an ended stream can be resumed: after all of it went out, and while some of it has not.
+const KEEP_DELIVERED: Duration = Duration::from_secs(30);
+const KEEP_UNDELIVERED: Duration = Duration::from_secs(300);
+/// How many ended streams a session keeps for resuming.
+const MAX_ENDED_STREAMS: usize = 64;
+
+pub(super) enum Client {
+    Streamable(Arc<LegacyClient>),
+    Sse(Duplex),
+}
+
+pub(super) struct HttpSession {
+    pub id: String,
+    pub client: Client,
+    edge: Arc<Edge>,
+    principal: Option<Arc<str>>,
+    state: Mutex<State>,
+}
+
+struct State {
+    /// Requests and streams that are open.
+    users: usize,
+    last_used: Instant,
+    last_stream: u64,
+    running: BTreeMap<u64, Arc<Outbox>>,
+    ended: Vec<(u64, Arc<Outbox>, Instant)>,
+}
+
+impl HttpSession {
+    /// Makes a call's stream resumable, and returns its number.
+    pub fn add_stream(&self, stream: Arc<Outbox>) -> u64 {
+        let mut state = self.state.lock();
+        state.last_stream += 1;
+        let number = state.last_stream;
+        state.running.insert(number, stream);
+        number
+    }
+
+    pub fn end_stream(&self, number: u64) {
+        let mut state = self.state.lock();
+        let Some(stream) = state.running.remove(&number) else { return };
+        if state.ended.len() == MAX_ENDED_STREAMS {
+            let least_needed =
+                state.ended.iter().position(|(_, stream, _)| stream.is_delivered()).unwrap_or(0);
+            state.ended.remove(least_needed);
+        }
+        state.ended.push((number, stream, Instant::now()));
+    }
+
+    pub fn stream(&self, number: u64) -> Option<Arc<Outbox>> {
+        let state = self.state.lock();
+        let ended = || state.ended.iter().find(|(ended, ..)| *ended == number).map(|(_, stream, _)| stream);
+        state.running.get(&number).or_else(ended).cloned()
+    }
+
+    /// Forgets old streams, and tells whether the session has been idle for `timeout`.
+    fn tidy(&self, timeout: Duration) -> bool {
+        let mut state = self.state.lock();
+        state.ended.retain(|(_, stream, ended)| {
+            ended.elapsed() < if stream.is_delivered() { KEEP_DELIVERED } else { KEEP_UNDELIVERED }
+        });
+        state.users == 0 && state.last_used.elapsed() >= timeout
+    }
+
+    fn finish_standalone(&self) {
+        match &self.client {
+            Client::Streamable(client) => client.session.standalone.finish(),
+            Client::Sse(duplex) => duplex.outbox.finish(),
+        }
+    }
+
+    fn end(&self) {
+        self.finish_standalone();
+        match &self.client {
+            Client::Streamable(client) => client.end(),
+            Client::Sse(duplex) => duplex.end(),
+        }
+    }
+}
+
+/// Keeps a session from counting as idle.
+pub(super) struct InUse(Arc<HttpSession>);
+
+impl InUse {
+    fn new(session: Arc<HttpSession>) -> InUse {
+        session.state.lock().users += 1;
+        InUse(session)
+    }
+}
+
+impl Clone for InUse {
+    fn clone(&self) -> InUse {
+        InUse::new(self.0.clone())
+    }
+}
+
+impl std::ops::Deref for InUse {
+    type Target = HttpSession;
+
+    fn deref(&self) -> &HttpSession {
+        &self.0
+    }
+}
+
+impl Drop for InUse {
+    fn drop(&mut self) {
+        let mut state = self.0.state.lock();
+        state.users -= 1;
+        state.last_used = Instant::now();
+    }
+}
+
+pub(super) struct Sessions {
+    max: usize,
+    idle_timeout: Duration,
+    by_id: Mutex<HashMap<String, Arc<HttpSession>>>,
+}
+
+impl Sessions {
+    pub fn new(options: &EdgeOptions) -> Sessions {
+        Sessions {
+            max: options.max_sessions,
+            idle_timeout: options.session_idle_timeout,
+            by_id: Mutex::default(),
+        }
+    }
+
+    pub fn open(&self, visitor: &Visitor, client: Client) -> Result<InUse, Refusal> {
+        let unavailable = |message: String| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, &message);
+        let id = random_token().map_err(|error| unavailable(error.to_string()))?;
+        let mut by_id = self.by_id.lock();
+        if by_id.len() >= self.max {
+            return Err(unavailable(format!(
+                "all maxSessions ({}) sessions are in use; end some with DELETE, or raise that setting",
+                self.max
+            )));
+        }
+        let state = State {
+            users: 0,
+            last_used: Instant::now(),
+            last_stream: STANDALONE,
+            running: BTreeMap::new(),
+            ended: Vec::new(),
+        };
+        let (edge, principal) = (visitor.edge.clone(), visitor.principal.clone());
+        let session =
+            Arc::new(HttpSession { id: id.clone(), client, edge, principal, state: Mutex::new(state) });
+        by_id.insert(id, session.clone());
+        Ok(InUse::new(session))
+    }
+
+    /// A session of another principal or another endpoint looks like one that does not exist.
+    pub fn find(&self, visitor: &Visitor, id: &str) -> Result<InUse, Refusal> {
+        let session = self.by_id.lock().get(id).cloned();
+        let own = session.filter(|session| {
+            session.principal == visitor.principal && Arc::ptr_eq(&session.edge, &visitor.edge)
+        });
+        own.map(InUse::new).ok_or_else(unknown_session)
+    }
+
+    pub fn end(&self, id: &str) {
+        let session = self.by_id.lock().remove(id);
+        session.iter().for_each(|session| session.end());
+    }
+
+    pub fn finish_streams(&self) {
+        self.by_id.lock().values().for_each(|session| session.finish_standalone());
+    }
+
+    pub fn end_all(&self) {
+        let sessions = std::mem::take(&mut *self.by_id.lock());
+        sessions.values().for_each(|session| session.end());
+    }
+
+    /// Runs until it is dropped.
+    pub async fn expire_idle(&self) {
+        let period = (self.idle_timeout / 4).clamp(Duration::from_millis(50), Duration::from_secs(15));
+        loop {
+            tokio::time::sleep(period).await;
+            let idle: Vec<_> =
+                self.by_id.lock().extract_if(|_, session| session.tidy(self.idle_timeout)).collect();
+            idle.iter().for_each(|(_, session)| session.end());
+        }
+    }
+}
+
+pub(super) fn unknown_session() -> Refusal {
+    Refusal::new(
+        StatusCode::NOT_FOUND,
+        "this session has ended or never existed; start a new one with initialize",
+    )
+}

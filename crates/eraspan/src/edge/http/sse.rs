@@ -1,0 +1,63 @@
+//! The HTTP+SSE transport of 2024-11-05: one GET stream, and POSTs to the address that it names.
+
+use std::sync::Arc;
+
+use http::StatusCode;
+
+use super::body::Parsed;
+use super::response::{self, Events, Refusal, Response};
+use super::sessions::{self, Client, InUse};
+use super::{Server, Visitor};
+use crate::edge::duplex::Duplex;
+
+const SESSION_PARAMETER: &str = "sessionId=";
+
+/// The session lasts as long as its stream.
+struct OpenChannel {
+    server: Arc<Server>,
+    session: InUse,
+}
+
+impl Drop for OpenChannel {
+    fn drop(&mut self) {
+        self.server.sessions.end(&self.session.id);
+    }
+}
+
+impl Server {
+    /// `base` is part of the request's path, so it holds no line break.
+    pub(super) fn open_channel(
+        self: &Arc<Server>,
+        visitor: &Visitor,
+        base: &str,
+    ) -> Result<Response, Refusal> {
+        let duplex = Duplex::new(visitor.edge.clone(), visitor.principal.clone());
+        let reader = duplex.outbox.attach();
+        let session = self.sessions.open(visitor, Client::Sse(duplex))?;
+        let endpoint =
+            format!("event: endpoint\ndata: {base}/messages?{SESSION_PARAMETER}{}\n\n", session.id);
+        Ok(Events::new(reader, OpenChannel { server: self.clone(), session }).opening_with(endpoint).into())
+    }
+
+    pub(super) async fn post_to_channel(
+        &self,
+        visitor: &Visitor,
+        payload: Parsed,
+    ) -> Result<Response, Refusal> {
+        let mut parameters = visitor.head.uri.query().unwrap_or_default().split('&');
+        let id =
+            parameters.find_map(|parameter| parameter.strip_prefix(SESSION_PARAMETER)).unwrap_or_default();
+        let session = self.sessions.find(visitor, id)?;
+        let Client::Sse(duplex) = &session.client else { return Err(sessions::unknown_session()) };
+        let refusal = payload
+            .as_ref()
+            .err()
+            .map(|invalid| Refusal::rpc(StatusCode::BAD_REQUEST, invalid.id.as_ref(), invalid.error.clone()));
+        // A refused request is answered here alone, but a refused answer must fail its question too.
+        if payload.as_ref().err().is_none_or(|invalid| invalid.is_response) {
+            duplex.has_room().await;
+            duplex.receive(payload);
+        }
+        refusal.map_or_else(|| Ok(response::empty(StatusCode::ACCEPTED)), Err)
+    }
+}

@@ -1,0 +1,295 @@
+//! The legacy adapter: one client's handshake, subscriptions and requests.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use eraspan_proto::message::{self, Answer, Id, Invalid, Message};
+use eraspan_proto::{
+    Change, ClientCapabilities, Era, Filter, Json, LogLevel, Notification, Object, Request, Revision,
+    RpcError, code, convert, method,
+};
+use parking_lot::Mutex;
+
+use super::in_flight::InFlight;
+use super::{Edge, MAX_SUBSCRIPTIONS};
+use crate::caller::{self, ClientId, Profile};
+use crate::outbox::Outbox;
+use crate::session::{Session, SessionLink};
+use crate::{BoxFuture, Caller, ChangeSink, Error, Result, Watch, rounds};
+
+/// A legacy client after its `initialize`.
+pub(super) struct LegacyClient {
+    edge: Arc<Edge>,
+    pub session: Arc<Session>,
+    pub in_flight: Arc<InFlight>,
+    profile: Mutex<Arc<Profile>>,
+    /// Held across a subscription's set-up, so that an unsubscribe sent after it waits its turn.
+    watches: tokio::sync::Mutex<Watches>,
+}
+
+#[derive(Default)]
+struct Watches {
+    lists: Option<Watch>,
+    resources: HashMap<String, Watch>,
+}
+
+/// What a transport knows of a client before its handshake.
+pub(super) struct Arrival {
+    pub client: ClientId,
+    pub principal: Option<Arc<str>>,
+    pub standalone: Arc<Outbox>,
+    pub in_flight: Arc<InFlight>,
+}
+
+/// The encoded response to a request, or nothing if it was cancelled.
+pub(super) type Work = BoxFuture<'static, Option<Bytes>>;
+
+/// What an `initialize` request settles.
+struct Greeting {
+    revision: Revision,
+    capabilities: ClientCapabilities,
+    info: Option<Json>,
+}
+
+impl Greeting {
+    fn read(edge: &Edge, initialize: &Request) -> Result<Greeting, RpcError> {
+        let requested = initialize.required_str("protocolVersion")?;
+        let served = || edge.revisions.iter().copied().filter(|revision| revision.era() == Era::Legacy);
+        let revision = served().find(|revision| revision.name() == requested).or_else(|| served().next());
+        let revision = revision.ok_or_else(|| RpcError::unsupported_revision(&requested, &edge.revisions))?;
+        let field = |key| initialize.params().get(key).filter(Json::is_object).map(|value| value.detached());
+        let capabilities =
+            ClientCapabilities::new(field("capabilities").unwrap_or_else(|| Object::new().into()), revision);
+        Ok(Greeting { revision, capabilities, info: field("clientInfo") })
+    }
+}
+
+impl LegacyClient {
+    /// Opens a session. The `initialize` request is then answered like any other, by [`LegacyClient::start`].
+    pub fn new(
+        edge: &Arc<Edge>,
+        initialize: &Request,
+        arrival: Arrival,
+    ) -> Result<Arc<LegacyClient>, RpcError> {
+        let Greeting { revision, capabilities, info } = Greeting::read(edge, initialize)?;
+        let Arrival { client, principal, standalone, in_flight } = arrival;
+        let session = Arc::new(Session::new(client, standalone));
+        let profile = Profile {
+            client,
+            revision,
+            capabilities,
+            info,
+            principal,
+            session: Some(session.clone()),
+            forwarded_headers: Vec::new(),
+        };
+        let profile = Mutex::new(Arc::new(profile));
+        Ok(Arc::new(LegacyClient {
+            edge: edge.clone(),
+            session,
+            in_flight,
+            profile,
+            watches: Default::default(),
+        }))
+    }
+
+    pub fn revision(&self) -> Revision {
+        self.profile.lock().revision
+    }
+
+    /// Whether `initialize` has succeeded. Ask it only while no request is running.
+    pub fn has_shaken_hands(&self) -> bool {
+        self.watches.try_lock().is_ok_and(|watches| watches.lists.is_some())
+    }
+
+    pub fn end(&self) {
+        self.in_flight.close();
+        self.session.end();
+    }
+
+    fn caller(&self, stream: Option<Arc<Outbox>>, progress_token: Option<Json>) -> Caller {
+        let link = SessionLink { session: self.session.clone(), stream, progress_token };
+        Caller { profile: self.profile.lock().clone(), link: Arc::new(link) }
+    }
+
+    /// Takes a request whose messages go to `stream`. What later messages depend on is done before this returns.
+    pub fn start(self: &Arc<LegacyClient>, id: Id, request: Request, stream: Arc<Outbox>) -> Work {
+        let admitted = self.take_settings(&request).and_then(|()| self.in_flight.register(&id));
+        let caller = self.caller(Some(stream), caller::progress_token(&request));
+        let client = self.clone();
+        Box::pin(async move {
+            let answer = match admitted {
+                Ok(mut registration) => registration.run(client.answer(request, &caller)).await?,
+                Err(error) => Err(error),
+            };
+            Some(message::encode_response(Some(&id), &answer))
+        })
+    }
+
+    fn take_settings(&self, request: &Request) -> Result<(), RpcError> {
+        match request.method() {
+            // A client may shake hands again; the service never learns of it.
+            method::INITIALIZE => {
+                let Greeting { revision, capabilities, info } = Greeting::read(&self.edge, request)?;
+                let mut profile = self.profile.lock();
+                *profile = Arc::new(Profile { revision, capabilities, info, ..Profile::clone(&profile) });
+                return Ok(());
+            }
+            method::SET_LEVEL => {
+                self.session.set_log_level(LogLevel::from_json(
+                    &request.params().get("level").unwrap_or(Json::NULL),
+                )?);
+            }
+            _ => {}
+        }
+        self.session.open();
+        Ok(())
+    }
+
+    /// Takes a notification. What remains to be done for it is returned.
+    pub fn hear(&self, notification: Notification) -> Option<BoxFuture<'static, ()>> {
+        match notification.method() {
+            method::INITIALIZED => self.session.open(),
+            method::CANCELLED => self.in_flight.cancel(&notification),
+            _ => {
+                let (service, caller) = (self.edge.service.clone(), self.caller(None, None));
+                return Some(Box::pin(async move { service.notify(notification, &caller).await }));
+            }
+        }
+        None
+    }
+
+    /// Fails the question that an unusable response was meant for.
+    pub fn spoil_answer(&self, invalid: &Invalid) {
+        if let Some(id) = invalid.id.as_ref().filter(|_| invalid.is_response) {
+            let message = format!("the client's answer could not be used: {}", invalid.error.message());
+            self.session.answer(id, Err(RpcError::new(code::INTERNAL_ERROR, message)));
+        }
+    }
+
+    /// Takes a batch, whose responses go back as one array.
+    pub fn start_batch(
+        self: &Arc<LegacyClient>,
+        batch: Vec<Result<Message, Invalid>>,
+        stream: &Arc<Outbox>,
+    ) -> Result<Work, RpcError> {
+        let revision = self.revision();
+        if revision > Revision::V2025_03_26 {
+            return Err(no_batches(revision.name()));
+        }
+        let mut works: Vec<Work> = Vec::new();
+        for message in batch {
+            match message {
+                Ok(Message::Request(id, request)) => works.push(self.start(id, request, stream.clone())),
+                Ok(Message::Notification(notification)) => {
+                    works.extend(self.hear(notification).map(|rest| -> Work {
+                        Box::pin(async {
+                            rest.await;
+                            None
+                        })
+                    }));
+                }
+                Ok(Message::Response(id, answer)) => {
+                    id.into_iter().for_each(|id| self.session.answer(&id, answer.clone()))
+                }
+                Err(invalid) if invalid.is_response => self.spoil_answer(&invalid),
+                Err(Invalid { id, error, .. }) => {
+                    works.push(Box::pin(
+                        async move { Some(message::encode_response(id.as_ref(), &Err(error))) },
+                    ));
+                }
+            }
+        }
+        Ok(Box::pin(async {
+            let responses: Vec<Bytes> =
+                futures_util::future::join_all(works).await.into_iter().flatten().collect();
+            (!responses.is_empty()).then(|| message::encode_batch(responses))
+        }))
+    }
+
+    async fn answer(&self, request: Request, caller: &Caller) -> Answer {
+        let service = &self.edge.service;
+        let result = match request.method() {
+            method::INITIALIZE => Box::pin(self.initialize(caller)).await,
+            method::PING => Ok(Object::new()),
+            method::SET_LEVEL => {
+                if let Some(level) = caller.log_level() {
+                    service.set_log_level(level, caller).await;
+                }
+                Ok(Object::new())
+            }
+            method::SUBSCRIBE => Box::pin(self.subscribe(&request.required_str("uri")?, caller)).await,
+            method::UNSUBSCRIBE => {
+                let uri = request.required_str("uri")?;
+                self.watches.lock().await.resources.remove(&*uri);
+                Ok(Object::new())
+            }
+            name if method::only_era(name) == Some(Era::Modern) => {
+                Err(RpcError::method_not_found(name).into())
+            }
+            _ => self.call(request, caller).await,
+        };
+        result.map_err(|error| error.to_wire(caller))
+    }
+
+    async fn call(&self, request: Request, caller: &Caller) -> Result<Object> {
+        let (service, method) = (&*self.edge.service, request.owned_method());
+        let tool_name = (method == method::CALL_TOOL).then(|| request.params().get("name")).flatten();
+        let mut result = rounds::complete(service, request, caller).await?.result;
+        let mut wrapped_output = false;
+        if result.contains("structuredContent")
+            && let Some(name) = tool_name.as_ref().and_then(Json::as_str)
+        {
+            wrapped_output = service.tool(&name, caller).await.is_some_and(|tool| tool.has_wrapped_output);
+        }
+        convert::result_for_legacy(caller.revision(), &method, &mut result, wrapped_output)?;
+        Ok(result)
+    }
+
+    async fn initialize(&self, caller: &Caller) -> Result<Object> {
+        let description = self.edge.service.describe(caller).await?;
+        let mut watches = self.watches.lock().await;
+        if watches.lists.is_none() {
+            watches.lists = Some(self.edge.service.watch(Filter::lists(), self.sink(), caller).await?);
+        }
+        Ok(convert::initialize_result(description.0, caller.revision()))
+    }
+
+    async fn subscribe(&self, uri: &str, caller: &Caller) -> Result<Object> {
+        let mut watches = self.watches.lock().await;
+        if watches.resources.contains_key(uri) {
+            return Ok(Object::new());
+        }
+        if watches.resources.len() >= MAX_SUBSCRIPTIONS {
+            let message =
+                format!("a session holds at most {MAX_SUBSCRIPTIONS} subscriptions; unsubscribe from some");
+            return Err(RpcError::invalid_params(message).into());
+        }
+        let filter = Filter::from_iter([Change::Resource(uri.to_owned())]);
+        let watch = self.edge.service.watch(filter, self.sink(), caller).await?;
+        if watch.honoured().is_empty() {
+            let unexplained = || {
+                Error::from(RpcError::invalid_params(format!(
+                    "the server does not announce changes to {uri:.500}"
+                )))
+            };
+            return Err(watch.refusal().cloned().unwrap_or_else(unexplained));
+        }
+        watches.resources.insert(uri.to_owned(), watch);
+        Ok(Object::new())
+    }
+
+    fn sink(&self) -> ChangeSink {
+        let session = self.session.clone();
+        Arc::new(move |announcement| {
+            session.send(message::encode_notification(&announcement.notification), Outbox::offer_change);
+        })
+    }
+}
+
+pub(super) fn no_batches(here: &str) -> RpcError {
+    let message =
+        format!("batches need a session of MCP 2025-03-26, and this is {here}; send each message on its own");
+    RpcError::new(code::INVALID_REQUEST, message)
+}

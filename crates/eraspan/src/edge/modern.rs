@@ -1,0 +1,236 @@
+//! The modern adapter: each request stands alone, and a question parks its call.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use eraspan_proto::message::{Answer, Id};
+use eraspan_proto::meta::Stamp;
+use eraspan_proto::{
+    ClientCapabilities, Era, Json, Notification, Object, Request, RpcError, code, convert, method,
+};
+use http::{HeaderName, HeaderValue};
+
+use super::Edge;
+use super::modern_link::{Binding, ModernLink, Round};
+use super::parking::{Call, Claim};
+use crate::caller::{self, ClientId, Profile};
+use crate::outbox::Outbox;
+use crate::{BoxFuture, Caller, Outcome, Reply, Result};
+
+/// Questions that arrive this soon after the first share its round.
+const GATHER: Duration = Duration::from_millis(10);
+/// Starts the key of a question that was a legacy server's error -32042.
+const URL_KEY: &str = "eraspan-url-";
+
+/// A modern request that has been accepted.
+pub(super) struct Visit {
+    pub caller: Caller,
+    link: Arc<ModernLink>,
+    stream: Arc<Outbox>,
+}
+
+impl Visit {
+    pub fn new(
+        request: &Request,
+        stamp: Stamp,
+        client: ClientId,
+        principal: Option<Arc<str>>,
+        stream: Arc<Outbox>,
+    ) -> Visit {
+        let Stamp { revision, capabilities, info, log_level } = stamp;
+        let progress_token = caller::progress_token(request);
+        let binding =
+            Binding { stream: stream.clone(), progress_token, log_level, capabilities: capabilities.clone() };
+        let link = Arc::new(ModernLink::new(binding, method::target_key(request.method()).is_some()));
+        let profile = Profile {
+            client,
+            revision,
+            capabilities,
+            info,
+            principal,
+            session: None,
+            forwarded_headers: Vec::new(),
+        };
+        Visit { caller: Caller { profile: Arc::new(profile), link: link.clone() }, link, stream }
+    }
+
+    pub fn forward_headers(&mut self, headers: Vec<(HeaderName, HeaderValue)>) {
+        if !headers.is_empty() {
+            Arc::make_mut(&mut self.caller.profile).forwarded_headers = headers;
+        }
+    }
+}
+
+/// How far a call got during one request.
+enum Progress {
+    Ended(Result<Outcome>),
+    Asked(Round),
+}
+
+impl Edge {
+    pub(super) async fn answer_modern(&self, id: &Id, request: Request, visit: Visit) -> Answer {
+        let caller = &visit.caller;
+        match request.method() {
+            method::DISCOVER => {
+                let description =
+                    self.service.describe(caller).await.map_err(|error| error.to_wire(caller))?;
+                Ok(convert::discover_result(description.0, &self.revisions))
+            }
+            method::LISTEN => Box::pin(self.listen(id, &request, caller, &visit.stream)).await,
+            name if method::only_era(name) == Some(Era::Legacy) => Err(RpcError::new(
+                code::METHOD_NOT_FOUND,
+                format!("{name} does not exist in MCP {}", caller.revision()),
+            )),
+            _ => self.call(request, visit).await,
+        }
+    }
+
+    /// The core protocol has no such notification, but an extension may.
+    pub(super) fn hear_modern(
+        &self,
+        notification: Notification,
+        client: ClientId,
+        principal: Option<Arc<str>>,
+    ) -> Option<BoxFuture<'static, ()>> {
+        if matches!(notification.method(), method::CANCELLED | method::INITIALIZED) {
+            return None;
+        }
+        // A notification need not say who sends it.
+        let stamp = self.read_stamp(&notification).ok().or_else(|| {
+            let revision = self.revisions.iter().copied().find(|revision| revision.era() == Era::Modern)?;
+            let capabilities = ClientCapabilities::new(Object::new().into(), revision);
+            Some(Stamp { revision, capabilities, info: None, log_level: None })
+        })?;
+        let (service, visit) =
+            (self.service.clone(), Visit::new(&notification, stamp, client, principal, Arc::default()));
+        Some(Box::pin(async move { service.notify(notification, &visit.caller).await }))
+    }
+
+    async fn call(&self, request: Request, visit: Visit) -> Answer {
+        let method = request.owned_method();
+        let target = method::target_key(&method).and_then(|key| request.params().get(key));
+        let claim = Claim { principal: visit.caller.profile.principal.clone(), method, target };
+        let mut call = self.start_or_resume(request, &claim, &visit)?;
+        let caller = &visit.caller;
+        let outcome = match advance(&mut call).await {
+            Progress::Ended(outcome) => outcome,
+            Progress::Asked(Round { input_requests, expires }) => {
+                let state = self.parking.park(call, claim, expires).map_err(|error| error.to_wire(caller))?;
+                return Ok(input_required(input_requests).with("requestState", state));
+            }
+        };
+        let failed = match &outcome {
+            Ok(Outcome::Complete(reply)) => reply.result.is_true("isError"),
+            Ok(Outcome::InputRequired(_)) => false,
+            Err(error) => error.rpc().is_some(),
+        };
+        if let Some(missing) = failed.then(|| call.link.missing_capability()).flatten() {
+            return Err(missing);
+        }
+        let Reply { mut result, server_info } = match outcome {
+            Ok(Outcome::Complete(reply)) => reply,
+            Ok(Outcome::InputRequired(required)) => {
+                required
+                    .questions
+                    .iter()
+                    .try_for_each(|question| caller.capabilities().allow(&question.request))?;
+                required.reply
+            }
+            Err(error) => return explain(error.to_wire(caller), &claim, caller),
+        };
+        convert::result_for_modern(&claim.method, &mut result, server_info.as_ref());
+        Ok(result)
+    }
+
+    fn start_or_resume(&self, request: Request, claim: &Claim, visit: &Visit) -> Result<Call, RpcError> {
+        let answers = read_answers(&request)?;
+        if let Some(ticket) = request.params().str("requestState").and_then(|state| self.parking.open(&state))
+        {
+            let call = self.parking.resume(ticket, claim)?;
+            let binding = Binding {
+                stream: visit.stream.clone(),
+                progress_token: caller::progress_token(&request),
+                log_level: visit.caller.log_level(),
+                capabilities: visit.caller.capabilities().clone(),
+            };
+            call.link.resume(binding, &answers);
+            return Ok(call);
+        }
+        refuse_if_declined(&answers)?;
+        let (service, caller) = (self.service.clone(), visit.caller.clone());
+        let outcome = Box::pin(async move { service.call(request, &caller).await });
+        Ok(Call { outcome, link: visit.link.clone(), in_background: false })
+    }
+}
+
+/// Runs a call until it ends or has a round of questions.
+async fn advance(call: &mut Call) -> Progress {
+    loop {
+        let gathered = async {
+            call.link.asked().await;
+            tokio::time::sleep(GATHER).await;
+        };
+        let ended = tokio::select! {
+            biased;
+            outcome = &mut call.outcome => Some(outcome),
+            () = gathered => None,
+        };
+        match (ended, call.link.park()) {
+            (Some(outcome), None) => return Progress::Ended(outcome),
+            (None, Some(round)) => return Progress::Asked(round),
+            // The question may be that of another call of this client, so it is still asked.
+            (Some(outcome), Some(round)) => {
+                (call.outcome, call.in_background) = (Box::pin(async { outcome }), true);
+                return Progress::Asked(round);
+            }
+            (None, None) => {}
+        }
+    }
+}
+
+fn input_required(input_requests: Object) -> Object {
+    Object::new().with("resultType", "input_required").with("inputRequests", input_requests)
+}
+
+fn read_answers(request: &Request) -> Result<Object, RpcError> {
+    let Some(answers) = request.params().present("inputResponses") else { return Ok(Object::new()) };
+    let answers = answers.to_object().filter(|answers| answers.iter().all(|(_, answer)| answer.is_object()));
+    answers.ok_or_else(|| {
+        RpcError::invalid_params(
+            "params.inputResponses must be an object whose values are the answers, each an object",
+        )
+    })
+}
+
+/// Gives an error its modern form, which for -32042 is a question.
+fn explain(error: RpcError, claim: &Claim, caller: &Caller) -> Answer {
+    if let Some(questions) = convert::url_questions(&error).filter(|_| claim.target.is_some()) {
+        return ask_for_visits(questions, caller);
+    }
+    let uri = claim.target.as_ref().filter(|_| claim.method == method::READ_RESOURCE).and_then(Json::as_str);
+    Err(convert::error_for_modern(error, uri.as_deref()))
+}
+
+/// The server refused to run the request, so the retry needs no state: it is simply sent again.
+fn ask_for_visits(questions: Vec<Request>, caller: &Caller) -> Answer {
+    let keyed = questions.into_iter().enumerate().map(|(index, mut question)| {
+        caller.capabilities().allow(&question)?;
+        convert::question_for(caller.revision(), &mut question, String::new)?;
+        Ok((format!("{URL_KEY}{index}"), question.to_object().into()))
+    });
+    Ok(input_required(keyed.collect::<Result<_, RpcError>>()?))
+}
+
+/// Sending the request again after the user said no would only ask them again.
+fn refuse_if_declined(answers: &Object) -> Result<(), RpcError> {
+    let accepted = |answer: &Json| {
+        answer.to_object().is_some_and(|answer| answer.str("action").as_deref() == Some("accept"))
+    };
+    if answers.iter().any(|(key, answer)| key.starts_with(URL_KEY) && !accepted(&answer)) {
+        return Err(RpcError::new(
+            code::INTERNAL_ERROR,
+            "the server needs the user to open a URL first, and the user declined",
+        ));
+    }
+    Ok(())
+}

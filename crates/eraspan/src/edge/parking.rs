@@ -1,0 +1,168 @@
+//! Calls that wait between a modern client's `input_required` result and its retry.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
+
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use eraspan_proto::{Json, RpcError};
+use parking_lot::Mutex;
+use ring::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
+use tokio::time::Instant;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::modern_link::ModernLink;
+use crate::text::random_bytes;
+use crate::{BoxFuture, Error, ErrorKind, Outcome, Result};
+
+const MAX_PARKED: usize = 10_000;
+/// Starts every `requestState` of ours, and names the version of its format.
+const PREFIX: &str = "es1.";
+const MAX_STATE_LENGTH: usize = 128;
+
+/// A service's call, which outlives the request that started it. Dropping it cancels the call.
+pub(super) struct Call {
+    pub outcome: BoxFuture<'static, Result<Outcome>>,
+    pub link: Arc<ModernLink>,
+    /// Whether it runs without being polled.
+    pub in_background: bool,
+}
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        // First, so that a server hears of the cancellation before its question is refused.
+        self.outcome = Box::pin(std::future::pending());
+        self.link.close();
+    }
+}
+
+impl Call {
+    fn move_to_background(&mut self) {
+        if !std::mem::replace(&mut self.in_background, true) {
+            let outcome = std::mem::replace(&mut self.outcome, Box::pin(std::future::pending()));
+            let task = AbortOnDropHandle::new(tokio::spawn(outcome));
+            let failed = |_| Err(Error::new(ErrorKind::Internal, "the parked call ended without a result"));
+            self.outcome = Box::pin(async move { task.await.unwrap_or_else(failed) });
+        }
+    }
+}
+
+/// What a retry must have in common with the request that was parked.
+pub(super) struct Claim {
+    pub principal: Option<Arc<str>>,
+    pub method: Cow<'static, str>,
+    pub target: Option<Json>,
+}
+
+impl Claim {
+    fn matches(&self, other: &Claim) -> bool {
+        let target =
+            |claim: &Claim| claim.target.as_ref().and_then(|target| target.as_str().map(String::from));
+        self.principal == other.principal && self.method == other.method && target(self) == target(other)
+    }
+}
+
+struct Parked {
+    call: Call,
+    claim: Claim,
+    _expiry: AbortOnDropHandle<()>,
+}
+
+/// The number of one stay in the table. A call gets a new one in each round, so a state works once.
+#[derive(Clone, Copy)]
+pub(super) struct Ticket(u64);
+
+#[derive(Default)]
+pub(super) struct Parking {
+    key: OnceLock<LessSafeKey>,
+    table: Mutex<Table>,
+}
+
+#[derive(Default)]
+struct Table {
+    last_ticket: u64,
+    calls: HashMap<u64, Parked>,
+    closed: bool,
+}
+
+impl Parking {
+    /// Keeps a call running until `expires`, and returns the `requestState` that resumes it.
+    pub fn park(self: &Arc<Parking>, mut call: Call, claim: Claim, expires: Instant) -> Result<String> {
+        call.move_to_background();
+        let mut table = self.table.lock();
+        if table.calls.len() >= MAX_PARKED {
+            let message = format!(
+                "{MAX_PARKED} calls already wait for answers, so this one was cancelled; try again later"
+            );
+            return Err(Error::new(ErrorKind::Internal, message));
+        }
+        table.last_ticket += 1;
+        let ticket = table.last_ticket;
+        let state = self.seal(ticket)?;
+        if table.closed {
+            return Ok(state);
+        }
+        let parking = Arc::downgrade(self);
+        let expiry = tokio::spawn(async move {
+            tokio::time::sleep_until(expires).await;
+            let expired = parking.upgrade().and_then(|parking| parking.table.lock().calls.remove(&ticket));
+            if expired.is_some() {
+                tracing::info!(
+                    "a call was cancelled: its client did not answer a question within inputTimeout"
+                );
+            }
+        });
+        table.calls.insert(ticket, Parked { call, claim, _expiry: AbortOnDropHandle::new(expiry) });
+        Ok(state)
+    }
+
+    /// Takes a call out. A retry that has no right to it leaves it parked.
+    pub fn resume(&self, Ticket(ticket): Ticket, claim: &Claim) -> Result<Call, RpcError> {
+        let mut table = self.table.lock();
+        if table.calls.get(&ticket).is_some_and(|parked| !parked.claim.matches(claim)) {
+            return Err(RpcError::invalid_params(
+                "this requestState belongs to another request; retry the request that it came from",
+            ));
+        }
+        table.calls.remove(&ticket).map(|parked| parked.call).ok_or_else(|| {
+            RpcError::invalid_params("this requestState was already used, or expired after inputTimeout; start the request again without it")
+        })
+    }
+
+    /// Cancels every parked call, and each later one as soon as it is parked.
+    pub fn close(&self) {
+        let mut table = self.table.lock();
+        table.closed = true;
+        table.calls.clear();
+    }
+
+    fn seal(&self, ticket: u64) -> Result<String> {
+        let failed = |_| Error::new(ErrorKind::Internal, "a requestState could not be sealed");
+        let key = match self.key.get() {
+            Some(key) => key,
+            None => {
+                let key = UnboundKey::new(&CHACHA20_POLY1305, &random_bytes::<32>()?).map_err(failed)?;
+                self.key.get_or_init(|| LessSafeKey::new(key))
+            }
+        };
+        let nonce = random_bytes::<NONCE_LEN>()?;
+        let mut sealed = ticket.to_be_bytes().to_vec();
+        key.seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::from(PREFIX), &mut sealed)
+            .map_err(failed)?;
+        Ok(format!("{PREFIX}{}", URL_SAFE_NO_PAD.encode([&nonce[..], &sealed].concat())))
+    }
+
+    /// The ticket in a state that we sealed. Any other state is the service's own business.
+    pub fn open(&self, state: &str) -> Option<Ticket> {
+        let encoded = state.strip_prefix(PREFIX).filter(|_| state.len() <= MAX_STATE_LENGTH)?;
+        let mut bytes = URL_SAFE_NO_PAD.decode(encoded).ok()?;
+        let (nonce, sealed) = bytes.split_first_chunk_mut::<NONCE_LEN>()?;
+        let opened = self
+            .key
+            .get()?
+            .open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::from(PREFIX), sealed)
+            .ok()?;
+        Some(Ticket(u64::from_be_bytes((&*opened).try_into().ok()?)))
+    }
+}

@@ -1,0 +1,129 @@
+use std::fmt;
+use std::sync::Arc;
+
+use eraspan_proto::{Era, RpcError, code};
+
+use crate::Caller;
+use crate::text::printable;
+
+/// A result whose error is an [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a request got no result: a peer's own error, or a failure on the way.
+#[derive(Clone, Debug)]
+pub struct Error(Arc<Inner>);
+
+#[derive(Clone, Debug)]
+struct Inner {
+    kind: ErrorKind,
+    message: String,
+    rpc: Option<RpcError>,
+    stderr: Option<String>,
+}
+
+/// What sort of [`Error`] it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A JSON-RPC error, which [`Error::rpc`] returns.
+    Rpc,
+    /// A JSON-RPC error that says that a resource does not exist, in the code of either era.
+    ResourceNotFound,
+    /// The peer could not be started or reached, or went away.
+    Unreachable,
+    /// The server wants credentials, or refused ours.
+    Unauthorized,
+    /// The peer took too long.
+    Timeout,
+    /// The peer broke the protocol, or shares no revision with us.
+    Protocol,
+    /// A setting cannot be used.
+    Config,
+    /// One of our own limits was reached, or something failed on our side.
+    Internal,
+}
+
+impl Error {
+    /// A failure. The message should name the cause and the remedy.
+    pub fn new(kind: ErrorKind, message: impl AsRef<str>) -> Error {
+        Error(Arc::new(Inner { kind, message: printable(message.as_ref()), rpc: None, stderr: None }))
+    }
+
+    /// The error for a resource that does not exist. Each client gets it in its era's code.
+    pub fn resource_not_found(uri: &str) -> Error {
+        let error = RpcError::invalid_params(format!("resource not found: {uri:.500}"));
+        Error::from_rpc(
+            ErrorKind::ResourceNotFound,
+            error.with_data(eraspan_proto::Object::new().with("uri", uri)),
+        )
+    }
+
+    pub(crate) fn from_rpc(kind: ErrorKind, error: RpcError) -> Error {
+        Error(Arc::new(Inner {
+            kind,
+            message: printable(&error.to_string()),
+            rpc: Some(error),
+            stderr: None,
+        }))
+    }
+
+    pub(crate) fn with_stderr(mut self, stderr: String) -> Error {
+        Arc::make_mut(&mut self.0).stderr = Some(stderr);
+        self
+    }
+
+    /// The same failure, with more said after its message.
+    pub(crate) fn and(mut self, more: &str) -> Error {
+        let inner = Arc::make_mut(&mut self.0);
+        inner.message = format!("{}; {}", inner.message, printable(more));
+        self
+    }
+
+    /// What sort of error this is.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The JSON-RPC error, exactly as the peer or handler gave it.
+    pub fn rpc(&self) -> Option<&RpcError> {
+        self.0.rpc.as_ref()
+    }
+
+    /// The message that this caller may read. Where clients authenticate, a child's stderr is not theirs.
+    pub fn message_for(&self, caller: &Caller) -> String {
+        if caller.principal().is_some() { self.0.message.clone() } else { self.to_string() }
+    }
+
+    /// The one place where an error takes its form on the wire.
+    pub(crate) fn to_wire(&self, caller: &Caller) -> RpcError {
+        match self.0.rpc.clone() {
+            Some(error)
+                if self.kind() == ErrorKind::ResourceNotFound && caller.revision().era() == Era::Legacy =>
+            {
+                error.with_code(code::RESOURCE_NOT_FOUND)
+            }
+            Some(error) => error,
+            None => RpcError::new(code::INTERNAL_ERROR, self.message_for(caller)),
+        }
+    }
+
+    /// [`Error::to_wire`], for a peer that is no caller.
+    pub(crate) fn to_rpc(&self) -> RpcError {
+        self.0.rpc.clone().unwrap_or_else(|| RpcError::new(code::INTERNAL_ERROR, &self.0.message))
+    }
+}
+
+impl From<RpcError> for Error {
+    fn from(error: RpcError) -> Error {
+        Error::from_rpc(ErrorKind::Rpc, error)
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)?;
+        self.0.stderr.iter().try_for_each(|stderr| write!(f, "; its last words on stderr: {stderr}"))
+    }
+}
+
+impl std::error::Error for Error {}

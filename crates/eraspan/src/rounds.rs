@@ -1,0 +1,57 @@
+//! The loop that sees a request through its `input_required` rounds, for a caller that cannot resume.
+
+use std::time::Duration;
+
+use eraspan_proto::{Json, Object, Request};
+
+use crate::{Caller, Error, ErrorKind, Outcome, Reply, Result, Service};
+
+const MAX_ROUNDS: u32 = 32;
+/// A round with no question means "not yet", so each one waits this much longer than the last.
+const POLL_STEP: Duration = Duration::from_millis(50);
+
+pub(crate) async fn complete(service: &dyn Service, mut request: Request, caller: &Caller) -> Result<Reply> {
+    let (mut rounds, mut pause) = (0, Duration::ZERO);
+    loop {
+        let required = match service.call(request.clone(), caller).await? {
+            Outcome::Complete(reply) => return Ok(reply),
+            Outcome::InputRequired(required) => required,
+        };
+        rounds += 1;
+        if rounds > MAX_ROUNDS {
+            let message = format!(
+                "the server still wanted input after {MAX_ROUNDS} rounds of questions, so the request was given up"
+            );
+            return Err(Error::new(ErrorKind::Protocol, message));
+        }
+        let state = required.state();
+        let keys: Vec<String> =
+            required.questions.iter().filter_map(|question| question.key.clone()).collect();
+        if keys.is_empty() {
+            tokio::time::sleep(pause).await;
+            pause += POLL_STEP;
+        }
+        let answers = caller.ask_all(required.questions).await.map_err(unanswered)?;
+        let answers: Object = keys.into_iter().zip(answers.into_iter().map(Json::from)).collect();
+        for (key, value) in
+            [("inputResponses", (!answers.is_empty()).then(|| answers.into())), ("requestState", state)]
+        {
+            match value {
+                Some(value) => request.params_mut().set(key, value),
+                None => _ = request.params_mut().remove(key),
+            }
+        }
+    }
+}
+
+/// The client's error about a question must not read as the server's error about the request.
+fn unanswered(error: Error) -> Error {
+    match error.rpc() {
+        Some(rpc) if rpc.is_modern() => error,
+        Some(_) => Error::new(
+            ErrorKind::Protocol,
+            format!("the server's question got no answer from the client: {error}"),
+        ),
+        None => error,
+    }
+}

@@ -1,0 +1,44 @@
+use eraspan_proto::header::{self, Param};
+use eraspan_proto::{Json, Request, RpcError, convert};
+
+use crate::{Error, ErrorKind, Result};
+
+/// A tool's definition, with what forwarding needs of it worked out once.
+#[derive(Debug)]
+pub struct Tool {
+    definition: Json,
+    params: Vec<Param>,
+    pub(crate) has_wrapped_output: bool,
+}
+
+impl Tool {
+    /// Reads an item of `tools/list`. It fails if an `x-mcp-header` annotation is invalid.
+    pub fn new(definition: Json) -> Result<Tool> {
+        let invalid = |why: String| Error::new(ErrorKind::Protocol, why);
+        let tool = definition.to_object().ok_or_else(|| invalid("it is no object".into()))?;
+        let params = tool
+            .get("inputSchema")
+            .map_or(Ok(Vec::new()), |schema| Param::all_in(&schema))
+            .map_err(invalid)?;
+        Ok(Tool { has_wrapped_output: convert::has_wrapped_output(&tool), definition, params })
+    }
+
+    /// The definition as the server wrote it.
+    pub fn definition(&self) -> &Json {
+        &self.definition
+    }
+
+    /// Each header that the tool declares, with the argument that it mirrors in this call.
+    pub(crate) fn mirrored(&self, call: &Request) -> Result<Vec<(&str, Option<Json>)>, RpcError> {
+        if self.params.is_empty() {
+            return Ok(Vec::new());
+        }
+        let arguments = call.params().object("arguments").unwrap_or_default();
+        let argument = |param: &Param| param.argument(&arguments).map_err(RpcError::invalid_params);
+        self.params.iter().map(|param| Ok((param.header.as_str(), argument(param)?))).collect()
+    }
+
+    pub(crate) fn declares_header(&self, name: &str) -> bool {
+        name.starts_with(header::PARAM_PREFIX) && self.params.iter().any(|param| param.header == name)
+    }
+}

@@ -1,0 +1,196 @@
+//! A line whose era is known, and the way that a request takes over it.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use eraspan_proto::detect::{self, Verdict};
+use eraspan_proto::message::Answer;
+use eraspan_proto::{Change, Era, Json, Object, Request, Revision, RpcError, code, method};
+
+use super::context::Context;
+use super::flights::Clock;
+use super::line::{Exchange, Line};
+use super::wire::{Fault, Wire};
+use crate::{Caller, Description, Error, ErrorKind, InputRequired, Outcome, Reply, Result};
+
+/// A line that is closed when this is dropped, which stops its child or ends its session.
+pub(super) struct OwnedLine(pub Arc<Line>);
+
+impl Deref for OwnedLine {
+    type Target = Arc<Line>;
+
+    fn deref(&self) -> &Arc<Line> {
+        &self.0
+    }
+}
+
+impl Drop for OwnedLine {
+    fn drop(&mut self) {
+        self.0.close(self.0.context.stopped());
+    }
+}
+
+/// Requests in flight keep a retired connection open until they end.
+pub(super) struct Connection {
+    pub line: OwnedLine,
+    pub revision: Revision,
+    pub description: Description,
+    pub server_info: Json,
+    /// Why this era was chosen.
+    pub reason: String,
+}
+
+impl Connection {
+    pub fn new(line: OwnedLine, revision: Revision, hello: Object, reason: String) -> Connection {
+        line.revision.get_or_init(|| revision);
+        let description = Description::read(hello, &line.context.name);
+        if revision.era() == Era::Legacy && description.capability("logging").is_some() {
+            line.server_level.enable();
+        }
+        Connection { line, revision, server_info: description.info(), description, reason }
+    }
+
+    /// Whether a list may be kept until a notification says otherwise.
+    pub fn announces(&self, change: &Change) -> bool {
+        self.line.hears(change) && self.description.announces(change)
+    }
+
+    /// Whether the server refused a request without reading it, so that it is safe to send again.
+    async fn refused_unread(&self, ended: &Result<Answer, Fault>) -> bool {
+        let wrong_era = |error: &RpcError| match self.revision.era() {
+            Era::Legacy => error.is_modern(),
+            Era::Modern => error.code() == code::UNSUPPORTED_REVISION,
+        };
+        match ended {
+            Err(fault) if fault.is_unread() => true,
+            Err(Fault::Status { status: 400, error: Some(error), .. }) => wrong_era(error),
+            Ok(Err(error)) if wrong_era(error) && matches!(self.line.wire, Wire::Pipe(_)) => {
+                self.revision.era() == Era::Modern || Box::pin(self.turned_modern()).await
+            }
+            _ => false,
+        }
+    }
+
+    /// In the legacy era the modern codes were free for any use, and no status backs them up on a pipe.
+    async fn turned_modern(&self) -> bool {
+        let mut probe = Request::new(method::DISCOVER, Object::new());
+        let clock = Some(Clock::start(self.line.context.options.probe_timeout));
+        let answer = self.line.exchange(Exchange { clock, ..Exchange::own(&mut probe) }).await;
+        answer.is_ok_and(|answer| matches!(detect::judge(answer), Verdict::Modern(_)))
+    }
+
+    /// Gives a server's answer its era-neutral form.
+    fn interpret(&self, request: &Request, answer: Answer) -> Result<Outcome> {
+        let context = &self.line.context;
+        let broken = |why: String| {
+            context.error(
+                ErrorKind::Protocol,
+                format!("its answer to {:.80} cannot be used: {why}", request.method()),
+            )
+        };
+        let modern = self.revision.era() == Era::Modern;
+        let mut result = answer.map_err(|error| match error.code() {
+            // These are about our request to the server. Relayed, they would read as about the client's to us.
+            code::HEADER_MISMATCH | code::UNSUPPORTED_REVISION => {
+                context.error(ErrorKind::Protocol, format!("it refused our request with {error}"))
+            }
+            code::MISSING_CAPABILITY if !modern => {
+                context.error(ErrorKind::Protocol, format!("it answered with {error}"))
+            }
+            code::INVALID_PARAMS if modern && request.method() == method::READ_RESOURCE => {
+                Error::from_rpc(ErrorKind::ResourceNotFound, error)
+            }
+            code::RESOURCE_NOT_FOUND if request.method() == method::READ_RESOURCE => {
+                Error::from_rpc(ErrorKind::ResourceNotFound, error)
+            }
+            _ => error.into(),
+        })?;
+        let kind = result.present("resultType");
+        if modern && kind.is_none() {
+            result.set("resultType", "complete");
+        }
+        let reply = Reply::new(result).by(self.server_info.clone());
+        let Some(kind) = kind else { return Ok(Outcome::Complete(reply)) };
+        match kind.as_str().as_deref() {
+            Some("complete") => Ok(Outcome::Complete(reply)),
+            Some("input_required") if modern => InputRequired::read(reply, context.options.input_timeout)
+                .map(Outcome::InputRequired)
+                .map_err(broken),
+            Some(_) if modern => Ok(Outcome::Complete(reply)),
+            _ => Err(broken(format!("MCP {} has no resultType {:.80}", self.revision, kind.to_string()))),
+        }
+    }
+}
+
+impl Context {
+    /// Sends a request in whichever era the server speaks now. It is sent again only if it was refused unread.
+    pub async fn send(
+        self: &Arc<Context>,
+        request: &mut Request,
+        caller: Option<&Caller>,
+        clock: Clock,
+    ) -> Result<Outcome> {
+        let (mut detected_again, mut listed_again) = (false, false);
+        loop {
+            let connection = self.ready(caller).await?;
+            let line = &connection.line;
+            let mut tool = None;
+            if connection.revision.era() == Era::Legacy {
+                if caller.is_some_and(|caller| caller.revision().era() == Era::Modern) {
+                    drop_retry_fields(request)?;
+                }
+                line.apply_log_level(caller.and_then(Caller::log_level)).await;
+            } else if let Some(name) = request
+                .target()
+                .filter(|_| request.method() == method::CALL_TOOL && matches!(line.wire, Wire::Http(_)))
+            {
+                tool = self.tool(&name, caller).await;
+            }
+            let exchange =
+                Exchange { request, caller, tool: tool.as_deref(), clock: Some(clock), acknowledged: None };
+            let ended = line.exchange(exchange).await;
+            if !detected_again && connection.refused_unread(&ended).await {
+                detected_again = true;
+                line.retired.cancel();
+                continue;
+            }
+            let answer = match ended {
+                Ok(answer) => answer,
+                Err(Fault::Status { status, error: Some(error), .. }) if !matches!(status, 401 | 403) => {
+                    // The request may have been read, so it is not sent again; but the next needs a new session.
+                    if status == 404
+                        && connection.revision.era() == Era::Legacy
+                        && error.message().to_lowercase().contains("session")
+                    {
+                        line.retired.cancel();
+                    }
+                    Err(error)
+                }
+                Err(fault) => return Err(fault.into_error(self)),
+            };
+            let stale_headers = matches!(&answer, Err(error) if error.code() == code::HEADER_MISMATCH);
+            if stale_headers
+                && !listed_again
+                && connection.revision.era() == Era::Modern
+                && request.method() == method::CALL_TOOL
+            {
+                listed_again = true;
+                self.lists.outdate(&Change::Tools);
+                continue;
+            }
+            return connection.interpret(request, answer);
+        }
+    }
+}
+
+/// A legacy server issues no `requestState`, and one of ours would have resumed a parked call before now.
+fn drop_retry_fields(request: &mut Request) -> Result<(), RpcError> {
+    let params = request.params_mut();
+    if params.take("requestState").is_some_and(|state| !state.is_null()) {
+        return Err(RpcError::invalid_params(
+            "this requestState was not issued here, or was changed; start the request again without it",
+        ));
+    }
+    params.remove("inputResponses");
+    Ok(())
+}

@@ -1,0 +1,122 @@
+//! What outlives any one connection to a server.
+
+use std::fmt::Display;
+use std::sync::{Arc, OnceLock};
+
+use eraspan_proto::LogLevel;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, Semaphore};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::UpstreamOptions;
+use super::connection::Connection;
+use super::lists::Lists;
+use crate::{Caller, ChangeHub, Error, ErrorKind, Result, wait};
+
+pub(super) struct Context {
+    pub name: String,
+    pub options: UpstreamOptions,
+    pub hub: ChangeHub,
+    pub lists: Lists,
+    pub permits: Semaphore,
+    /// The level that a legacy server should be at.
+    pub log_level: Mutex<Option<LogLevel>>,
+    /// Asks the supervisor to read the lists again, because a change may have been missed.
+    pub resync: Notify,
+    pub stop: CancellationToken,
+    pub tasks: TaskTracker,
+    state: Mutex<State>,
+    /// Unset until it is known whether the connection belongs to one client.
+    owner: OnceLock<Option<Caller>>,
+    changed: Notify,
+}
+
+#[derive(Clone)]
+pub(super) enum State {
+    Starting,
+    Ready(Arc<Connection>),
+    Failed(Error),
+}
+
+impl Context {
+    pub fn new(name: String, options: UpstreamOptions) -> Context {
+        Context {
+            name,
+            hub: ChangeHub::default(),
+            lists: Lists::default(),
+            permits: Semaphore::new(options.concurrency.clamp(1, Semaphore::MAX_PERMITS)),
+            log_level: Mutex::default(),
+            resync: Notify::new(),
+            stop: CancellationToken::new(),
+            tasks: TaskTracker::new(),
+            state: Mutex::new(State::Starting),
+            owner: if options.exclusive { OnceLock::new() } else { OnceLock::from(None) },
+            changed: Notify::new(),
+            options,
+        }
+    }
+
+    pub fn state(&self) -> State {
+        match &*self.state.lock() {
+            // The supervisor is about to say what comes next.
+            State::Ready(connection) if connection.line.retired.is_cancelled() => State::Starting,
+            state => state.clone(),
+        }
+    }
+
+    pub fn set_state(&self, state: State) {
+        let _previous = std::mem::replace(&mut *self.state.lock(), state);
+        self.changed.notify_waiters();
+    }
+
+    /// The connection, once the server has started. While it is down this fails at once.
+    pub async fn ready(&self, caller: Option<&Caller>) -> Result<Arc<Connection>> {
+        if let Some(caller) = caller.filter(|_| self.owner.get().is_none()) {
+            self.owner.get_or_init(|| caller.outside_call());
+            self.changed.notify_waiters();
+        }
+        let settled = || match self.state() {
+            State::Starting => None,
+            State::Ready(connection) => Some(Ok(connection)),
+            State::Failed(error) => Some(Err(error)),
+        };
+        wait::until(&self.changed, settled).await
+    }
+
+    /// The legacy client that the connection belongs to.
+    pub fn owner(&self) -> Option<&Caller> {
+        self.owner.get()?.as_ref()
+    }
+
+    /// Waits until it is known whether the connection has an owner.
+    pub async fn claimed(&self) {
+        wait::until(&self.changed, || self.owner.get().map(drop)).await;
+    }
+
+    /// A failure that names the server. Whatever it quotes has its secrets masked.
+    pub fn error(&self, kind: ErrorKind, what: impl Display) -> Error {
+        Error::new(kind, format!("server \"{}\": {}", self.name, self.mask(what.to_string())))
+    }
+
+    pub fn stopped(&self) -> Error {
+        self.error(ErrorKind::Unreachable, "it was stopped")
+    }
+
+    pub fn mask(&self, text: String) -> String {
+        self.options
+            .secrets
+            .iter()
+            .fold(text, |text, secret| if text.contains(secret) { text.replace(secret, "***") } else { text })
+    }
+
+    /// The start of something that the server wrote, safe to show. It is masked before it is cut.
+    pub fn excerpt(&self, bytes: &[u8]) -> String {
+        let text = self.mask(String::from_utf8_lossy(&bytes[..bytes.len().min(8 << 10)]).into_owned());
+        crate::text::printable(&format!("{:.300}", text.trim()))
+    }
+
+    pub fn warn(&self, what: impl Display) {
+        tracing::warn!("{}", self.error(ErrorKind::Protocol, what));
+    }
+}

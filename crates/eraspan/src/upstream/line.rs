@@ -1,0 +1,347 @@
+//! One child process or HTTP session: the funnel through which every request leaves.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use bytes::Bytes;
+use eraspan_proto::message::{self, Answer};
+use eraspan_proto::meta::{self, Stamp};
+use eraspan_proto::{
+    Change, ClientCapabilities, Era, Filter, Json, Notification, Object, Request, Revision, detect, method,
+};
+use parking_lot::Mutex;
+use tokio::sync::{Notify, Semaphore, oneshot};
+use tokio_util::sync::CancellationToken;
+
+use super::context::Context;
+use super::flights::{Clock, Flight, Flights};
+use super::logging::ServerLevel;
+use super::sharing::Target;
+use super::wire::{Fault, Headers, Wire};
+use crate::text::Throttle;
+use crate::{Caller, Error, ErrorKind, Tool, wait};
+
+/// How long our own small requests and notifications may take.
+pub(super) const CHORE_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_CHORES: usize = 4_096;
+
+pub(super) struct Line {
+    pub context: Arc<Context>,
+    pub wire: Wire,
+    /// Set once the era is known.
+    pub revision: OnceLock<Revision>,
+    pub flights: Mutex<Flights>,
+    /// Notified when a request ends.
+    pub landed: Notify,
+    /// Queues the calls that wait for a turn, so that the first to come is the first to go.
+    turns: tokio::sync::Mutex<()>,
+    chores: Arc<Semaphore>,
+    /// The lists whose changes would reach us now.
+    heard: Mutex<Filter>,
+    /// Cancelled once the first attempt to open the stream of changes has ended, either way.
+    pub changes_settled: CancellationToken,
+    pub closed: CancellationToken,
+    /// Cancelled when new requests should use a new line. Closing does that too.
+    pub retired: CancellationToken,
+    pub server_level: ServerLevel,
+    noise: Throttle,
+}
+
+/// A request, and how to send it.
+pub(super) struct Exchange<'a> {
+    pub request: &'a mut Request,
+    pub caller: Option<&'a Caller>,
+    /// The called tool, for its headers.
+    pub tool: Option<&'a Tool>,
+    pub clock: Option<Clock>,
+    pub acknowledged: Option<oneshot::Sender<Filter>>,
+}
+
+impl<'a> Exchange<'a> {
+    /// A request of our own, with no timeout.
+    pub fn own(request: &'a mut Request) -> Exchange<'a> {
+        Exchange { request, caller: None, tool: None, clock: None, acknowledged: None }
+    }
+
+    pub fn chore(request: &'a mut Request) -> Exchange<'a> {
+        Exchange { clock: Some(Clock::start(CHORE_TIMEOUT)), ..Exchange::own(request) }
+    }
+}
+
+/// How we introduce ourselves where no client speaks through us.
+pub(super) fn own_info() -> Json {
+    Object::new().with("name", "eraspan").with("version", env!("CARGO_PKG_VERSION")).into()
+}
+
+impl Line {
+    pub fn new(context: &Arc<Context>, wire: Wire) -> Arc<Line> {
+        let closed = context.stop.child_token();
+        Arc::new(Line {
+            context: context.clone(),
+            wire,
+            revision: OnceLock::new(),
+            flights: Mutex::default(),
+            landed: Notify::new(),
+            turns: tokio::sync::Mutex::default(),
+            chores: Arc::new(Semaphore::new(MAX_CHORES)),
+            heard: Mutex::default(),
+            changes_settled: closed.child_token(),
+            retired: closed.child_token(),
+            closed,
+            server_level: ServerLevel::default(),
+            noise: Throttle::default(),
+        })
+    }
+
+    /// Until a probe has succeeded, everything but the probe is legacy.
+    pub fn era(&self) -> Era {
+        self.revision.get().map_or(Era::Legacy, |revision| revision.era())
+    }
+
+    /// Fails all that is in flight, and lets the wire's task clean up. The first reason stands.
+    pub fn close(&self, why: Error) {
+        let (why, flights) = {
+            let mut flights = self.flights.lock();
+            flights.sharing = Default::default();
+            (flights.failure.get_or_insert(why).clone(), std::mem::take(&mut flights.by_id))
+        };
+        flights
+            .into_values()
+            .filter_map(|flight| flight.reply)
+            .for_each(|reply| _ = reply.send(Err(why.clone())));
+        self.closed.cancel();
+        self.landed.notify_waiters();
+    }
+
+    pub fn failure(&self) -> Option<Error> {
+        self.flights.lock().failure.clone()
+    }
+
+    pub fn hears(&self, change: &Change) -> bool {
+        self.heard.lock().contains(change)
+    }
+
+    /// Records which list changes reach us from now on. What was read before may have missed one.
+    pub fn set_heard(&self, lists: Filter) {
+        if !lists.is_empty() {
+            self.context.lists.outdate_all();
+            self.context.resync.notify_one();
+        }
+        *self.heard.lock() = lists;
+    }
+
+    /// Runs a task that ends with the line.
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.context.tasks.spawn(self.closed.clone().run_until_cancelled_owned(task));
+    }
+
+    /// Sends a request and waits for its answer. Dropping the future cancels the request.
+    pub async fn exchange(self: &Arc<Line>, exchange: Exchange<'_>) -> Result<Answer, Fault> {
+        let Exchange { request, caller, tool, clock, acknowledged } = exchange;
+        let era = if request.method() == method::DISCOVER { Era::Modern } else { self.era() };
+        let (sender, reply) = oneshot::channel();
+        let flight = Flight { caller: caller.cloned(), reply: Some(sender), clock, acknowledged };
+        let target = request
+            .target()
+            .filter(|_| self.wire.shares_a_channel(era))
+            .map(|name| Target::new(request.method(), &name));
+        let id = self.depart(flight, target).await?;
+        let cancellable = !matches!(request.method(), method::DISCOVER | method::INITIALIZE | method::PING);
+        let mut departed = Departed { line: self, id, cancel: false };
+
+        stamp(request, era, id, caller);
+        let headers = self.wire.headers(self, era, request, tool, caller)?;
+        let message = message::encode_request(id, request);
+        departed.cancel = cancellable;
+        let ended = tokio::select! {
+            biased;
+            reply = reply => reply.unwrap_or_else(|_| Err(self.context.stopped())).map_err(Fault::Failed),
+            carried = self.wire.carry(self, id, message, headers) => carried,
+            timeout = self.time_up(id, clock) => Err(Fault::Failed(timeout)),
+        };
+        departed.cancel &= matches!(ended, Err(Fault::Failed(_)));
+        ended
+    }
+
+    /// [`Line::exchange`], where one sort of failure is as good as another.
+    pub async fn request(self: &Arc<Line>, exchange: Exchange<'_>) -> Result<Object, Error> {
+        Ok(self.exchange(exchange).await.map_err(|fault| fault.into_error(&self.context))??)
+    }
+
+    /// Mints an id, once the call's turn has come.
+    async fn depart(&self, flight: Flight, target: Option<Target>) -> Result<u64, Error> {
+        let waits_for = target.filter(|target| {
+            self.context.owner().is_none() && self.flights.lock().sharing.takes_turns(*target)
+        });
+        let (deadline, mut flight) = (flight.clock.map(|clock| clock.deadline()), Some(flight));
+        let mut try_depart = || {
+            let mut flights = self.flights.lock();
+            if let Some(failure) = &flights.failure {
+                return Some(Err(failure.clone()));
+            }
+            if waits_for.is_some_and(|target| flights.sharing.must_wait(target)) {
+                return None;
+            }
+            let flight = flight.take()?;
+            flights.last_id += 1;
+            let id = flights.last_id;
+            if let (Some(target), Some(caller)) = (target, &flight.caller) {
+                flights.sharing.begin(id, caller.profile.client, target);
+            }
+            flights.by_id.insert(id, flight);
+            Some(Ok(id))
+        };
+        let Some(deadline) = deadline.filter(|_| waits_for.is_some()) else {
+            return wait::until(&self.landed, try_depart).await;
+        };
+        let in_turn = async {
+            let _head_of_queue = self.turns.lock().await;
+            wait::until(&self.landed, &mut try_depart).await
+        };
+        Box::pin(tokio::time::timeout_at(deadline, in_turn)).await.unwrap_or_else(|_| {
+            let why = "the call did not run: callTimeout passed while another call that asks questions had its turn; \
+                       try again, or set \"isolation\": \"session\"";
+            Err(self.context.error(ErrorKind::Timeout, why))
+        })
+    }
+
+    async fn time_up(&self, id: u64, clock: Option<Clock>) -> Error {
+        let Some(mut clock) = clock else { return std::future::pending().await };
+        let mut check = Some(clock.deadline());
+        while let Some(at) = check {
+            tokio::time::sleep_until(at).await;
+            clock = self.flights.lock().clock(id).map_or(clock, |current| *current);
+            check = clock.next_check();
+        }
+        let why = if clock.reached_limit() {
+            "the request was cancelled after an hour, which progress cannot extend; set a longer callTimeout"
+                .to_owned()
+        } else {
+            format!(
+                "the request was cancelled after {:?} with no reply or progress; if it needs longer, raise callTimeout",
+                clock.timeout
+            )
+        };
+        self.context.error(ErrorKind::Timeout, why)
+    }
+
+    pub async fn notify(&self, notification: &Notification) -> Result<(), Error> {
+        let headers = self.wire.headers(self, self.era(), notification, None, None)?;
+        self.send_with(message::encode_notification(notification), headers).await
+    }
+
+    /// Sends a legacy response or cancellation, and waits until it is on its way.
+    pub async fn send(&self, message: Bytes) -> Result<(), Error> {
+        self.send_with(message, self.wire.session_headers(self)).await
+    }
+
+    async fn send_with(&self, message: Bytes, headers: Headers) -> Result<(), Error> {
+        let sent = tokio::time::timeout(CHORE_TIMEOUT, self.wire.send(self, message, headers)).await;
+        let stuck =
+            |_| self.context.error(ErrorKind::Timeout, format!("it took no message for {CHORE_TIMEOUT:?}"));
+        sent.map_err(stuck)?.map_err(|fault| fault.into_error(&self.context))
+    }
+
+    /// [`Line::send`] without waiting, followed by `then`. A failure is logged.
+    pub fn post(self: &Arc<Line>, message: Bytes, then: impl Future<Output = ()> + Send + 'static) {
+        let unsent = self.wire.offer(message);
+        let (Ok(permit), Ok(runtime)) =
+            (self.chores.clone().try_acquire_owned(), tokio::runtime::Handle::try_current())
+        else {
+            return self.complain("it is so far behind that a message to it was dropped");
+        };
+        let line = self.clone();
+        let chore = async move {
+            if let Some(message) = unsent
+                && let Err(error) = line.send(message).await
+            {
+                line.complain(format!("a message did not reach it ({error})"));
+            }
+            then.await;
+            drop(permit);
+        };
+        self.context.tasks.spawn_on(chore, &runtime);
+    }
+
+    pub fn complain(&self, what: impl std::fmt::Display) {
+        match self.noise.admit() {
+            Some(1) => self.context.warn(what),
+            Some(count) => self.context.warn(format!("{what} ({count} such warnings so far)")),
+            None => {}
+        }
+    }
+}
+
+/// The one place where `_meta` gets, or loses, the protocol's keys.
+fn stamp(request: &mut Request, era: Era, id: u64, caller: Option<&Caller>) {
+    match (era, caller) {
+        (Era::Legacy, _) => Stamp::remove(request),
+        (Era::Modern, Some(caller)) => {
+            let (capabilities, info) = (caller.capabilities().clone(), caller.info().cloned());
+            Stamp { revision: detect::MODERN, capabilities, info, log_level: caller.log_level() }
+                .apply(request);
+        }
+        (Era::Modern, None) => {
+            let capabilities = ClientCapabilities::new(Object::new().into(), detect::MODERN);
+            Stamp { revision: detect::MODERN, capabilities, info: Some(own_info()), log_level: None }
+                .apply(request);
+        }
+    }
+    if caller.is_some_and(Caller::wants_progress) {
+        request.params_mut().edit(meta::KEY, |meta| meta.set(meta::PROGRESS_TOKEN, id));
+    }
+}
+
+/// Takes a request out of the tables when its exchange ends, however it ends.
+struct Departed<'a> {
+    line: &'a Arc<Line>,
+    id: u64,
+    /// Whether the server may still be working on it.
+    cancel: bool,
+}
+
+impl Drop for Departed<'_> {
+    fn drop(&mut self) {
+        let Departed { line, id, cancel } = *self;
+        let mut flights = line.flights.lock();
+        let Some(_flight) = flights.by_id.remove(&id) else { return };
+        let still_counts = cancel && flights.sharing.cancel(id);
+        if !still_counts {
+            flights.sharing.end(id);
+        }
+        drop(flights);
+        line.landed.notify_waiters();
+        // On modern HTTP, closing the stream was the cancellation.
+        if cancel && line.wire.shares_a_channel(line.era()) {
+            let fence = still_counts.then(|| Fence { line: line.clone(), id });
+            line.post(message::encode_cancellation(id, "the request is no longer wanted"), async {
+                if let Some(fence) = fence {
+                    fence.wait().await;
+                }
+            });
+        }
+    }
+}
+
+/// Keeps a cancelled call among the candidates for questions until the server has seen the cancellation.
+struct Fence {
+    line: Arc<Line>,
+    id: u64,
+}
+
+impl Fence {
+    fn wait(self) -> crate::BoxFuture<'static, ()> {
+        Box::pin(async move {
+            // The modern era has no ping, and discovery is its cheapest request.
+            let method = if self.line.era() == Era::Legacy { method::PING } else { method::DISCOVER };
+            _ = self.line.exchange(Exchange::chore(&mut Request::new(method, Object::new()))).await;
+        })
+    }
+}
+
+impl Drop for Fence {
+    fn drop(&mut self) {
+        self.line.flights.lock().sharing.end(self.id);
+        self.line.landed.notify_waiters();
+    }
+}

@@ -1,0 +1,188 @@
+//! Reading a server's lists, and keeping them for as long as they are known to hold.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use eraspan_proto::{Change, Json, ListKind, Object, Request, meta};
+use parking_lot::Mutex;
+
+use super::context::Context;
+use super::flights::Clock;
+use super::listing::{Listing, Pages};
+use crate::{BoxFuture, Caller, ErrorKind, Outcome, Result, Tool};
+
+const MAX_PAGES: usize = 10_000;
+
+#[derive(Default)]
+pub(super) struct Lists([Slot; ListKind::ALL.len()]);
+
+#[derive(Default)]
+struct Slot {
+    state: Mutex<SlotState>,
+    /// Held while the list is read, so that those who want it at the same time share one reading.
+    reading: tokio::sync::Mutex<()>,
+}
+
+#[derive(Default)]
+struct SlotState {
+    /// Rises with each change and each reading, which puts them in order.
+    tick: u64,
+    changed_at: u64,
+    last: Option<Kept>,
+    left_out: Vec<String>,
+}
+
+struct Kept {
+    listing: Arc<Listing>,
+    begun_at: u64,
+    principal: Option<String>,
+}
+
+impl SlotState {
+    fn tick(&mut self) -> u64 {
+        self.tick += 1;
+        self.tick
+    }
+
+    /// The last list, if no change has been heard of since its reading began.
+    fn unchanged(&self) -> Option<&Kept> {
+        self.last.as_ref().filter(|kept| kept.begun_at > self.changed_at)
+    }
+}
+
+impl Lists {
+    fn slot(&self, kind: ListKind) -> &Slot {
+        &self.0[kind as usize]
+    }
+
+    pub fn last(&self, kind: ListKind) -> Option<Arc<Listing>> {
+        self.slot(kind).state.lock().last.as_ref().map(|kept| kept.listing.clone())
+    }
+
+    pub fn outdate(&self, change: &Change) {
+        for kind in ListKind::ALL.iter().filter(|kind| kind.change() == *change) {
+            let mut state = self.slot(*kind).state.lock();
+            state.changed_at = state.tick();
+        }
+    }
+
+    pub fn outdate_all(&self) {
+        ListKind::ALL.iter().for_each(|kind| self.outdate(&kind.change()));
+    }
+}
+
+impl Context {
+    /// A list that holds now. `meta` is the `_meta` of the client's own list request.
+    pub async fn list(
+        self: &Arc<Context>,
+        kind: ListKind,
+        caller: Option<&Caller>,
+        meta: Option<Json>,
+    ) -> Result<Arc<Listing>> {
+        let connection = self.ready(caller).await?;
+        let (slot, principal) = (self.lists.slot(kind), caller.and_then(Caller::principal));
+        let wanted_at = slot.state.lock().tick;
+        let kept = || {
+            let announced = connection.announces(&kind.change());
+            let state = slot.state.lock();
+            let kept = state
+                .unchanged()
+                .filter(|kept| kept.listing.is_public() || kept.principal.as_deref() == principal)?;
+            (announced || kept.listing.is_within_ttl() || kept.begun_at > wanted_at)
+                .then(|| kept.listing.clone())
+        };
+        if let Some(listing) = kept() {
+            return Ok(listing);
+        }
+        let _reading = slot.reading.lock().await;
+        if let Some(listing) = kept() {
+            return Ok(listing);
+        }
+        let begun_at = slot.state.lock().tick();
+        let mut pages = self.read_pages(kind, caller, meta).await?;
+        let left_out = std::mem::take(&mut pages.left_out);
+        let listing = Arc::new(pages.finish(self.lists.last(kind).as_deref()));
+        let mut state = slot.state.lock();
+        left_out.iter().filter(|why| !state.left_out.contains(why)).for_each(|why| self.warn(why));
+        state.left_out = left_out;
+        state.last =
+            Some(Kept { listing: listing.clone(), begun_at, principal: principal.map(String::from) });
+        Ok(listing)
+    }
+
+    /// Boxed, because sending a call may need the list of tools.
+    fn read_pages<'a>(
+        self: &'a Arc<Context>,
+        kind: ListKind,
+        caller: Option<&'a Caller>,
+        meta: Option<Json>,
+    ) -> BoxFuture<'a, Result<Pages>> {
+        Box::pin(async move {
+            let broken = |why: &str| {
+                self.error(ErrorKind::Protocol, format!("{} cannot be read to its end: {why}", kind.method()))
+            };
+            let mut request = Request::new(kind.method(), Object::new());
+            meta.into_iter().for_each(|meta| request.params_mut().set(meta::KEY, meta));
+            let (mut pages, mut cursors) = (Pages::new(kind), HashSet::new());
+            loop {
+                let Outcome::Complete(page) =
+                    self.send(&mut request, caller, Clock::start(self.options.call_timeout)).await?
+                else {
+                    return Err(broken("it answered with input_required, which a list must not do"));
+                };
+                let cursor = pages.add(page.result).map_err(|why| broken(&why))?;
+                pages.bytes += cursor.as_ref().map_or(0, |cursor| cursor.as_bytes().len());
+                if pages.bytes > self.options.max_message_bytes {
+                    return Err(broken(&format!(
+                        "its pages together are larger than maxMessageBytes ({})",
+                        self.options.max_message_bytes
+                    )));
+                }
+                let Some(cursor) = cursor else { return Ok(pages) };
+                if !cursors.insert(cursor.detached()) {
+                    return Err(broken("it gave a repeated cursor, so its pages would never end"));
+                }
+                if cursors.len() == MAX_PAGES {
+                    return Err(broken(&format!("it has more than {MAX_PAGES} pages")));
+                }
+                request.params_mut().set("cursor", cursor);
+            }
+        })
+    }
+
+    /// A tool's definition. The last list serves however old it is, until a change is announced.
+    pub async fn tool(self: &Arc<Context>, name: &str, caller: Option<&Caller>) -> Option<Arc<Tool>> {
+        let known = self
+            .lists
+            .slot(ListKind::Tools)
+            .state
+            .lock()
+            .unchanged()
+            .and_then(|kept| kept.listing.tool(name));
+        if known.is_some() {
+            return known;
+        }
+        Box::pin(async {
+            self.ready(caller).await.ok()?.description.capability(ListKind::Tools.capability())?;
+            // The call itself will meet whatever kept the list from being read.
+            let listing = self
+                .list(ListKind::Tools, caller, None)
+                .await
+                .ok()
+                .or_else(|| self.lists.last(ListKind::Tools));
+            listing?.tool(name)
+        })
+        .await
+    }
+
+    /// Reads again the lists that were read before, and announces those that differ.
+    pub async fn announce_missed_changes(self: &Arc<Context>) {
+        let known: Vec<_> =
+            ListKind::ALL.iter().filter_map(|kind| Some((*kind, self.lists.last(*kind)?))).collect();
+        for (kind, before) in known {
+            if !self.list(kind, None, None).await.is_ok_and(|now| now.has_same_items(&before)) {
+                self.hub.announce(kind.change());
+            }
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! A legacy server's one log level, kept at the lowest that its clients asked for.
+
+use std::sync::Arc;
+
+use eraspan_proto::{LogLevel, Object, Request, method};
+
+use super::context::Context;
+use super::line::{Exchange, Line};
+use crate::BoxFuture;
+
+/// Whether a line's server takes `logging/setLevel`, and what it was last told.
+#[derive(Default)]
+pub(super) struct ServerLevel(std::sync::OnceLock<tokio::sync::Mutex<Option<LogLevel>>>);
+
+impl ServerLevel {
+    pub fn enable(&self) {
+        self.0.get_or_init(Default::default);
+    }
+}
+
+impl Context {
+    /// An owner's level stands as it is, since nobody else is listening.
+    pub fn want_log_level(&self, wanted: LogLevel) {
+        let mut level = self.log_level.lock();
+        *level = Some(level.filter(|_| self.owner().is_none()).map_or(wanted, |level| level.min(wanted)));
+    }
+}
+
+impl Line {
+    /// Makes sure that messages of this level are sent. The edge drops what each client did not ask for.
+    pub async fn apply_log_level(self: &Arc<Line>, wanted: Option<LogLevel>) {
+        let Some(wanted) = wanted else { return };
+        self.context.want_log_level(wanted);
+        self.restore_log_level().await;
+    }
+
+    pub fn restore_log_level(self: &Arc<Line>) -> BoxFuture<'_, ()> {
+        Box::pin(async move {
+            let Some(told) = self.server_level.0.get() else { return };
+            let mut told = told.lock().await;
+            let Some(level) = self.context.log_level.lock().filter(|level| *told != Some(*level)) else {
+                return;
+            };
+            let mut request = Request::new(method::SET_LEVEL, Object::new().with("level", level.name()));
+            if let Err(error) = self.request(Exchange::chore(&mut request)).await {
+                self.complain(format!("its log level could not be set: {error}"));
+            }
+            // Also after a failure, so that not every call repeats it.
+            *told = Some(level);
+        })
+    }
+}

@@ -1,0 +1,273 @@
+//! The client side: makes a [`Service`] of any server, whichever era and transport it uses.
+
+mod connection;
+mod context;
+mod flights;
+mod inbound;
+mod line;
+mod listener;
+mod listing;
+mod lists;
+mod logging;
+mod open;
+mod options;
+mod questions;
+mod sharing;
+mod subscriptions;
+mod supervisor;
+mod wire;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use eraspan_proto::meta::{self, Stamp};
+use eraspan_proto::{
+    Change, Era, Filter, ListKind, LogLevel, Notification, Request, Revision, RpcError, method,
+};
+use tokio_util::sync::DropGuard;
+
+use self::context::{Context, State};
+use self::flights::Clock;
+pub use self::listing::{Entry, Listing};
+pub use self::options::{Command, Protocol, Transport, UpstreamOptions};
+use self::subscriptions::Subscriptions;
+use crate::{
+    BoxFuture, Caller, ChangeSink, Description, Error, ErrorKind, Outcome, Reply, Result, Service, Tool,
+    Watch,
+};
+
+/// Enough for a child that ignores every signal but the last.
+const STOP_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// A server that is kept connected. Clones share it, and it stops when the last is dropped.
+///
+/// It finds the server's era, translates for each caller, and starts the server again if it is lost.
+#[derive(Clone)]
+pub struct Upstream(Arc<Shared>);
+
+struct Shared {
+    context: Arc<Context>,
+    subscriptions: Subscriptions,
+    _stop: DropGuard,
+}
+
+/// How an [`Upstream`] is doing.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Status {
+    /// Requests wait for it.
+    Starting,
+    /// It takes requests.
+    #[non_exhaustive]
+    Ready {
+        /// The revision spoken to it.
+        revision: Revision,
+        /// How it is reached.
+        transport: Transport,
+        /// Why this era was chosen.
+        reason: String,
+    },
+    /// Requests fail with this error until a new attempt succeeds.
+    Failed(Error),
+}
+
+impl Upstream {
+    /// Starts connecting, in the background. The name stands in errors and the log.
+    ///
+    /// # Panics
+    ///
+    /// Outside a tokio runtime.
+    pub fn start(name: impl Into<String>, options: UpstreamOptions) -> Upstream {
+        let context = Arc::new(Context::new(name.into(), options));
+        let wanted = Arc::default();
+        context.tasks.spawn(supervisor::supervise(context.clone(), Arc::clone(&wanted)));
+        let subscriptions = Subscriptions::start(&context, wanted);
+        Upstream(Arc::new(Shared { _stop: context.stop.clone().drop_guard(), context, subscriptions }))
+    }
+
+    /// How it is doing now.
+    pub fn status(&self) -> Status {
+        match self.0.context.state() {
+            State::Starting => Status::Starting,
+            State::Ready(connection) => Status::Ready {
+                revision: connection.revision,
+                transport: connection.line.wire.transport(),
+                reason: connection.reason.clone(),
+            },
+            State::Failed(error) => Status::Failed(error),
+        }
+    }
+
+    /// Waits until the server has started or failed.
+    pub async fn ready(&self) -> Result<()> {
+        self.0.context.ready(None).await.map(drop)
+    }
+
+    /// One of the server's lists, whole, from the cache if that is known to hold.
+    ///
+    /// `request` is the client's own list request, if there is one; its `_meta` is passed on.
+    pub async fn list(
+        &self,
+        kind: ListKind,
+        request: Option<&Request>,
+        caller: &Caller,
+    ) -> Result<Arc<Listing>> {
+        if request
+            .and_then(|request| request.params().present("cursor"))
+            .is_some_and(|cursor| cursor.as_bytes() != b"\"\"")
+        {
+            return Err(RpcError::invalid_params(
+                "this cursor was not issued here: lists come whole, so ask again with no cursor",
+            )
+            .into());
+        }
+        self.0
+            .context
+            .list(kind, Some(caller), request.and_then(|request| request.params().get(meta::KEY)))
+            .await
+    }
+
+    /// The list as it was last read, however long ago, even if the server is down.
+    pub fn last_list(&self, kind: ListKind) -> Option<Arc<Listing>> {
+        self.0.context.lists.last(kind)
+    }
+
+    /// Hears of every change to the lists, and of the server coming up after a failure, without waiting for it.
+    pub fn watch_lists(&self, sink: ChangeSink) -> Watch {
+        self.0.context.hub.watch(Filter::lists(), sink)
+    }
+
+    /// Fails what is in flight, stops the child or ends the session, and waits for that.
+    pub async fn stop(&self) {
+        let context = &self.0.context;
+        context.stop.cancel();
+        context.tasks.close();
+        _ = tokio::time::timeout(STOP_TIMEOUT, context.tasks.wait()).await;
+    }
+
+    async fn forward(&self, mut request: Request, caller: &Caller) -> Result<Outcome> {
+        let context = &self.0.context;
+        let server_info = context.ready(Some(caller)).await?.server_info.clone();
+        if let Some(kind) = ListKind::from_method(request.method()) {
+            let listing = Box::pin(self.list(kind, Some(&request), caller)).await?;
+            return Ok(Outcome::Complete(Reply::new(listing.to_result()).by(server_info)));
+        }
+        let clock = Clock::start(context.options.call_timeout);
+        let _permit = tokio::time::timeout_at(clock.deadline(), context.permits.acquire()).await.map_err(|_| {
+            let limit = context.options.concurrency;
+            let why = format!("the request did not run: callTimeout passed while it waited behind {limit} others; raise \"concurrency\"");
+            context.error(ErrorKind::Timeout, why)
+        })?;
+        context.send(&mut request, Some(caller), clock).await
+    }
+
+    async fn subscribe(&self, filter: Filter, sink: ChangeSink, caller: &Caller) -> Result<Watch> {
+        let Shared { context, subscriptions, .. } = &*self.0;
+        let connection = context.ready(Some(caller)).await?;
+        let mut watch = Watch::default();
+        let lists = filter.only_lists();
+        if !lists.is_empty() {
+            watch.hold(context.hub.watch(lists.clone(), sink.clone()));
+            let is_modern = connection.revision.era() == Era::Modern;
+            if is_modern && caller.revision().era() == Era::Modern {
+                connection.line.changes_settled.cancelled().await;
+            }
+            let promised = |change: &&Change| {
+                if is_modern {
+                    connection.announces(change)
+                } else {
+                    connection.description.announces(change)
+                }
+            };
+            lists.iter().filter(promised).for_each(|change| watch.honour(change.clone()));
+        }
+        let uris: Vec<String> = filter.uris().map(String::from).collect();
+        if uris.is_empty() {
+            return Ok(watch);
+        }
+        // Registered first, since a server may send an update before it confirms.
+        let register = |uri: &String| {
+            context.hub.watch(Filter::from_iter([Change::Resource(uri.clone())]), sink.clone())
+        };
+        let registrations: Vec<Watch> = uris.iter().map(register).collect();
+        let shares = subscriptions.acquire(context, uris.clone()).await?;
+        for ((uri, registration), share) in uris.into_iter().zip(registrations).zip(shares) {
+            match share {
+                Ok(share) => {
+                    watch.hold((registration, share));
+                    watch.honour(Change::Resource(uri));
+                }
+                Err(why) => watch.refuse(why),
+            }
+        }
+        Ok(watch)
+    }
+
+    async fn pass_on(&self, mut notification: Notification, caller: &Caller) -> Result<()> {
+        let context = &self.0.context;
+        let State::Ready(connection) = context.state() else { return Ok(()) };
+        // These concern what one client told the server, which only the owner of a connection has done.
+        let is_owners = matches!(
+            notification.method(),
+            method::ROOTS_CHANGED | method::PROGRESS | "notifications/tasks/status"
+        );
+        if is_owners && (context.owner().is_none() || connection.revision.era() == Era::Modern) {
+            return Ok(());
+        }
+        if caller.revision().era() != connection.revision.era() {
+            Stamp::remove(&mut notification);
+        }
+        connection.line.notify(&notification).await
+    }
+}
+
+impl Service for Upstream {
+    fn describe<'a>(&'a self, caller: &'a Caller) -> BoxFuture<'a, Result<Description>> {
+        Box::pin(async { Ok(self.0.context.ready(Some(caller)).await?.description.clone()) })
+    }
+
+    fn call<'a>(&'a self, request: Request, caller: &'a Caller) -> BoxFuture<'a, Result<Outcome>> {
+        Box::pin(self.forward(request, caller))
+    }
+
+    fn tool<'a>(&'a self, name: &'a str, caller: &'a Caller) -> BoxFuture<'a, Option<Arc<Tool>>> {
+        Box::pin(self.0.context.tool(name, Some(caller)))
+    }
+
+    fn watch<'a>(
+        &'a self,
+        filter: Filter,
+        sink: ChangeSink,
+        caller: &'a Caller,
+    ) -> BoxFuture<'a, Result<Watch>> {
+        Box::pin(self.subscribe(filter, sink, caller))
+    }
+
+    fn notify<'a>(&'a self, notification: Notification, caller: &'a Caller) -> BoxFuture<'a, ()> {
+        Box::pin(async {
+            if let Err(error) = self.pass_on(notification, caller).await {
+                tracing::warn!("a client's notification was not delivered: {error}");
+            }
+        })
+    }
+
+    fn set_log_level<'a>(&'a self, level: LogLevel, _: &'a Caller) -> BoxFuture<'a, ()> {
+        Box::pin(async move {
+            let context = &self.0.context;
+            context.want_log_level(level);
+            if let State::Ready(connection) = context.state() {
+                connection.line.restore_log_level().await;
+            }
+        })
+    }
+}
+
+impl fmt::Debug for Upstream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Upstream")
+            .field("name", &self.0.context.name)
+            .field("status", &self.status())
+            .finish()
+    }
+}

@@ -1,0 +1,153 @@
+//! Finding the era and the transport of a server at a URL.
+
+use std::sync::Arc;
+
+use eraspan_proto::Era;
+use eraspan_proto::detect::{self, Status, Verdict};
+use eraspan_proto::message::Answer;
+
+use super::{
+    PINNED, REMEMBERED, fell_back, handshake, hints, modern, names_only, not_modern, probe,
+    refuses_what_it_names,
+};
+use crate::upstream::connection::{Connection, OwnedLine};
+use crate::upstream::context::Context;
+use crate::upstream::wire::{self, Fault, HttpClient};
+use crate::{ErrorKind, Result};
+
+pub(super) struct Site<'a> {
+    pub context: &'a Arc<Context>,
+    pub client: Arc<HttpClient>,
+    pub only_sse: bool,
+}
+
+enum Finding {
+    Modern(eraspan_proto::Object),
+    ProbeAgain,
+    /// A handshake is next, for this reason.
+    Legacy(String),
+}
+
+impl Site<'_> {
+    pub async fn open(&self) -> Result<Connection> {
+        let (context, target) = (self.context, &self.context.options.target);
+        let pinned = context.options.protocol.era();
+        match pinned {
+            Some(Era::Modern) if self.only_sse => {
+                return Err(not_modern(context, "the HTTP+SSE transport is legacy"));
+            }
+            _ if self.only_sse => {
+                let line =
+                    wire::open_sse(context, &self.client).await.map_err(|fault| fault.into_error(context))?;
+                return self
+                    .finish(handshake::initialize(&line).await, line, "the HTTP+SSE transport is legacy")
+                    .await;
+            }
+            Some(Era::Legacy) => return self.shake_hands(PINNED).await,
+            None if hints::is_legacy(target) => match self.shake_hands(REMEMBERED).await {
+                // Two eras can share an origin, and a server can be upgraded in place.
+                Err(error) if error.kind() == ErrorKind::Protocol => hints::forget(target),
+                opened => return opened,
+            },
+            _ => {}
+        }
+        let line = wire::open_streamable(context, &self.client);
+        let mut finding = self.judge(probe(&line).await)?;
+        if let Finding::ProbeAgain = finding {
+            finding = self.judge(probe(&line).await)?;
+        }
+        match finding {
+            Finding::Modern(discovered) => Ok(modern(line, discovered)),
+            Finding::ProbeAgain => Err(refuses_what_it_names(context)),
+            Finding::Legacy(reason) if pinned.is_some() => Err(not_modern(context, &reason)),
+            Finding::Legacy(reason) => self
+                .shake_hands(&reason)
+                .await
+                .map(fell_back)
+                .map_err(|error| error.and(&format!("before that, {}", context.mask(reason)))),
+        }
+    }
+
+    fn judge(&self, reply: Result<Answer, Fault>) -> Result<Finding> {
+        let context = self.context;
+        let answer = match reply {
+            Ok(Ok(result)) => Ok(result),
+            Err(Fault::Status { status: 400, error: Some(error), .. }) if error.is_modern() => Err(error),
+            // Even a modern code counts only with status 400.
+            Ok(Err(error)) => {
+                return self.leniently(format!("it answered server/discover with HTTP 200 and {error}"));
+            }
+            Err(fault) => return self.judge_fault(fault),
+        };
+        match detect::judge(answer) {
+            Verdict::Modern(discovered) => Ok(Finding::Modern(discovered)),
+            Verdict::ProbeAgain => Ok(Finding::ProbeAgain),
+            Verdict::Legacy { named } => Ok(Finding::Legacy(names_only(&named))),
+            Verdict::Refused(error) => {
+                Ok(Finding::Legacy(format!("it answered server/discover with {error}")))
+            }
+            Verdict::Unusable(why) => Err(context.error(ErrorKind::Protocol, why)),
+        }
+    }
+
+    fn judge_fault(&self, fault: Fault) -> Result<Finding> {
+        let reason = format!("it answered server/discover with {}", fault.describe());
+        let status = match &fault {
+            Fault::Status { status, .. } => *status,
+            Fault::Failed(error) if error.kind() == ErrorKind::Protocol => {
+                return self.leniently("its answer to server/discover was no JSON-RPC reply".into());
+            }
+            Fault::Failed(error) => return Err(error.clone()),
+        };
+        match detect::judge_status(status) {
+            Status::Legacy => Ok(Finding::Legacy(reason)),
+            Status::ProbablyLegacy => self.leniently(reason),
+            Status::Undecided if (200..300).contains(&status) => self.leniently(reason),
+            Status::Undecided if status >= 500 => Err(fault
+                .into_error(self.context)
+                .and("if it is a legacy server that fails on server/discover, set \"protocol\": \"legacy\"")),
+            Status::Unauthorized | Status::Undecided => Err(fault.into_error(self.context)),
+        }
+    }
+
+    /// The specification expects 400 of a legacy server, but real ones answer in many ways.
+    fn leniently(&self, reason: String) -> Result<Finding> {
+        if self.context.options.strict_fallback {
+            let why = format!(
+                "{reason}, and \"fallback\": \"strict\" takes only 400 for a legacy server; remove it, or set \"protocol\": \"legacy\""
+            );
+            return Err(self.context.error(ErrorKind::Protocol, why));
+        }
+        Ok(Finding::Legacy(reason))
+    }
+
+    async fn shake_hands(&self, reason: &str) -> Result<Connection> {
+        let context = self.context;
+        let line = wire::open_streamable(context, &self.client);
+        let refusal = match handshake::initialize(&line).await {
+            Err(Fault::Status { status: 400, error: Some(error), .. }) if error.is_modern() => {
+                return Err(handshake::refused(context, &error));
+            }
+            Err(refusal @ Fault::Status { status: 400 | 404 | 405, .. }) => refusal,
+            reply => return self.finish(reply, line, reason).await,
+        };
+        let line = wire::open_sse(context, &self.client).await.map_err(|fault| match fault {
+            Fault::Status { status: 401 | 403, .. } | Fault::Failed(_) => fault.into_error(context),
+            Fault::Status { .. } => refusal
+                .into_error(context)
+                .and(&format!("a GET for the HTTP+SSE transport got {}", fault.describe())),
+        })?;
+        self.finish(handshake::initialize(&line).await, line, reason).await
+    }
+
+    async fn finish(
+        &self,
+        reply: Result<Answer, Fault>,
+        line: OwnedLine,
+        reason: &str,
+    ) -> Result<Connection> {
+        let answer = reply.map_err(|fault| fault.into_error(self.context))?;
+        let result = answer.map_err(|error| handshake::refused(self.context, &error))?;
+        handshake::complete(line, result, reason.to_owned()).await
+    }
+}

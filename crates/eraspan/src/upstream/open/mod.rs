@@ -1,0 +1,90 @@
+//! Opening a connection, which means finding out the server's era.
+
+mod handshake;
+mod hints;
+mod http;
+mod stdio;
+
+use std::sync::Arc;
+
+use eraspan_proto::message::Answer;
+use eraspan_proto::{Object, Request, detect, method};
+
+use super::connection::{Connection, OwnedLine};
+use super::context::Context;
+use super::line::{Exchange, Line};
+use super::options::Target;
+use super::wire::{Fault, HttpClient, Stderr};
+use crate::{Error, ErrorKind, Result};
+
+const PINNED: &str = "its protocol is pinned";
+const REMEMBERED: &str = "it was legacy when last probed";
+
+/// Opens one server, again and again.
+pub(super) struct Opener {
+    context: Arc<Context>,
+    client: Option<Arc<HttpClient>>,
+    /// Of the latest child.
+    stderr: Option<Stderr>,
+}
+
+impl Opener {
+    pub fn new(context: Arc<Context>) -> Opener {
+        Opener { context, client: None, stderr: None }
+    }
+
+    pub async fn open(&mut self) -> Result<Connection> {
+        let context = self.context.clone();
+        let Target::Url { url, only_sse } = &context.options.target else { return self.open_stdio().await };
+        let client = match &self.client {
+            Some(client) => client.clone(),
+            None => self.client.insert(Arc::new(HttpClient::new(&context, url)?)).clone(),
+        };
+        http::Site { context: &context, client, only_sse: *only_sse }.open().await
+    }
+
+    /// Adds what the latest child wrote on stderr.
+    pub fn with_last_words(&self, error: Error) -> Error {
+        self.stderr.iter().fold(error, |error, stderr| stderr.add_to(error))
+    }
+}
+
+async fn probe(line: &Arc<Line>) -> Result<Answer, Fault> {
+    line.exchange(Exchange::own(&mut Request::new(method::DISCOVER, Object::new()))).await
+}
+
+fn modern(line: OwnedLine, discovered: Object) -> Connection {
+    let reason =
+        if line.context.options.protocol.era().is_some() { PINNED } else { "it answered server/discover" };
+    Connection::new(line, detect::MODERN, discovered, reason.into())
+}
+
+/// Logs the one warning of a fallback, and remembers the verdict.
+fn fell_back(connection: Connection) -> Connection {
+    let context = &connection.line.context;
+    context.warn(format!("using the legacy era ({}), because {}", connection.revision, connection.reason));
+    hints::remember_legacy(&context.options.target);
+    connection
+}
+
+fn refuses_what_it_names(context: &Context) -> Error {
+    context.error(
+        ErrorKind::Protocol,
+        format!("it names {0} as supported, and yet refuses {0} with error -32022", detect::MODERN),
+    )
+}
+
+fn not_modern(context: &Context, why: &str) -> Error {
+    context.error(
+        ErrorKind::Protocol,
+        format!("it is pinned to the modern era, but {why}; set \"protocol\" to \"auto\""),
+    )
+}
+
+/// Why a server that understood the probe gets a handshake.
+fn names_only(named: &[String]) -> String {
+    if named.is_empty() {
+        return "its answer to server/discover named no revision".into();
+    }
+    format!("its answer to server/discover named only {:.200}", named.join(", "))
+}

@@ -1,0 +1,249 @@
+use std::ffi::OsString;
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use eraspan_proto::{Era, Json, Revision};
+use http::{HeaderMap, HeaderName, HeaderValue};
+use tokio::io::{AsyncRead, AsyncWrite};
+use url::Url;
+
+use crate::{Error, ErrorKind, Question, Result};
+
+/// A server to run as a child process.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Command {
+    /// A path, or a name to look for in the child's `PATH`.
+    pub program: OsString,
+    /// The arguments, which no shell reads.
+    pub args: Vec<OsString>,
+    /// Variables to set, or with `None` to unset, in this order.
+    pub env: Vec<(OsString, Option<OsString>)>,
+    /// Whether the child starts from our environment. The default is that it does.
+    pub inherit_env: bool,
+    /// The working directory, if not ours.
+    pub cwd: Option<PathBuf>,
+}
+
+impl Command {
+    /// A command with no arguments.
+    pub fn new(program: impl Into<OsString>) -> Command {
+        Command { program: program.into(), args: Vec::new(), env: Vec::new(), inherit_env: true, cwd: None }
+    }
+
+    /// Adds arguments.
+    #[must_use]
+    pub fn args<T: Into<OsString>>(mut self, args: impl IntoIterator<Item = T>) -> Command {
+        self.args.extend(args.into_iter().map(Into::into));
+        self
+    }
+}
+
+/// Arguments and variables may hold secrets, so they are not shown.
+impl fmt::Debug for Command {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Command").field("program", &self.program).finish_non_exhaustive()
+    }
+}
+
+/// Which era or revision to speak to a server.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Protocol {
+    /// Find out.
+    #[default]
+    Auto,
+    /// This era, with no detection.
+    Era(Era),
+    /// Exactly this revision.
+    Revision(Revision),
+}
+
+impl Protocol {
+    pub(super) fn era(self) -> Option<Era> {
+        match self {
+            Protocol::Auto => None,
+            Protocol::Era(era) => Some(era),
+            Protocol::Revision(revision) => Some(revision.era()),
+        }
+    }
+}
+
+impl std::str::FromStr for Protocol {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Protocol> {
+        match name {
+            "auto" => Ok(Protocol::Auto),
+            "legacy" => Ok(Protocol::Era(Era::Legacy)),
+            "modern" => Ok(Protocol::Era(Era::Modern)),
+            _ => Revision::from_name(name).map(Protocol::Revision).ok_or_else(|| {
+                Error::new(
+                    ErrorKind::Config,
+                    format!(
+                        "the protocol must be auto, legacy, modern or one of {}",
+                        Revision::join(Revision::ALL)
+                    ),
+                )
+            }),
+        }
+    }
+}
+
+/// How messages travel to a server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Transport {
+    /// Lines on a child's stdin and stdout, or on any pair of streams.
+    Stdio,
+    /// Streamable HTTP.
+    Http,
+    /// The HTTP+SSE transport of 2024-11-05.
+    Sse,
+}
+
+impl fmt::Display for Transport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Transport::Stdio => "stdio",
+            Transport::Http => "http",
+            Transport::Sse => "sse",
+        })
+    }
+}
+
+pub(super) type Streams = (Box<dyn AsyncRead + Send + Unpin>, Box<dyn AsyncWrite + Send + Unpin>);
+
+#[derive(Clone)]
+pub(super) enum Target {
+    Command(Command),
+    Streams(Arc<dyn Fn() -> Streams + Send + Sync>),
+    Url { url: Url, only_sse: bool },
+}
+
+/// Where a server is, and how to treat it.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct UpstreamOptions {
+    pub(super) target: Target,
+    pub(super) headers: HeaderMap,
+    pub(super) secrets: Vec<String>,
+    /// The era or revision to speak. The default is to find out.
+    pub protocol: Protocol,
+    /// Whether only status 400 makes an HTTP server count as legacy. The default is that any 4xx may.
+    pub strict_fallback: bool,
+    /// How long a child may ignore the probe before it gets a handshake too. The default is 3 seconds.
+    pub probe_timeout: Duration,
+    /// How long the server may take to start. The default is 60 seconds.
+    pub startup_timeout: Duration,
+    /// How long a request may go without a reply or progress. The default is 5 minutes.
+    pub call_timeout: Duration,
+    /// How long a client may take to answer a question. The default is 10 minutes.
+    pub input_timeout: Duration,
+    /// How many requests may be in flight; more wait. The default is 1,024.
+    pub concurrency: usize,
+    /// The largest message accepted from the server. The default is 64 MiB.
+    pub max_message_bytes: usize,
+    /// What a shared legacy connection declares, in place of form elicitation and sampling.
+    pub capabilities: Option<Json>,
+    /// The array of roots with which a legacy server's `roots/list` is answered.
+    pub roots: Option<Json>,
+    /// Whether the connection belongs to its first caller, if that is a legacy client.
+    ///
+    /// It then declares that client's capabilities and passes everything both ways, so the handshake
+    /// waits for the first request. The default is that many clients share it.
+    pub exclusive: bool,
+}
+
+impl UpstreamOptions {
+    fn new(target: Target) -> UpstreamOptions {
+        UpstreamOptions {
+            target,
+            headers: HeaderMap::new(),
+            secrets: Vec::new(),
+            protocol: Protocol::Auto,
+            strict_fallback: false,
+            probe_timeout: Duration::from_secs(3),
+            startup_timeout: Duration::from_secs(60),
+            call_timeout: Duration::from_secs(300),
+            input_timeout: Question::DEFAULT_TIMEOUT,
+            concurrency: 1_024,
+            max_message_bytes: crate::MAX_MESSAGE_BYTES,
+            capabilities: None,
+            roots: None,
+            exclusive: false,
+        }
+    }
+
+    /// A server on a child's stdin and stdout.
+    pub fn command(command: Command) -> UpstreamOptions {
+        UpstreamOptions::new(Target::Command(command))
+    }
+
+    /// A server on any pair of streams. `connect` is called for each connection.
+    pub fn streams<R, W>(connect: impl Fn() -> (R, W) + Send + Sync + 'static) -> UpstreamOptions
+    where
+        R: AsyncRead + Send + Unpin + 'static,
+        W: AsyncWrite + Send + Unpin + 'static,
+    {
+        UpstreamOptions::new(Target::Streams(Arc::new(move || {
+            let (input, output) = connect();
+            (Box::new(input), Box::new(output))
+        })))
+    }
+
+    /// A server at an http or https URL, on Streamable HTTP or else HTTP+SSE.
+    pub fn url(url: &str) -> Result<UpstreamOptions> {
+        Ok(UpstreamOptions::new(Target::Url { url: parse_url(url)?, only_sse: false }))
+    }
+
+    /// A server that is known to use the HTTP+SSE transport.
+    pub fn sse_url(url: &str) -> Result<UpstreamOptions> {
+        Ok(UpstreamOptions::new(Target::Url { url: parse_url(url)?, only_sse: true }))
+    }
+
+    /// Sends a header with every HTTP request. Its value counts as a secret.
+    pub fn add_header(&mut self, name: &str, value: &str) -> Result<()> {
+        let invalid = |why| Error::new(ErrorKind::Config, format!("the header \"{name:.80}\" {why}"));
+        let parsed =
+            HeaderName::try_from(name.trim()).map_err(|_| invalid("has a name that HTTP does not allow"))?;
+        let mut header = HeaderValue::from_str(value.trim())
+            .map_err(|_| invalid("has a line break or another control character in its value"))?;
+        header.set_sensitive(true);
+        self.headers.try_append(parsed, header).map_err(|_| invalid("is one too many"))?;
+        self.add_secret(value.trim().rsplit(' ').next().unwrap_or_default());
+        Ok(())
+    }
+
+    /// Masks a text wherever the server's own words are quoted in an error or the log.
+    pub fn add_secret(&mut self, secret: &str) {
+        // Masking "1" or "true" would hide nothing and garble much.
+        const SHORTEST: usize = 6;
+        self.secrets.extend(secret.lines().filter(|line| line.len() >= SHORTEST).map(String::from));
+        self.secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+    }
+}
+
+fn parse_url(url: &str) -> Result<Url> {
+    let invalid = |why: &dyn fmt::Display| {
+        Error::new(
+            ErrorKind::Config,
+            format!("the URL cannot be used ({why}); write it like https://example.com/mcp"),
+        )
+    };
+    let mut url = Url::parse(url).map_err(|error| invalid(&error))?;
+    url.set_fragment(None);
+    if matches!(url.scheme(), "http" | "https") {
+        Ok(url)
+    } else {
+        Err(invalid(&"it is neither http nor https"))
+    }
+}
+
+impl fmt::Debug for UpstreamOptions {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("UpstreamOptions").field("protocol", &self.protocol).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,194 @@
+//! A legacy server's requests: find the client that each is for, ask it, and carry its answer back.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use eraspan_proto::message::{self, Answer, Id};
+use eraspan_proto::{ClientCapabilities, Object, Request, RpcError, code, convert, detect, method};
+use tokio::sync::oneshot;
+
+use super::context::Context;
+use super::line::Line;
+use super::sharing::Decision;
+use crate::caller::MAX_OPEN_QUESTIONS;
+use crate::{Caller, ErrorKind, Question, wait};
+
+/// How long a question waits for the calls of other clients to end.
+const HOLD: Duration = Duration::from_secs(2);
+
+impl Context {
+    /// What the handshake declares.
+    pub fn declared_capabilities(&self) -> ClientCapabilities {
+        let shared = || Object::new().with("elicitation", Object::new()).with("sampling", Object::new());
+        let mut declared = match (self.owner(), &self.options.capabilities) {
+            (Some(owner), _) => owner.capabilities().json().to_object().unwrap_or_default(),
+            (None, configured) => {
+                configured.as_ref().and_then(|configured| configured.to_object()).unwrap_or_else(shared)
+            }
+        };
+        if self.options.roots.is_some() && declared.present("roots").is_none() {
+            declared.set("roots", Object::new());
+        }
+        ClientCapabilities::new(declared.into(), detect::HANDSHAKE)
+    }
+
+    /// The answer to a request that no client needs to see, or may see.
+    fn answer_here(&self, request: &Request) -> Option<Answer> {
+        let capability = match request.method() {
+            method::PING => return Some(Ok(Object::new())),
+            method::LIST_ROOTS => "roots",
+            method::ELICIT => "elicitation",
+            method::SAMPLE => "sampling",
+            _ => return None,
+        };
+        match &self.options.roots {
+            _ if self.owner().is_some_and(|owner| owner.capabilities().declares(capability)) => None,
+            Some(roots) if capability == "roots" => Some(Ok(Object::new().with("roots", roots))),
+            _ if self.declared_capabilities().declares(capability) => None,
+            _ => Some(Err(RpcError::new(
+                code::METHOD_NOT_FOUND,
+                format!("the {capability} capability was not declared on this connection"),
+            ))),
+        }
+    }
+}
+
+impl Line {
+    pub fn take_question(self: &Arc<Line>, id: Id, request: Request, origin: Option<u64>) {
+        let reply = |answer: Answer| self.post(message::encode_response(Some(&id), &answer), async {});
+        if let Some(answer) = self.context.answer_here(&request) {
+            return reply(answer);
+        }
+        let (keep, withdrawn) = oneshot::channel();
+        let mut flights = self.flights.lock();
+        if flights.sharing.open_questions() >= MAX_OPEN_QUESTIONS {
+            drop(flights);
+            return reply(Err(crate::caller::too_many_questions().to_rpc()));
+        }
+        // Here and not in the task: the candidates are the calls in flight at this moment.
+        let number = flights.sharing.open(origin);
+        flights.questions.insert(number, (id.clone(), keep));
+        drop(flights);
+        let mut open = OpenQuestion { line: self.clone(), number, paused: Vec::new() };
+        self.spawn(async move {
+            let answer = tokio::select! {
+                biased;
+                _ = withdrawn => return,
+                answer = open.resolve(request) => answer,
+            };
+            open.resume_clocks();
+            if let Err(error) = open.line.send(message::encode_response(Some(&id), &answer)).await {
+                open.fail_sole_call(error.clone());
+                open.line.complain(format!("an answer did not reach it ({error})"));
+            }
+        });
+    }
+}
+
+struct OpenQuestion {
+    line: Arc<Line>,
+    number: u64,
+    paused: Vec<u64>,
+}
+
+impl OpenQuestion {
+    async fn resolve(&mut self, request: Request) -> Answer {
+        let caller = self.find_caller().await?;
+        let line = self.line.clone();
+        self.pause_clocks();
+        let method = request.owned_method();
+        let asked = caller.ask(Question::new(request).with_timeout(line.context.options.input_timeout));
+        let answered = tokio::select! {
+            biased;
+            answered = asked => answered,
+            () = self.calls_ended() => return Err(RpcError::new(code::INTERNAL_ERROR, "the call ended before its question was answered")),
+        };
+        match answered {
+            Ok(mut answer) => {
+                // A retry may have asked for more log messages than the first request did.
+                line.apply_log_level(caller.log_level()).await;
+                convert::answer_for(
+                    line.revision.get().copied().unwrap_or(detect::HANDSHAKE),
+                    &method,
+                    &mut answer,
+                )?;
+                Ok(answer)
+            }
+            Err(error) => {
+                // The cancellation goes first, or the server might take the refusal as leave to go on.
+                if error.kind() == ErrorKind::Timeout && self.fail_sole_call(error.clone()) {
+                    self.calls_ended().await;
+                }
+                let error = error.to_rpc();
+                Err(if error.is_modern() { error.with_code(code::METHOD_NOT_FOUND) } else { error })
+            }
+        }
+    }
+
+    async fn find_caller(&self) -> Result<Caller, RpcError> {
+        let (line, number) = (&self.line, self.number);
+        let decided = wait::until(&line.landed, || {
+            let mut flights = line.flights.lock();
+            match flights.sharing.decide(number) {
+                Decision::Hold => None,
+                Decision::Ask(id) => Some(flights.caller(id).cloned().ok_or(Decision::NoCall)),
+                refusal => Some(Err(refusal)),
+            }
+        });
+        let why = match (
+            tokio::time::timeout(HOLD, decided).await.unwrap_or(Err(Decision::Hold)),
+            line.context.owner(),
+        ) {
+            (Ok(caller), _) => return Ok(caller),
+            (Err(_), Some(owner)) => return Ok(owner.clone()),
+            (Err(Decision::NoCall), _) => "it came outside any call, and clients share this connection",
+            (Err(Decision::Cancelled), _) => "it may belong to a call that was cancelled",
+            (Err(_), _) => "calls of several clients are in flight, and the server does not say whose it is",
+        };
+        line.flights.lock().sharing.refuse(number);
+        let message = format!(
+            "a question was refused because {why}; call again, or set \"isolation\": \"session\" or \"concurrency\": 1 for this server"
+        );
+        line.complain(&message);
+        Err(RpcError::new(code::INTERNAL_ERROR, message))
+    }
+
+    /// An owner's question need not belong to any call, so it outlives them.
+    async fn calls_ended(&self) {
+        let line = &self.line;
+        let ended = || {
+            line.context.owner().is_none() && line.flights.lock().sharing.candidates(self.number).is_empty()
+        };
+        wait::until(&line.landed, || ended().then_some(())).await;
+    }
+
+    /// Fails the call that asked, if it is certain which that is.
+    fn fail_sole_call(&self, why: crate::Error) -> bool {
+        let mut flights = self.line.flights.lock();
+        let (&[id], None) = (flights.sharing.candidates(self.number), self.line.context.owner()) else {
+            return false;
+        };
+        flights.abort(id, why);
+        true
+    }
+
+    fn pause_clocks(&mut self) {
+        let mut flights = self.line.flights.lock();
+        self.paused = flights.sharing.candidates(self.number).to_vec();
+        self.paused.iter().for_each(|id| flights.clock(*id).into_iter().for_each(|clock| clock.pause()));
+    }
+
+    fn resume_clocks(&mut self) {
+        let mut flights = self.line.flights.lock();
+        self.paused.drain(..).for_each(|id| flights.clock(id).into_iter().for_each(|clock| clock.resume()));
+    }
+}
+
+impl Drop for OpenQuestion {
+    fn drop(&mut self) {
+        self.resume_clocks();
+        let mut flights = self.line.flights.lock();
+        flights.sharing.close(self.number);
+        flights.questions.remove(&self.number);
+    }
+}

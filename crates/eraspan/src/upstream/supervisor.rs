@@ -1,0 +1,143 @@
+//! Keeps a server connected: opens it, follows its changes, and opens it again when it is lost.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use eraspan_proto::{Era, Filter, ListKind};
+use tokio::time::Instant;
+
+use super::connection::Connection;
+use super::context::{Context, State};
+use super::line::Line;
+use super::listener::Listener;
+use super::open::Opener;
+use super::subscriptions::Wanted;
+use super::wire::Wire;
+use crate::wait::Backoff;
+use crate::{Error, ErrorKind, Result};
+
+/// How long the first requests wait for the stream of changes, so that they cannot outrun it.
+const STREAM_HEAD_START: Duration = Duration::from_secs(1);
+
+pub(super) async fn supervise(context: Arc<Context>, wanted: Arc<Wanted>) {
+    context.stop.run_until_cancelled(keep_connected(&context, &wanted)).await;
+    context.set_state(State::Failed(context.stopped()));
+}
+
+async fn keep_connected(context: &Arc<Context>, wanted: &Wanted) {
+    let (mut opener, mut backoff) = (Opener::new(context.clone()), Backoff::default());
+    let mut last_failure: Option<String> = None;
+    loop {
+        let failure = match open_in_time(context, &mut opener).await {
+            Ok(connection) => {
+                let (opened, remote) = (Instant::now(), !matches!(connection.line.wire, Wire::Pipe(_)));
+                let failure = serve(context, wanted, connection, last_failure.take().is_some()).await;
+                let was_healthy = opened.elapsed() >= Backoff::HEALTHY;
+                if was_healthy {
+                    backoff = Backoff::default();
+                }
+                // Proxies close old streams all the time, which says nothing about the server.
+                failure.filter(|_| !(remote && was_healthy))
+            }
+            Err(error) => Some(error),
+        };
+        let Some(failure) = failure else {
+            context.set_state(State::Starting);
+            continue;
+        };
+        if last_failure.replace(failure.to_string()) != last_failure {
+            tracing::error!("{failure}");
+        }
+        context.set_state(State::Failed(failure));
+        tokio::time::sleep(backoff.next()).await;
+    }
+}
+
+async fn open_in_time(context: &Context, opener: &mut Opener) -> Result<Connection> {
+    let timeout = context.options.startup_timeout;
+    let late = async {
+        // Time spent waiting for the first client is not the server's.
+        context.claimed().await;
+        tokio::time::sleep(timeout).await;
+    };
+    tokio::select! {
+        biased;
+        opened = opener.open() => return opened,
+        () = late => {}
+    }
+    let why = format!(
+        "it did not answer within startupTimeout ({timeout:?}); check that it is an MCP server, or raise that setting"
+    );
+    Err(opener.with_last_words(context.error(ErrorKind::Timeout, why)))
+}
+
+/// Offers a connection until it is retired. It returns why, if the connection failed.
+async fn serve(
+    context: &Arc<Context>,
+    wanted: &Wanted,
+    connection: Connection,
+    was_down: bool,
+) -> Option<Error> {
+    let (connection, name) = (Arc::new(connection), &context.name);
+    let line = Arc::clone(&connection.line);
+    context.lists.outdate_all();
+    follow_changes(&connection);
+    _ = tokio::time::timeout(STREAM_HEAD_START, line.changes_settled.cancelled()).await;
+    line.restore_log_level().await;
+    tracing::info!(
+        "server \"{name}\": ready ({} {} over {})",
+        connection.revision.era(),
+        connection.revision,
+        line.wire.transport()
+    );
+    context.set_state(State::Ready(connection.clone()));
+    wanted.review.notify_one();
+    if was_down {
+        // Clients have been given lists without it, or an error.
+        let offered = ListKind::ALL
+            .iter()
+            .filter(|kind| connection.description.capability(kind.capability()).is_some());
+        offered
+            .map(|kind| kind.change())
+            .collect::<Filter>()
+            .iter()
+            .for_each(|change| context.hub.announce(change.clone()));
+    }
+    let resync = async {
+        context.resync.notify_one();
+        loop {
+            context.resync.notified().await;
+            context.announce_missed_changes().await;
+        }
+    };
+    line.retired.run_until_cancelled(resync).await;
+    line.failure()
+}
+
+fn follow_changes(connection: &Connection) {
+    let line = &connection.line;
+    let announced: Filter =
+        Filter::lists().iter().filter(|change| connection.description.announces(change)).cloned().collect();
+    match (&line.wire, connection.revision.era()) {
+        (Wire::Http(_), Era::Legacy) => return line.spawn(super::wire::follow_standalone(Arc::clone(line))),
+        (_, Era::Legacy) => line.set_heard(Filter::lists()),
+        (_, Era::Modern) if announced.is_empty() => {}
+        (_, Era::Modern) => return line.spawn(listen_to_lists(Arc::clone(line), announced)),
+    }
+    line.changes_settled.cancel();
+}
+
+async fn listen_to_lists(line: Arc<Line>, lists: Filter) {
+    let mut backoff = Backoff::default();
+    loop {
+        let opened = Listener::open(&line, lists.clone()).await;
+        line.changes_settled.cancel();
+        match opened {
+            Ok(_listener) => return line.retired.cancelled().await,
+            Err(error) => {
+                line.complain(format!("its list changes do not reach us, and we keep trying ({error})"))
+            }
+        }
+        tokio::time::sleep(backoff.next().max(line.wire.retry_hint().unwrap_or_default())).await;
+    }
+}

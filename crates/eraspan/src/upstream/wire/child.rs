@@ -1,0 +1,148 @@
+//! A server as a child process: finding it, starting it, and saying why it ended.
+
+use std::collections::VecDeque;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::io::AsyncReadExt;
+use tokio::process::ChildStderr;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::Wire;
+use super::pipe::read_lines;
+use super::process::Process;
+use crate::outbox::Outbox;
+use crate::pipe::write_lines;
+use crate::upstream::Command;
+use crate::upstream::connection::OwnedLine;
+use crate::upstream::context::Context;
+use crate::upstream::line::Line;
+use crate::{Error, ErrorKind, Result};
+
+/// When one sign of a child's end has come, how long the others may take.
+const SETTLE: Duration = Duration::from_millis(300);
+const KEPT_LINES: usize = 10;
+const KEPT_LINE_BYTES: usize = 8 << 10;
+
+pub(in crate::upstream) fn spawn_child(
+    context: &Arc<Context>,
+    command: &Command,
+) -> Result<(OwnedLine, Stderr)> {
+    let failed = |why: String| {
+        context.error(
+            ErrorKind::Unreachable,
+            format!("could not start \"{}\": {why}", command.program.display()),
+        )
+    };
+    let mut launch = tokio::process::Command::new(resolve(command).map_err(failed)?);
+    launch.args(&command.args);
+    if !command.inherit_env {
+        launch.env_clear();
+    }
+    for (name, value) in &command.env {
+        match value {
+            Some(value) => launch.env(name, value),
+            None => launch.env_remove(name),
+        };
+    }
+    command.cwd.iter().for_each(|cwd| _ = launch.current_dir(cwd));
+    let (mut process, stdin, stdout, stderr) =
+        Process::spawn(launch).map_err(|error| failed(error.to_string()))?;
+
+    let (outbox, last_words) = (Arc::new(Outbox::default()), Stderr::default());
+    let line = Line::new(context, Wire::Pipe(outbox.clone()));
+    let spawned = (OwnedLine(line.clone()), last_words.clone());
+    let mut draining =
+        AbortOnDropHandle::new(tokio::spawn(last_words.clone().drain(context.clone(), stderr)));
+    let (reader, writer) = (line.clone(), outbox.clone());
+    let mut reading = AbortOnDropHandle::new(tokio::spawn(async move { read_lines(&reader, stdout).await }));
+    let mut writing = AbortOnDropHandle::new(tokio::spawn(async move { write_lines(&writer, stdin).await }));
+    context.tasks.spawn(async move {
+        let sign = tokio::select! {
+            _ = &mut reading => Some("it closed its stdout"),
+            _ = &mut writing => Some("it closed its stdin"),
+            _ = process.exited() => Some("it exited"),
+            () = line.closed.cancelled() => None,
+        };
+        let mut why = line.context.stopped();
+        if let Some(sign) = sign {
+            let status = tokio::time::timeout(SETTLE, process.exited()).await.ok().and_then(Result::ok);
+            // Its last reply and its last words may still be in the pipes.
+            let read_out = async {
+                _ = (&mut draining).await;
+                if !reading.is_finished() {
+                    _ = (&mut reading).await;
+                }
+            };
+            _ = tokio::time::timeout(SETTLE, read_out).await;
+            let sign = status.map_or_else(|| sign.to_owned(), |status| format!("it exited ({status})"));
+            why = last_words.add_to(line.context.error(ErrorKind::Unreachable, sign));
+        }
+        line.close(why);
+        outbox.finish();
+        process.stop().await;
+    });
+    Ok(spawned)
+}
+
+/// Finds the program as the child's own `PATH` and working directory would. The error says where we looked.
+fn resolve(command: &Command) -> Result<PathBuf, String> {
+    let cwd = command.cwd.as_deref().unwrap_or(Path::new("."));
+    let cwd = std::path::absolute(cwd)
+        .ok()
+        .filter(|cwd| cwd.is_dir())
+        .ok_or_else(|| format!("its working directory {} does not exist", cwd.display()))?;
+    let own_path = command.env.iter().rev().find(|(name, _)| name.eq_ignore_ascii_case("PATH"));
+    let path = own_path.and_then(|(_, path)| path.clone()).or_else(|| std::env::var_os("PATH"));
+    which::which_in(&command.program, path.as_ref(), &cwd).map_err(|_| {
+        if Path::new(&command.program).components().count() > 1 {
+            return format!("there is no executable file at {}", cwd.join(&command.program).display());
+        }
+        format!(
+            "it is not in PATH ({}); install it, or give its full path",
+            path.unwrap_or_default().display()
+        )
+    })
+}
+
+/// The last lines of a child's stderr, with secrets masked.
+#[derive(Clone, Default)]
+pub(in crate::upstream) struct Stderr(Arc<Mutex<VecDeque<String>>>);
+
+impl Stderr {
+    pub fn add_to(&self, error: Error) -> Error {
+        let lines = Vec::from(self.0.lock().clone());
+        if lines.is_empty() { error } else { error.with_stderr(lines.join(" | ")) }
+    }
+
+    /// Reads from the start, since a child blocks when the pipe is full.
+    async fn drain(self, context: Arc<Context>, mut stderr: ChildStderr) {
+        let (mut buffer, mut line) = (Vec::with_capacity(16 << 10), Vec::new());
+        while stderr.read_buf(&mut buffer).await.is_ok_and(|count| count > 0) {
+            for piece in buffer.split_inclusive(|byte| *byte == b'\n') {
+                line.extend_from_slice(&piece[..piece.len().min(KEPT_LINE_BYTES - line.len())]);
+                if piece.ends_with(b"\n") {
+                    self.keep(&context, &line);
+                    line.clear();
+                }
+            }
+            buffer.clear();
+        }
+        self.keep(&context, &line);
+    }
+
+    fn keep(&self, context: &Context, line: &[u8]) {
+        let line = context.excerpt(line);
+        if line.is_empty() {
+            return;
+        }
+        tracing::debug!(target: "eraspan::stderr", "server \"{}\": {line}", context.name);
+        let mut lines = self.0.lock();
+        if lines.len() == KEPT_LINES {
+            lines.pop_front();
+        }
+        lines.push_back(line);
+    }
+}

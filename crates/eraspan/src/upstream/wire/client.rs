@@ -1,0 +1,213 @@
+//! HTTP requests to one origin. The configured headers never leave it.
+
+use std::time::Duration;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use bytes::Bytes;
+use eraspan_proto::{Object, detect};
+use http::header::{self, HeaderMap, HeaderValue};
+use http::{Method, StatusCode, Uri};
+use http_body_util::Full;
+use hyper::body::Incoming;
+use hyper_util::client::legacy::Client;
+use hyper_util::client::proxy::matcher::Matcher;
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use parking_lot::Mutex;
+use percent_encoding::percent_decode_str;
+use url::{Position, Url};
+
+use super::connector::{Connector, connector};
+use super::{Fault, Headers};
+use crate::text::with_causes;
+use crate::upstream::context::Context;
+use crate::{ErrorKind, Result, collect};
+
+const MAX_REDIRECTS: usize = 5;
+/// Node and uvicorn close idle connections after 5 s, and a request that crosses the close cannot be sent again.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
+/// A TLS handshake costs more, and hosted servers wait longer.
+const TLS_IDLE_TIMEOUT: Duration = Duration::from_secs(50);
+const ERROR_BODY_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub(super) type Response = http::Response<Incoming>;
+
+pub(in crate::upstream) struct HttpClient {
+    client: Client<Connector, Full<Bytes>>,
+    origin: url::Origin,
+    /// The server, and any proxy, as errors name them. Paths and queries can hold secrets.
+    place: String,
+    /// Follows the redirects of the configured URL.
+    endpoint: Mutex<Uri>,
+    headers: HeaderMap,
+}
+
+fn to_uri(url: &Url) -> Option<Uri> {
+    format!("{}://{}", url.scheme(), &url[Position::BeforeHost..Position::AfterQuery]).parse().ok()
+}
+
+impl HttpClient {
+    pub fn new(context: &Context, url: &Url) -> Result<HttpClient> {
+        let unusable = |why: String| context.error(ErrorKind::Config, why);
+        let endpoint = to_uri(url).ok_or_else(|| {
+            unusable("its URL is too long, or has characters that need percent-encoding".into())
+        })?;
+        let (is_https, proxy) = (url.scheme() == "https", Matcher::from_env().intercept(&endpoint));
+        let mut place = url.origin().ascii_serialization();
+        let mut headers = context.options.headers.clone();
+        let mut default =
+            |name, value: Option<HeaderValue>| value.map(|value| _ = headers.entry(name).or_insert(value));
+        default(
+            header::USER_AGENT,
+            Some(HeaderValue::from_static(concat!("eraspan/", env!("CARGO_PKG_VERSION")))),
+        );
+        default(header::HOST, HeaderValue::from_str(&url[Position::BeforeHost..Position::AfterPort]).ok());
+        default(header::AUTHORIZATION, basic_credentials(url));
+        if let Some(proxy) = &proxy {
+            if proxy.uri().scheme_str() != Some("http") {
+                return Err(unusable(format!(
+                    "the proxy {} cannot be used; name an http:// proxy, or add the host to NO_PROXY",
+                    proxy.uri()
+                )));
+            }
+            place = format!("{place} through the proxy {}", proxy.uri());
+            default(header::PROXY_AUTHORIZATION, proxy.basic_auth().filter(|_| !is_https).cloned());
+        }
+        let connector = connector(is_https, proxy).map_err(|error| {
+            unusable(format!(
+                "TLS cannot be set up ({error}); install the system's CA certificates, or set SSL_CERT_FILE"
+            ))
+        })?;
+        let client = Client::builder(TokioExecutor::new())
+            .pool_timer(TokioTimer::new())
+            .pool_idle_timeout(if is_https { TLS_IDLE_TIMEOUT } else { IDLE_TIMEOUT })
+            .set_host(false)
+            .build(connector);
+        Ok(HttpClient { client, origin: url.origin(), place, endpoint: Mutex::new(endpoint), headers })
+    }
+
+    /// Resolves a reference that the server gave, unless it leads to another origin.
+    pub(super) fn resolve(&self, base: Option<&Uri>, reference: &str) -> Result<Uri, String> {
+        let base = base.map_or_else(|| self.endpoint.lock().to_string(), Uri::to_string);
+        let url = Url::parse(&base)
+            .and_then(|base| base.join(reference))
+            .map_err(|error| format!("an address that is not valid ({error})"))?;
+        if url.origin() != self.origin {
+            return Err(format!(
+                "another origin, {}; if you trust it, make that the URL",
+                url.origin().ascii_serialization()
+            ));
+        }
+        to_uri(&url).ok_or_else(|| "an address that is not valid".into())
+    }
+
+    /// Sends a request to `target`, or to the configured URL.
+    pub(super) async fn send(
+        &self,
+        context: &Context,
+        method: Method,
+        target: Option<&Uri>,
+        extra: &Headers,
+        body: Bytes,
+    ) -> Result<Response> {
+        let mut uri = target.cloned().unwrap_or_else(|| self.endpoint.lock().clone());
+        for _ in 0..=MAX_REDIRECTS {
+            let mut request = http::Request::new(Full::new(body.clone()));
+            (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) =
+                (method.clone(), uri.clone(), self.headers_for(&method, extra));
+            let response = self.client.request(request).await.map_err(|error| {
+                let cause = std::error::Error::source(&error).map_or_else(|| error.to_string(), with_causes);
+                let why = if error.is_connect() {
+                    format!(
+                        "could not connect to {}: {cause}; check the URL, and that the server is running",
+                        self.place
+                    )
+                } else {
+                    format!("the connection to {} broke, and the request may have run: {cause}", self.place)
+                };
+                context.error(ErrorKind::Unreachable, why)
+            })?;
+            let location =
+                response.headers().get(header::LOCATION).and_then(|location| location.to_str().ok());
+            let Some(location) =
+                location.filter(|_| matches!(response.status().as_u16(), 301 | 302 | 307 | 308))
+            else {
+                return Ok(response);
+            };
+            uri = self
+                .resolve(Some(&uri), location)
+                .map_err(|why| context.error(ErrorKind::Protocol, format!("it redirects to {why}")))?;
+            if target.is_none() && response.status() == StatusCode::PERMANENT_REDIRECT {
+                *self.endpoint.lock() = uri.clone();
+            }
+        }
+        Err(context.error(
+            ErrorKind::Protocol,
+            format!("it redirects more than {MAX_REDIRECTS} times; check the URL"),
+        ))
+    }
+
+    fn headers_for(&self, method: &Method, extra: &Headers) -> HeaderMap {
+        let mut headers = HeaderMap::with_capacity(self.headers.len() + extra.len() + 3);
+        self.headers.iter().for_each(|(name, value)| _ = headers.append(name, value.clone()));
+        if method == Method::POST {
+            headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+            headers.insert(header::ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
+        } else {
+            headers.insert(header::ACCEPT, HeaderValue::from_static("text/event-stream"));
+        }
+        extra.iter().for_each(|(name, value)| _ = headers.insert(name, value.clone()));
+        headers
+    }
+}
+
+fn basic_credentials(url: &Url) -> Option<HeaderValue> {
+    if url.username().is_empty() && url.password().is_none() {
+        return None;
+    }
+    let pair: Vec<u8> =
+        percent_decode_str(&format!("{}:{}", url.username(), url.password().unwrap_or_default())).collect();
+    HeaderValue::from_str(&format!("Basic {}", STANDARD.encode(pair))).ok()
+}
+
+pub(super) fn has_type(response: &Response, media_type: &str) -> bool {
+    response
+        .headers()
+        .get(header::CONTENT_TYPE)
+        .is_some_and(|value| detect::is_media_type(value.as_bytes(), media_type))
+}
+
+/// Reads what a response that holds no answer has to say. `id` is that of the request, if it was one.
+pub(super) async fn fault_of(context: &Context, id: Option<u64>, response: Response) -> Fault {
+    let (is_text, is_page) = (has_type(&response, "text/plain"), has_type(&response, "text/html"));
+    let (head, mut body) = response.into_parts();
+    let read =
+        tokio::time::timeout(ERROR_BODY_TIMEOUT, collect::body(&mut body, detect::MAX_ERROR_BODY, None))
+            .await;
+    let body = read.ok().and_then(Result::ok).unwrap_or_default();
+    let content_type = head.headers.get(header::CONTENT_TYPE).map_or(&[][..], HeaderValue::as_bytes);
+    let error = id.and_then(|id| detect::error_for(id, content_type, &body));
+    let any_message = || {
+        let body = Object::parse(body.clone()).ok()?;
+        let holder = body.object("error").map_or(body.clone(), |error| error.into_owned());
+        ["message", "error_description", "error", "detail"]
+            .iter()
+            .find_map(|key| holder.str(key).map(String::from))
+    };
+    let said = match error.as_ref().map(ToString::to_string).or_else(any_message) {
+        Some(message) => context.excerpt(message.as_bytes()),
+        None if is_text => context.excerpt(&body),
+        None if is_page => "a web page".into(),
+        None => String::new(),
+    };
+    Fault::Status { status: head.status.as_u16(), error, said }
+}
+
+/// Reads the rest of a body in the background, so that its connection can be used again.
+pub(super) fn release(mut body: Incoming) {
+    if !hyper::body::Body::is_end_stream(&body) {
+        tokio::spawn(tokio::time::timeout(Duration::from_secs(1), async move {
+            _ = collect::body(&mut body, 4 << 10, None).await
+        }));
+    }
+}

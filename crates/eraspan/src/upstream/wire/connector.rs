@@ -1,0 +1,132 @@
+//! Connections for HTTP: direct or through a proxy, with TLS on the system's roots.
+
+use std::io;
+use std::pin::Pin;
+use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use http::Uri;
+use hyper::rt::{Read, ReadBufCursor, Write};
+use hyper_rustls::HttpsConnector;
+use hyper_util::client::legacy::connect::proxy::Tunnel;
+use hyper_util::client::legacy::connect::{Connected, Connection, HttpConnector};
+use hyper_util::client::proxy::matcher::Intercept;
+use hyper_util::rt::TokioIo;
+use rustls::{ClientConfig, RootCertStore};
+use rustls_platform_verifier::BuilderVerifierExt;
+use tokio::net::TcpStream;
+use tower_service::Service;
+
+use crate::BoxFuture;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+const TCP_KEEP_ALIVE: Duration = Duration::from_secs(30);
+
+pub(super) type Connector = HttpsConnector<Route>;
+
+pub(super) fn connector(is_https: bool, proxy: Option<Intercept>) -> Result<Connector, rustls::Error> {
+    let mut tcp = HttpConnector::new();
+    tcp.enforce_http(false);
+    tcp.set_nodelay(true);
+    tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
+    // A quiet stream would otherwise never learn that its peer is gone.
+    tcp.set_keepalive(Some(TCP_KEEP_ALIVE));
+    Ok(HttpsConnector::from((Route { tcp, proxy }, tls(is_https)?)))
+}
+
+/// Reading the system's roots takes time and memory, so it is done once, and only for https.
+fn tls(with_roots: bool) -> Result<Arc<ClientConfig>, rustls::Error> {
+    static WITH_ROOTS: OnceLock<Result<Arc<ClientConfig>, rustls::Error>> = OnceLock::new();
+    let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()))
+        .with_safe_default_protocol_versions()?;
+    if !with_roots {
+        return Ok(Arc::new(builder.with_root_certificates(RootCertStore::empty()).with_no_client_auth()));
+    }
+    WITH_ROOTS.get_or_init(|| Ok(Arc::new(builder.with_platform_verifier()?.with_no_client_auth()))).clone()
+}
+
+#[derive(Clone)]
+pub(super) struct Route {
+    tcp: HttpConnector,
+    proxy: Option<Intercept>,
+}
+
+impl Service<Uri> for Route {
+    type Response = Hop;
+    type Error = Box<dyn std::error::Error + Send + Sync>;
+    type Future = BoxFuture<'static, Result<Hop, Self::Error>>;
+
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn call(&mut self, target: Uri) -> Self::Future {
+        let Route { mut tcp, proxy } = self.clone();
+        Box::pin(async move {
+            let Some(proxy) = proxy else {
+                return Ok(Hop { stream: tcp.call(target).await?, to_proxy: false });
+            };
+            if target.scheme_str() != Some("https") {
+                return Ok(Hop { stream: tcp.call(proxy.uri().clone()).await?, to_proxy: true });
+            }
+            let mut tunnel = Tunnel::new(proxy.uri().clone(), tcp);
+            if let Some(credentials) = proxy.basic_auth() {
+                tunnel = tunnel.with_auth(credentials.clone());
+            }
+            Ok(Hop { stream: tunnel.call(target).await?, to_proxy: false })
+        })
+    }
+}
+
+/// A TCP stream that knows whether requests on it must name their whole URL.
+pub(super) struct Hop {
+    stream: TokioIo<TcpStream>,
+    to_proxy: bool,
+}
+
+impl Connection for Hop {
+    fn connected(&self) -> Connected {
+        Connected::new().proxy(self.to_proxy)
+    }
+}
+
+impl Read for Hop {
+    fn poll_read(
+        mut self: Pin<&mut Hop>,
+        context: &mut Context<'_>,
+        buffer: ReadBufCursor<'_>,
+    ) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_read(context, buffer)
+    }
+}
+
+impl Write for Hop {
+    fn poll_write(
+        mut self: Pin<&mut Hop>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.stream).poll_write(context, bytes)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Hop>,
+        context: &mut Context<'_>,
+        slices: &[io::IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.stream).poll_write_vectored(context, slices)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.stream.is_write_vectored()
+    }
+
+    fn poll_flush(mut self: Pin<&mut Hop>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Hop>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.stream).poll_shutdown(context)
+    }
+}

@@ -1,0 +1,29 @@
+use bytes::{Buf, Bytes};
+use eraspan_proto::framing::{Event, EventDecoder};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+
+/// The events in a response's body. The decoder is borrowed, since it outlives a connection.
+pub(super) struct EventStream {
+    pub body: Incoming,
+    unread: Bytes,
+}
+
+impl EventStream {
+    pub fn new(body: Incoming) -> EventStream {
+        EventStream { body, unread: Bytes::new() }
+    }
+
+    pub async fn next(&mut self, decoder: &mut EventDecoder) -> Result<Option<Event>, hyper::Error> {
+        loop {
+            let mut rest = &self.unread[..];
+            let event = decoder.next(&mut rest);
+            self.unread.advance(self.unread.len() - rest.len());
+            if event.is_some() {
+                return Ok(event);
+            }
+            let Some(frame) = self.body.frame().await else { return Ok(None) };
+            self.unread = frame?.into_data().unwrap_or_default();
+        }
+    }
+}
