@@ -1,1 +1,36 @@
-fn main() {}
+//! The `eraspan` binary: arguments and presentation.
+
+mod arguments;
+mod failure;
+mod logging;
+mod serve;
+mod servers;
+mod signals;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::arguments::{Arguments, Command};
+use crate::failure::Failure;
+
+fn main() -> ExitCode {
+    let Arguments { command } = Arguments::parse();
+    logging::start();
+    run(command).unwrap_or_else(Failure::report)
+}
+
+fn run(command: Command) -> Result<ExitCode, Failure> {
+    // One thread forwards tens of thousands of calls a second, and pays for no hand-overs.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let ended = runtime.block_on(async {
+        match command {
+            Command::Serve(arguments) => serve::over_http(arguments).await,
+            Command::Stdio(servers) => serve::over_stdio(servers).await,
+            Command::Demo(arguments) => serve::demo(arguments).await,
+        }
+    });
+    // A read of stdin cannot be cancelled, so it is not waited for.
+    runtime.shutdown_background();
+    ended
+}

@@ -1,1 +1,23 @@
+//! The gateway behind the `eraspan` binary: it reads a config, keeps its servers running, and serves them.
+//!
+//! This crate exists for that binary. To build on eraspan, use the `eraspan` crate.
 
+mod combined;
+mod config;
+mod demo;
+mod gateway;
+mod server;
+mod tenants;
+
+#[doc(hidden)]
+pub use {
+    config::{Config, guard_by_environment},
+    demo::Demo,
+    gateway::Gateway,
+};
+
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(20260728);
+    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
+}

@@ -4,7 +4,6 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use ring::rand::{SecureRandom, SystemRandom};
 
 use crate::{Error, ErrorKind, Result};
 
@@ -36,7 +35,7 @@ pub(crate) fn with_causes(error: &dyn std::error::Error) -> String {
 pub(crate) fn random_bytes<const N: usize>() -> Result<[u8; N]> {
     let mut bytes = [0; N];
     let unavailable = |_| Error::new(ErrorKind::Internal, "the system's random number generator failed");
-    SystemRandom::new().fill(&mut bytes).map_err(unavailable)?;
+    getrandom::fill(&mut bytes).map_err(unavailable)?;
     Ok(bytes)
 }
 

@@ -8,7 +8,7 @@ use http::header::{self, HeaderValue};
 use http::request::Parts;
 use http::uri::Authority;
 use http::{StatusCode, Uri};
-use ring::digest::{Digest, SHA256, digest};
+use aws_lc_rs::digest::{Digest, SHA256, digest};
 
 use super::response::{self, Refusal, Response};
 

@@ -1,0 +1,54 @@
+//! What an endpoint with several servers says of itself.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use eraspan::{Caller, Description, Object, Service};
+use futures_util::future::join_all;
+
+use crate::server::Server;
+
+/// Hosts give a handshake little time, so one slow server must not use it up.
+const PATIENCE: Duration = Duration::from_secs(2);
+const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
+
+pub(super) async fn describe(servers: &[Arc<Server>], caller: &Caller) -> Description {
+    let describe = async |server: &Server| {
+        let upstream = server.principals_upstream(caller).ok()?;
+        tokio::time::timeout(PATIENCE, upstream.describe(caller)).await.ok()?.ok()
+    };
+    let described = join_all(servers.iter().map(|server| describe(server))).await;
+    let parts = || servers.iter().zip(&described).filter_map(|(server, part)| Some((server, part.as_ref()?)));
+
+    // A server that starts late may bring any of these, and a client asks only once.
+    let announced = || Object::new().with("listChanged", true);
+    let mut description = Description::new("eraspan", env!("CARGO_PKG_VERSION"))
+        .with_capability("tools", announced())
+        .with_capability("prompts", announced())
+        .with_capability("resources", announced().with("subscribe", true))
+        .with_capability("completions", Object::new())
+        .with_capability("logging", Object::new());
+    // A task's id does not say whose it is, so tasks can be followed up only with one server.
+    let has_tasks = servers.len() == 1;
+    for name in ["experimental", "extensions"].into_iter().chain(has_tasks.then_some("tasks")) {
+        let mut merged = Object::new();
+        for settings in parts().filter_map(|(_, part)| part.capability(name)) {
+            for (key, value) in settings.iter().filter(|(key, _)| has_tasks || key != TASKS_EXTENSION) {
+                if !merged.contains(&key) {
+                    merged.set(key.into_owned(), value);
+                }
+            }
+        }
+        if !merged.is_empty() {
+            description = description.with_capability(name, merged);
+        }
+    }
+    let instructions: Vec<String> = parts()
+        .filter_map(|(server, part)| Some(format!("# {}\n\n{}", server.name, part.instructions()?)))
+        .collect();
+    if instructions.is_empty() {
+        description
+    } else {
+        description.with_instructions(&instructions.join("\n\n"))
+    }
+}

@@ -1,0 +1,55 @@
+//! Several servers' lists as one page.
+
+use std::time::Duration;
+
+use eraspan::{Caller, Error, ErrorKind, Json, ListKind, Object, Request, Result, RpcError};
+
+use super::view::View;
+
+const UNAVAILABLE: &str = "eraspan/unavailable";
+
+impl View {
+    pub async fn list(&self, kind: ListKind, request: &Request, caller: &Caller) -> Result<Object> {
+        if request.params().present("cursor").is_some_and(|cursor| cursor.as_str().as_deref() != Some("")) {
+            return Err(RpcError::invalid_params("lists come whole here, so ask again with no cursor").into());
+        }
+        let servers: Vec<usize> = (0..self.members.len()).collect();
+        let lists = self.read_lists(kind, &servers, Some(request), caller).await;
+        let failures: Vec<(&str, &Error)> = (self.members.iter().zip(&lists))
+            .filter_map(|(member, listed)| Some((member.server.name.as_str(), listed.as_ref().err()?)))
+            .collect();
+        if let Some((_, first)) = failures.first().filter(|_| failures.len() == lists.len()) {
+            let causes: Vec<String> = failures.iter().map(|(_, error)| error.message_for(caller)).collect();
+            let kind = if failures.len() == 1 { first.kind() } else { ErrorKind::Unreachable };
+            return Err(Error::new(kind, format!("no server is available: {}", causes.join("; "))));
+        }
+
+        let listings = || {
+            lists
+                .iter()
+                .enumerate()
+                .filter_map(|(server, listed)| Some((server, listed.as_ref().ok()?.as_ref()?)))
+        };
+        let table = self.table(kind);
+        let items = listings().flat_map(|(server, _)| table.items(server)).map(|(_, definition)| definition);
+        let mut result = Object::new().with(kind.field(), Json::array(items));
+        drop(table);
+        if failures.is_empty() {
+            let ttl = listings().map(|(_, listing)| listing.ttl()).min().unwrap_or(Duration::ZERO);
+            let is_public = listings().next().is_some() && listings().all(|(_, listing)| listing.is_public());
+            result.set("ttlMs", u64::try_from(ttl.as_millis()).unwrap_or(u64::MAX));
+            result.set("cacheScope", if is_public { "public" } else { "private" });
+            return Ok(result);
+        }
+        let names: Vec<&str> = failures.iter().map(|(name, _)| *name).collect();
+        tracing::warn!(
+            "{} was answered without these servers: {}",
+            kind.method(),
+            eraspan::printable(&names.join(", "))
+        );
+        let unavailable = failures.iter().map(|(name, error)| {
+            Object::new().with("server", *name).with("error", error.message_for(caller))
+        });
+        Ok(result.with("_meta", Object::new().with(UNAVAILABLE, Json::array(unavailable))))
+    }
+}

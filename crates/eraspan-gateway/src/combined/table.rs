@@ -1,0 +1,143 @@
+//! One list of several servers: which name leads where. A name never moves while its item is listed.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use eraspan::upstream::Listing;
+use eraspan::{Json, ListKind};
+
+use super::names::Naming;
+
+/// A server, by its place in the config, and its own name or URI for an item.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Route {
+    pub server: usize,
+    pub key: Arc<str>,
+}
+
+pub(super) struct Table {
+    kind: ListKind,
+    routes: HashMap<String, Route>,
+    shelves: Vec<Shelf>,
+}
+
+#[derive(Default)]
+struct Shelf {
+    listing: Option<Arc<Listing>>,
+    /// The offered name for each of the server's own.
+    names: HashMap<Arc<str>, String>,
+    /// The offered names and definitions, in the server's order.
+    items: Vec<(String, Json)>,
+}
+
+impl Table {
+    pub fn new(kind: ListKind, servers: usize) -> Table {
+        Table { kind, routes: HashMap::new(), shelves: (0..servers).map(|_| Shelf::default()).collect() }
+    }
+
+    pub fn route(&self, name: &str) -> Option<Route> {
+        self.routes.get(name).cloned()
+    }
+
+    pub fn knows(&self, server: usize) -> bool {
+        self.shelves[server].listing.is_some()
+    }
+
+    /// A server's items under their offered names.
+    pub fn items(&self, server: usize) -> &[(String, Json)] {
+        &self.shelves[server].items
+    }
+
+    pub fn update(&mut self, server: usize, naming: &Naming, listing: &Arc<Listing>) {
+        if self.shelves[server].listing.as_ref().is_some_and(|known| Arc::ptr_eq(known, listing)) {
+            return;
+        }
+        let keys: Vec<&str> = listing.entries().iter().map(|entry| entry.key()).collect();
+        self.assign_names(server, naming, &keys);
+        let (kind, shelf, mut seen) = (self.kind, &mut self.shelves[server], HashSet::new());
+        let offer = |key: &str, definition: &Json| {
+            let name = shelf.names.get(key)?;
+            let renamed = || Some(definition.to_object()?.with(kind.key(), name.as_str()).into());
+            Some((name.clone(), if name == key { definition.clone() } else { renamed()? }))
+        };
+        let unique = listing.entries().iter().filter(|entry| seen.insert(entry.key()));
+        shelf.items = unique.filter_map(|entry| offer(entry.key(), entry.definition())).collect();
+        shelf.listing = Some(listing.clone());
+    }
+
+    fn assign_names(&mut self, server: usize, naming: &Naming, keys: &[&str]) {
+        let listed: HashSet<&str> = keys.iter().copied().collect();
+        let mut names = std::mem::take(&mut self.shelves[server].names);
+        // A URI that another server lists too stays ours, so that it never starts to mean something else.
+        let is_contested =
+            |key: &str| self.shelves.iter().any(|other| other.names.get(key).is_some_and(|name| name != key));
+        let is_kept = |key: &str, name: &str| listed.contains(key) || name == key && is_contested(key);
+        for (_, name) in names.extract_if(|key, name| !is_kept(key, name)) {
+            self.routes.remove(&name);
+        }
+        // Sorted, so that the outcome does not depend on the server's order; names that need no change go first.
+        let mut new: Vec<&str> = listed.iter().copied().filter(|key| !names.contains_key(*key)).collect();
+        new.sort_by_cached_key(|key| (!naming.name(self.kind, key, 0).ends_with(key), *key));
+        for key in new.into_iter().map(Arc::<str>::from) {
+            let mut attempts = (0..).map(|attempt| naming.name(self.kind, &key, attempt));
+            let Some(name) = attempts.find(|name| !self.routes.contains_key(name)) else { continue };
+            self.routes.insert(name.clone(), Route { server, key: key.clone() });
+            names.insert(key, name);
+        }
+        self.shelves[server].names = names;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const SERVERS: [&str; 3] = ["a", "a__b", "a.b"];
+
+    fn assign(table: &mut Table, server: usize, keys: &[&str]) {
+        table.assign_names(server, &Naming::new(SERVERS[server], SERVERS[server], 16), keys);
+    }
+
+    #[test]
+    fn a_name_that_needs_no_change_wins_a_collision() {
+        let mut table = Table::new(ListKind::Tools, 1);
+        assign(&mut table, 0, &["x.y", "x_y"]);
+        assert_eq!(table.route("a__x_y").unwrap().key.as_ref(), "x_y");
+    }
+
+    #[test]
+    fn a_contested_uri_keeps_its_owner() {
+        let mut table = Table::new(ListKind::Resources, 2);
+        assign(&mut table, 0, &["x://1", "x://2"]);
+        assign(&mut table, 1, &["x://1"]);
+        assign(&mut table, 0, &[]);
+        assert_eq!(table.route("x://1").unwrap().server, 0);
+        assert_eq!(table.route("a--b+x://1").unwrap().server, 1);
+        assert_eq!(table.route("x://2"), None);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn every_listed_item_has_one_route_that_never_moves(
+            updates in prop::collection::vec((0..3_usize, prop::collection::vec("(b__)?[c._]{1,2}|x{14,15}", 0..6)), 0..12),
+        ) {
+            let mut table = Table::new(ListKind::Tools, 3);
+            for (server, keys) in updates {
+                let keys: Vec<&str> = keys.iter().map(String::as_str).collect();
+                let before = table.routes.clone();
+                assign(&mut table, server, &keys);
+                for (name, route) in before.iter().filter(|(_, route)| route.server != server || keys.contains(&&*route.key)) {
+                    prop_assert_eq!(table.routes.get(name), Some(route));
+                }
+                for key in keys {
+                    prop_assert_eq!(table.route(&table.shelves[server].names[key]), Some(Route { server, key: key.into() }));
+                }
+                prop_assert_eq!(table.routes.len(), table.shelves.iter().map(|shelf| shelf.names.len()).sum::<usize>());
+            }
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! The servers as one principal, or one isolated session, sees them.
+
+use std::sync::{Arc, OnceLock};
+
+use eraspan::upstream::{Listing, Upstream};
+use eraspan::{
+    Caller, ChangeHub, Error, ErrorKind, ListKind, Request, Result, RpcError, Service, Watch, code,
+};
+use futures_util::future::join_all;
+use parking_lot::{Mutex, MutexGuard};
+
+use super::names::Naming;
+use super::resources::Askers;
+use super::table::{Route, Table};
+use crate::server::Server;
+
+pub(super) struct View {
+    pub members: Vec<Member>,
+    /// Every member's list changes.
+    pub hub: ChangeHub,
+    pub askers: Askers,
+    tables: Vec<Mutex<Table>>,
+}
+
+pub(super) struct Member {
+    pub server: Arc<Server>,
+    pub naming: Naming,
+    joined: OnceLock<Result<(Upstream, Watch)>>,
+}
+
+/// A server's list, or nothing if it offers none.
+pub(super) type Listed = Result<Option<Arc<Listing>>>;
+
+impl View {
+    pub fn new(servers: &[Arc<Server>], max_name_length: usize, caller: &Caller) -> View {
+        let member = |server: &Arc<Server>| Member {
+            naming: Naming::new(&server.name, &server.prefix, max_name_length),
+            server: server.clone(),
+            joined: OnceLock::new(),
+        };
+        let view = View {
+            members: servers.iter().map(member).collect(),
+            hub: ChangeHub::default(),
+            askers: Askers::default(),
+            tables: ListKind::ALL.iter().map(|kind| Mutex::new(Table::new(*kind, servers.len()))).collect(),
+        };
+        // A session gets a process of its own only when it first needs one.
+        for (index, server) in servers.iter().enumerate() {
+            if !server.isolates_sessions() || caller.session().is_none() {
+                _ = view.upstream(index, caller);
+            }
+        }
+        view
+    }
+
+    pub fn upstream(&self, server: usize, caller: &Caller) -> Result<&Upstream> {
+        let member = &self.members[server];
+        let joined = member.joined.get_or_init(|| {
+            let (upstream, hub) = (member.server.upstream(caller)?, self.hub.clone());
+            let watch =
+                upstream.watch_lists(Arc::new(move |announcement| hub.announce(announcement.clone())));
+            Ok((upstream, watch))
+        });
+        joined.as_ref().map(|(upstream, _)| upstream).map_err(Error::clone)
+    }
+
+    pub fn started_upstreams(&self) -> impl Iterator<Item = &Upstream> {
+        self.members.iter().filter_map(|member| Some(&member.joined.get()?.as_ref().ok()?.0))
+    }
+
+    pub fn table(&self, kind: ListKind) -> MutexGuard<'_, Table> {
+        self.tables[kind as usize].lock()
+    }
+
+    /// Reads these servers' lists side by side, and enters them in the config's order.
+    pub async fn read_lists(
+        &self,
+        kind: ListKind,
+        servers: &[usize],
+        request: Option<&Request>,
+        caller: &Caller,
+    ) -> Vec<Listed> {
+        let lists =
+            join_all(servers.iter().map(|server| self.read_list(kind, *server, request, caller))).await;
+        let mut table = self.table(kind);
+        for (server, listed) in servers.iter().zip(&lists) {
+            if let Ok(Some(listing)) = listed {
+                table.update(*server, &self.members[*server].naming, listing);
+            }
+        }
+        lists
+    }
+
+    async fn read_list(
+        &self,
+        kind: ListKind,
+        server: usize,
+        request: Option<&Request>,
+        caller: &Caller,
+    ) -> Listed {
+        let upstream = self.upstream(server, caller)?;
+        if upstream.describe(caller).await?.capability(kind.capability()).is_none() {
+            return Ok(None);
+        }
+        let server = &self.members[server].server;
+        let (name, method, patience) = (&server.name, kind.method(), server.startup_timeout());
+        let late = |_| {
+            let why =
+                format!("server \"{name}\": it did not answer {method} within startupTimeout ({patience:?})");
+            Error::new(ErrorKind::Timeout, why)
+        };
+        // One that hangs must not hold the others' lists back for a whole callTimeout.
+        let listed =
+            tokio::time::timeout(patience, upstream.list(kind, request, caller)).await.map_err(late)?;
+        match listed.as_ref().err().and_then(Error::rpc) {
+            // One capability stands for resources and templates, and many servers have only one of them.
+            Some(error) if error.code() == code::METHOD_NOT_FOUND && kind.capability() == "resources" => {
+                Ok(None)
+            }
+            Some(error) => Err(Error::new(
+                ErrorKind::Protocol,
+                format!("server \"{name}\": it answered {method} with {error}"),
+            )),
+            None => listed.map(Some),
+        }
+    }
+
+    /// Where a tool's or prompt's name leads. Lists are read only if it is not known yet.
+    pub async fn route_name(&self, kind: ListKind, name: &str, caller: &Caller) -> Result<Route> {
+        let known = self.table(kind).route(name);
+        match known {
+            Some(route) => Ok(route),
+            None => Box::pin(self.look_for_name(kind, name, caller)).await,
+        }
+    }
+
+    async fn look_for_name(&self, kind: ListKind, name: &str, caller: &Caller) -> Result<Route> {
+        let naming = |server: &usize| &self.members[*server].naming;
+        let owners: Vec<usize> =
+            (0..self.members.len()).filter(|server| naming(server).may_own(name)).collect();
+        // Rivals are read too, so that who wins a collision does not depend on who is called first.
+        let is_rival =
+            |server: &usize| owners.iter().any(|owner| naming(owner).may_collide_with(naming(server)));
+        let servers: Vec<usize> = (0..self.members.len()).filter(is_rival).collect();
+        let lists = self.read_lists(kind, &servers, None, caller).await;
+        if let Some(route) = self.table(kind).route(name) {
+            return Ok(route);
+        }
+        let failure = servers
+            .iter()
+            .zip(lists)
+            .find_map(|(server, listed)| listed.err().filter(|_| owners.contains(server)));
+        Err(failure.unwrap_or_else(|| {
+            let (noun, method) = (kind.field().trim_end_matches('s'), kind.method());
+            RpcError::invalid_params(format!("unknown {noun} \"{name:.200}\"; {method} gives the names"))
+                .into()
+        }))
+    }
+}

@@ -1,0 +1,25 @@
+//! The environment that a child starts with.
+
+use std::ffi::OsString;
+
+use eraspan::upstream::Command;
+
+/// What programs need in order to run at all, on Unix and on Windows.
+const ESSENTIAL: [&str; 10] =
+    ["PATH", "HOME", "USER", "LANG", "TMPDIR", "SYSTEMROOT", "PATHEXT", "USERPROFILE", "APPDATA", "TEMP"];
+
+fn is_our_secret(name: &OsString) -> bool {
+    name.to_str().is_some_and(|name| {
+        matches!(name, "ERASPAN_TOKEN" | "ERASPAN_KEY") || name.starts_with("ERASPAN_INPUT_")
+    })
+}
+
+/// Puts under the command's own variables what it should inherit, and no secret of ours.
+pub(super) fn prepare(command: &mut Command) {
+    let base: Vec<(OsString, Option<OsString>)> = if command.inherit_env {
+        std::env::vars_os().map(|(name, _)| name).filter(is_our_secret).map(|name| (name, None)).collect()
+    } else {
+        ESSENTIAL.iter().map(|name| (name.into(), std::env::var_os(name))).collect()
+    };
+    command.env.splice(..0, base);
+}

@@ -1,0 +1,57 @@
+//! One value for each principal, or for each session.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use eraspan::{Caller, Session};
+use parking_lot::Mutex;
+
+pub(crate) struct Tenants<T> {
+    by_principal: Mutex<HashMap<String, T>>,
+    by_session: Arc<Mutex<HashMap<u64, T>>>,
+}
+
+impl<T> Default for Tenants<T> {
+    fn default() -> Tenants<T> {
+        Tenants { by_principal: Mutex::default(), by_session: Arc::default() }
+    }
+}
+
+/// Where clients do not authenticate, all are the one principal with an empty name.
+pub(crate) fn principal(caller: &Caller) -> &str {
+    caller.principal().unwrap_or_default()
+}
+
+impl<T: Clone + Send + 'static> Tenants<T> {
+    /// `make` is told whether this is the first principal to come.
+    pub fn of_principal(&self, principal: &str, make: impl FnOnce(bool) -> T) -> T {
+        let mut by_principal = self.by_principal.lock();
+        if let Some(value) = by_principal.get(principal) {
+            return value.clone();
+        }
+        let value = make(by_principal.is_empty());
+        by_principal.insert(principal.to_owned(), value.clone());
+        value
+    }
+
+    /// The value is dropped when the session ends.
+    pub fn of_session(&self, session: &Session, make: impl FnOnce() -> T) -> T {
+        let key = session.key();
+        let mut by_session = self.by_session.lock();
+        if let Some(value) = by_session.get(&key) {
+            return value.clone();
+        }
+        let value = make();
+        by_session.insert(key, value.clone());
+        drop(by_session);
+        let by_session = Arc::downgrade(&self.by_session);
+        session.on_end(move || drop(by_session.upgrade().and_then(|values| values.lock().remove(&key))));
+        value
+    }
+
+    pub fn all(&self) -> Vec<T> {
+        let mut all: Vec<T> = self.by_principal.lock().values().cloned().collect();
+        all.extend(self.by_session.lock().values().cloned());
+        all
+    }
+}
