@@ -83,7 +83,7 @@ mod tests {
     fn a_hashed_name_is_the_same_in_every_release() {
         let naming = Naming::new("files", "files", 20);
         assert_eq!(naming.name(ListKind::Tools, "read.file", 0), "files__read_file");
-        assert_eq!(naming.name(ListKind::Tools, "read_multiple_files", 0), "files__read_HASH");
+        assert_eq!(naming.name(ListKind::Tools, "read_multiple_files", 0), "files__read_10ba1cd3");
     }
 
     #[test]

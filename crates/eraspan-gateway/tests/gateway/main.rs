@@ -1,0 +1,9 @@
+//! The gateway in memory, under paused time.
+
+#![allow(clippy::unwrap_used, clippy::panic, reason = "a failed step fails its test")]
+
+mod config;
+mod lists;
+mod resources;
+mod support;
+mod tools;
