@@ -4,6 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use eraspan_proto::framing::{self, Frame};
+use eraspan_proto::message::Payload;
 use tokio::io::AsyncRead;
 
 use super::Wire;
@@ -42,13 +43,28 @@ pub(super) async fn read_lines(line: &Arc<Line>, input: impl AsyncRead + Unpin) 
 }
 
 fn receive(line: &Arc<Line>, frame: Frame) {
-    // A banner or a log line is worth quoting. What looks like a message may hold a payload, and is not.
-    let stray = frame.as_ref().ok().filter(|text| !text.trim_ascii_start().starts_with(b"{")).cloned();
-    match (framing::parse(frame), stray) {
-        (Err(_), Some(text)) => {
-            let text = line.context.excerpt(text.split(|byte| *byte == b'{').next().unwrap_or_default());
-            line.complain(format!("a line on its stdout is no JSON-RPC and was skipped: \"{text:.100}\"; it should log to stderr"));
-        }
-        (payload, _) => line.receive(payload, None),
-    }
+    let text = frame.as_ref().ok().cloned();
+    let payload = framing::parse(frame);
+    let is_unusable = match &payload {
+        Ok(Payload::Single(_)) => false,
+        Ok(Payload::Batch(batch)) => batch.iter().all(Result::is_err),
+        Err(_) => true,
+    };
+    let Some(noise) = text.filter(|text| is_unusable && is_noise(text)) else {
+        return line.receive(payload, None);
+    };
+    // A banner or a log line is worth quoting. An object may hold a payload, and is not.
+    let start = noise.split(|byte| *byte == b'{').next().unwrap_or_default();
+    let rest = if start.len() < noise.len() { "{…" } else { "" };
+    line.complain(format!(
+        "a line on its stdout is no JSON-RPC and was skipped: \"{:.100}{rest}\"; it should log to stderr",
+        line.context.excerpt(start)
+    ));
+}
+
+/// A structured log line can have an `id` and an `error` too, and must neither fail a call nor get a reply.
+fn is_noise(text: &[u8]) -> bool {
+    const MARK: &[u8] = br#""jsonrpc""#;
+    !matches!(text.trim_ascii_start().first(), Some(b'{' | b'['))
+        || !text.windows(MARK.len()).any(|part| part == MARK)
 }
