@@ -147,7 +147,7 @@ impl Context {
                 tool = self.tool(&name, caller).await;
             }
             let exchange =
-                Exchange { request, caller, tool: tool.as_deref(), clock: Some(clock), acknowledged: None };
+                Exchange { caller, tool: tool.as_deref(), clock: Some(clock), ..Exchange::own(request) };
             let ended = line.exchange(exchange).await;
             if !detected_again && connection.refused_unread(&ended).await {
                 detected_again = true;

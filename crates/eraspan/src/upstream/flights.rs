@@ -30,16 +30,18 @@ pub(super) struct Flight {
     pub reply: Option<oneshot::Sender<Result<Answer>>>,
     pub clock: Option<Clock>,
     pub acknowledged: Option<oneshot::Sender<Filter>>,
+    /// The cancelled call that the server is done with once it has answered this request.
+    pub fences: Option<u64>,
 }
 
 impl Flights {
     /// Hands a reply to its exchange. The server is done with the request, even if nobody waits any more.
     pub fn land(&mut self, id: u64, reply: Result<Answer>) -> bool {
         self.sharing.end(id);
-        self.by_id
-            .remove(&id)
-            .and_then(|flight| flight.reply)
-            .is_some_and(|sender| sender.send(reply).is_ok())
+        let Some(flight) = self.by_id.remove(&id) else { return false };
+        // Here and not in the fence's task, since the next message of the same read may be a question.
+        flight.fences.into_iter().for_each(|cancelled| self.sharing.end(cancelled));
+        flight.reply.is_some_and(|sender| sender.send(reply).is_ok())
     }
 
     /// Fails an exchange that the server is still working on, which then cancels it.

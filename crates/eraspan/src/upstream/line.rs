@@ -55,12 +55,13 @@ pub(super) struct Exchange<'a> {
     pub tool: Option<&'a Tool>,
     pub clock: Option<Clock>,
     pub acknowledged: Option<oneshot::Sender<Filter>>,
+    pub fences: Option<u64>,
 }
 
 impl<'a> Exchange<'a> {
     /// A request of our own, with no timeout.
     pub fn own(request: &'a mut Request) -> Exchange<'a> {
-        Exchange { request, caller: None, tool: None, clock: None, acknowledged: None }
+        Exchange { request, caller: None, tool: None, clock: None, acknowledged: None, fences: None }
     }
 
     pub fn chore(request: &'a mut Request) -> Exchange<'a> {
@@ -137,10 +138,10 @@ impl Line {
 
     /// Sends a request and waits for its answer. Dropping the future cancels the request.
     pub async fn exchange(self: &Arc<Line>, exchange: Exchange<'_>) -> Result<Answer, Fault> {
-        let Exchange { request, caller, tool, clock, acknowledged } = exchange;
+        let Exchange { request, caller, tool, clock, acknowledged, fences } = exchange;
         let era = if request.method() == method::DISCOVER { Era::Modern } else { self.era() };
         let (sender, reply) = oneshot::channel();
-        let flight = Flight { caller: caller.cloned(), reply: Some(sender), clock, acknowledged };
+        let flight = Flight { caller: caller.cloned(), reply: Some(sender), clock, acknowledged, fences };
         let target = request
             .target()
             .filter(|_| self.wire.shares_a_channel(era))
@@ -334,7 +335,8 @@ impl Fence {
         Box::pin(async move {
             // The modern era has no ping, and discovery is its cheapest request.
             let method = if self.line.era() == Era::Legacy { method::PING } else { method::DISCOVER };
-            _ = self.line.exchange(Exchange::chore(&mut Request::new(method, Object::new()))).await;
+            let mut request = Request::new(method, Object::new());
+            _ = self.line.exchange(Exchange { fences: Some(self.id), ..Exchange::chore(&mut request) }).await;
         })
     }
 }
