@@ -65,6 +65,7 @@ impl Subscriptions {
             wanted: wanted.clone(),
             line: None,
             subscribed: HashSet::new(),
+            unrestored: Vec::new(),
             listeners: Vec::new(),
         };
         context.tasks.spawn(context.stop.clone().run_until_cancelled_owned(keeper.run(queue)));
@@ -98,6 +99,8 @@ struct Keeper {
     /// The line on which the rest holds.
     line: Option<Arc<Line>>,
     subscribed: HashSet<String>,
+    /// What clients were promised and this line failed to restore. The next line tries again.
+    unrestored: Vec<String>,
     listeners: Vec<Listener>,
 }
 
@@ -142,12 +145,14 @@ impl Keeper {
         }
         self.line = Some(Arc::clone(&connection.line));
         self.listeners.clear();
+        self.subscribed.extend(self.unrestored.drain(..));
         let lost: Vec<String> =
             std::mem::take(&mut self.subscribed).into_iter().filter(|uri| self.is_wanted(uri)).collect();
         let refusals = self.subscribe(connection, &lost).await;
         if let Some(why) = refusals.values().next() {
             self.context.warn(format!("{} subscriptions could not be restored ({why})", refusals.len()));
         }
+        self.unrestored = refusals.into_keys().collect();
         // They may have changed while nobody was subscribed.
         lost.into_iter().for_each(|uri| self.context.hub.announce(Change::Resource(uri)));
     }
