@@ -95,7 +95,8 @@ impl Site<'_> {
         let status = match &fault {
             Fault::Status { status, .. } => *status,
             Fault::Failed(error) if error.kind() == ErrorKind::Protocol => {
-                return self.leniently("its answer to server/discover was no JSON-RPC reply".into());
+                return self
+                    .leniently(format!("its answer to server/discover was no JSON-RPC reply ({error})"));
             }
             Fault::Failed(error) => return Err(error.clone()),
         };

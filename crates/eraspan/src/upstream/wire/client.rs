@@ -136,13 +136,13 @@ impl HttpClient {
             };
             uri = self
                 .resolve(Some(&uri), location)
-                .map_err(|why| context.error(ErrorKind::Protocol, format!("it redirects to {why}")))?;
+                .map_err(|why| context.error(ErrorKind::Unreachable, format!("it redirects to {why}")))?;
             if target.is_none() && response.status() == StatusCode::PERMANENT_REDIRECT {
                 *self.endpoint.lock() = uri.clone();
             }
         }
         Err(context.error(
-            ErrorKind::Protocol,
+            ErrorKind::Unreachable,
             format!("it redirects more than {MAX_REDIRECTS} times; check the URL"),
         ))
     }
