@@ -6,7 +6,7 @@ use std::time::Duration;
 use eraspan::upstream::{Status, Upstream, UpstreamOptions};
 use eraspan::{
     BoxFuture, Caller, ChangeSink, Description, Error, ErrorKind, Filter, LogLevel, Notification, Outcome,
-    Request, Result, Service, Tool, Watch,
+    PreparedTool, Request, Result, Service, Watch,
 };
 
 use crate::config::{Isolation, ServerConfig};
@@ -97,7 +97,7 @@ impl Service for Server {
         Box::pin(async { self.upstream(caller)?.call(request, caller).await })
     }
 
-    fn tool<'a>(&'a self, name: &'a str, caller: &'a Caller) -> BoxFuture<'a, Option<Arc<Tool>>> {
+    fn tool<'a>(&'a self, name: &'a str, caller: &'a Caller) -> BoxFuture<'a, Option<Arc<PreparedTool>>> {
         Box::pin(async { self.upstream(caller).ok()?.tool(name, caller).await })
     }
 

@@ -97,11 +97,12 @@ impl Error {
     /// The one place where an error takes its form on the wire.
     pub(crate) fn to_wire(&self, caller: &Caller) -> RpcError {
         match self.0.rpc.clone() {
-            Some(error)
-                if self.kind() == ErrorKind::ResourceNotFound && caller.revision().era() == Era::Legacy =>
-            {
+            Some(error) if caller.revision().era() == Era::Modern => error,
+            Some(error) if self.kind() == ErrorKind::ResourceNotFound => {
                 error.with_code(code::RESOURCE_NOT_FOUND)
             }
+            // A dual-era client would take a modern code for a refusal of its era, and send the request again.
+            Some(error) if error.is_modern() => error.with_code(code::INTERNAL_ERROR),
             Some(error) => error,
             None => RpcError::new(code::INTERNAL_ERROR, self.message_for(caller)),
         }

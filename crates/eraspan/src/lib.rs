@@ -42,11 +42,11 @@ pub use eraspan_proto::{
     Revision, RpcError, SyntaxError, code, method,
 };
 pub use error::{Error, ErrorKind, Result};
-pub use service::{BoxFuture, Description, InputRequired, Outcome, Reply, Service};
+pub use service::{BoxFuture, Description, InputRound, Outcome, Reply, Service};
 pub use session::Session;
 #[doc(hidden)]
 pub use text::printable;
-pub use tool::Tool;
+pub use tool::PreparedTool;
 
 /// The default limit on one message, in bytes.
 const MAX_MESSAGE_BYTES: usize = 64 << 20;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use eraspan_proto::{Change, Filter, Json, ListKind, LogLevel, Notification, Object, Request, convert};
 
-use crate::{Caller, ChangeSink, Question, Result, Tool, Watch};
+use crate::{Caller, ChangeSink, PreparedTool, Question, Result, Watch};
 
 /// The future that a [`Service`]'s methods return.
 pub type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
@@ -21,7 +21,7 @@ pub trait Service: Send + Sync + 'static {
     fn call<'a>(&'a self, request: Request, caller: &'a Caller) -> BoxFuture<'a, Result<Outcome>>;
 
     /// A tool's definition, against which the edge checks headers and converts results.
-    fn tool<'a>(&'a self, name: &'a str, caller: &'a Caller) -> BoxFuture<'a, Option<Arc<Tool>>> {
+    fn tool<'a>(&'a self, name: &'a str, caller: &'a Caller) -> BoxFuture<'a, Option<Arc<PreparedTool>>> {
         let _ = (name, caller);
         Box::pin(async { None })
     }
@@ -57,7 +57,7 @@ pub enum Outcome {
     /// The result.
     Complete(Reply),
     /// The request must be sent again with answers. The edge does that for a client that cannot.
-    InputRequired(InputRequired),
+    InputRequired(InputRound),
 }
 
 impl From<Object> for Outcome {
@@ -99,14 +99,14 @@ impl Reply {
 
 /// An `input_required` result, with its questions read out.
 #[derive(Debug)]
-pub struct InputRequired {
+pub struct InputRound {
     pub(crate) reply: Reply,
     pub(crate) questions: Vec<Question>,
 }
 
-impl InputRequired {
+impl InputRound {
     /// Reads a modern server's result. The error says what is wrong with it.
-    pub(crate) fn read(reply: Reply, patience: Duration) -> Result<InputRequired, String> {
+    pub(crate) fn read(reply: Reply, patience: Duration) -> Result<InputRound, String> {
         let mut questions = Vec::new();
         if let Some(requests) = reply.result.present("inputRequests") {
             for (key, request) in requests.to_object().ok_or("inputRequests is no object")?.iter() {
@@ -118,7 +118,7 @@ impl InputRequired {
         match reply.result.present("requestState") {
             Some(state) if !state.is_string() => Err("requestState is no string".into()),
             None if questions.is_empty() => Err("it has neither inputRequests nor requestState".into()),
-            _ => Ok(InputRequired { reply, questions }),
+            _ => Ok(InputRound { reply, questions }),
         }
     }
 

@@ -5,22 +5,22 @@ use crate::{Error, ErrorKind, Result};
 
 /// A tool's definition, with what forwarding needs of it worked out once.
 #[derive(Debug)]
-pub struct Tool {
+pub struct PreparedTool {
     definition: Json,
     params: Vec<Param>,
     pub(crate) has_wrapped_output: bool,
 }
 
-impl Tool {
+impl PreparedTool {
     /// Reads an item of `tools/list`. It fails if an `x-mcp-header` annotation is invalid.
-    pub fn new(definition: Json) -> Result<Tool> {
+    pub fn new(definition: Json) -> Result<PreparedTool> {
         let invalid = |why: String| Error::new(ErrorKind::Protocol, why);
         let tool = definition.to_object().ok_or_else(|| invalid("it is no object".into()))?;
         let params = tool
             .get("inputSchema")
             .map_or(Ok(Vec::new()), |schema| Param::all_in(&schema))
             .map_err(invalid)?;
-        Ok(Tool { has_wrapped_output: convert::has_wrapped_output(&tool), definition, params })
+        Ok(PreparedTool { has_wrapped_output: convert::has_wrapped_output(&tool), definition, params })
     }
 
     /// The definition as the server wrote it.

@@ -13,7 +13,7 @@ use std::time::Duration;
 use eraspan::upstream::Status;
 use eraspan::{
     BoxFuture, Caller, ChangeSink, Description, Error, Filter, Json, ListKind, LogLevel, Notification,
-    Object, Outcome, Request, Result, Revision, RpcError, Service, Tool, Watch, code, method,
+    Object, Outcome, PreparedTool, Request, Result, Revision, RpcError, Service, Watch, code, method,
 };
 use futures_util::future::join_all;
 
@@ -123,7 +123,7 @@ impl Service for Combined {
         Box::pin(self.route(request, caller))
     }
 
-    fn tool<'a>(&'a self, name: &'a str, caller: &'a Caller) -> BoxFuture<'a, Option<Arc<Tool>>> {
+    fn tool<'a>(&'a self, name: &'a str, caller: &'a Caller) -> BoxFuture<'a, Option<Arc<PreparedTool>>> {
         Box::pin(async {
             let view = self.view(caller);
             let route = view.route_name(ListKind::Tools, name, caller).await.ok()?;

@@ -11,7 +11,7 @@ use super::context::Context;
 use super::flights::Clock;
 use super::line::{Exchange, Line};
 use super::wire::{Fault, Wire};
-use crate::{Caller, Description, Error, ErrorKind, InputRequired, Outcome, Reply, Result};
+use crate::{Caller, Description, Error, ErrorKind, InputRound, Outcome, Reply, Result};
 
 /// A line that is closed when this is dropped, which stops its child or ends its session.
 pub(super) struct OwnedLine(pub Arc<Line>);
@@ -61,10 +61,12 @@ impl Connection {
             Era::Legacy => error.is_modern(),
             Era::Modern => error.code() == code::UNSUPPORTED_REVISION,
         };
+        let is_pinned = self.line.context.options.protocol.era().is_some();
         match ended {
             Err(fault) if fault.is_unread() => true,
             Err(Fault::Status { status: 400, error: Some(error), .. }) => wrong_era(error),
-            Ok(Err(error)) if wrong_era(error) && matches!(self.line.wire, Wire::Pipe(_)) => {
+            // A pinned child would be started in the same era again, so nothing is gained by a second try.
+            Ok(Err(error)) if wrong_era(error) && matches!(self.line.wire, Wire::Pipe(_)) && !is_pinned => {
                 self.revision.era() == Era::Modern || Box::pin(self.turned_modern()).await
             }
             _ => false,
@@ -113,7 +115,7 @@ impl Connection {
         let Some(kind) = kind else { return Ok(Outcome::Complete(reply)) };
         match kind.as_str().as_deref() {
             Some("complete") => Ok(Outcome::Complete(reply)),
-            Some("input_required") if modern => InputRequired::read(reply, context.options.input_timeout)
+            Some("input_required") if modern => InputRound::read(reply, context.options.input_timeout)
                 .map(Outcome::InputRequired)
                 .map_err(broken),
             Some(_) if modern => Ok(Outcome::Complete(reply)),

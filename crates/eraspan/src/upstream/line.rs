@@ -19,7 +19,7 @@ use super::logging::ServerLevel;
 use super::sharing::Target;
 use super::wire::{Fault, Headers, Wire};
 use crate::text::Throttle;
-use crate::{Caller, Error, ErrorKind, Tool, wait};
+use crate::{Caller, Error, ErrorKind, PreparedTool, wait};
 
 /// How long our own small requests and notifications may take.
 pub(super) const CHORE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -52,7 +52,7 @@ pub(super) struct Exchange<'a> {
     pub request: &'a mut Request,
     pub caller: Option<&'a Caller>,
     /// The called tool, for its headers.
-    pub tool: Option<&'a Tool>,
+    pub tool: Option<&'a PreparedTool>,
     pub clock: Option<Clock>,
     pub acknowledged: Option<oneshot::Sender<Filter>>,
     pub fences: Option<u64>,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use eraspan_proto::{Json, ListKind, Object};
 use tokio::time::Instant;
 
-use crate::{Tool, wait};
+use crate::{PreparedTool, wait};
 
 /// One of a server's lists, read to its end.
 #[derive(Debug)]
@@ -24,7 +24,7 @@ pub struct Listing {
 pub struct Entry {
     key: String,
     definition: Json,
-    tool: Option<Arc<Tool>>,
+    tool: Option<Arc<PreparedTool>>,
 }
 
 /// What pages say about caching. The strictest page counts.
@@ -55,7 +55,7 @@ impl Entry {
         let key = key.ok_or_else(|| {
             format!("an item of {} was left out: it has no \"{}\"", kind.method(), kind.key())
         })?;
-        let tool = (kind == ListKind::Tools).then(|| Tool::new(definition.clone())).transpose();
+        let tool = (kind == ListKind::Tools).then(|| PreparedTool::new(definition.clone())).transpose();
         let tool = tool.map_err(|why| format!("the tool \"{key:.128}\" was left out: {why}"))?;
         Ok(Entry { key, definition, tool: tool.map(Arc::new) })
     }
@@ -160,7 +160,7 @@ impl Listing {
         self.hint.is_some_and(|hint| Instant::now() < wait::after(self.read_at, hint.ttl))
     }
 
-    pub(super) fn tool(&self, name: &str) -> Option<Arc<Tool>> {
+    pub(super) fn tool(&self, name: &str) -> Option<Arc<PreparedTool>> {
         self.entries[*self.index.get(name)?].tool.clone()
     }
 

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use super::context::Context;
 use super::flights::Clock;
 use super::listing::{Listing, Pages};
-use crate::{BoxFuture, Caller, ErrorKind, Outcome, Result, Tool};
+use crate::{BoxFuture, Caller, ErrorKind, Outcome, PreparedTool, Result};
 
 const MAX_PAGES: usize = 10_000;
 
@@ -151,7 +151,7 @@ impl Context {
     }
 
     /// A tool's definition. The last list serves however old it is, until a change is announced.
-    pub async fn tool(self: &Arc<Context>, name: &str, caller: Option<&Caller>) -> Option<Arc<Tool>> {
+    pub async fn tool(self: &Arc<Context>, name: &str, caller: Option<&Caller>) -> Option<Arc<PreparedTool>> {
         let known = self
             .lists
             .slot(ListKind::Tools)

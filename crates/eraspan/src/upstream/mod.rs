@@ -33,8 +33,8 @@ pub use self::listing::{Entry, Listing};
 pub use self::options::{Command, Protocol, Transport, UpstreamOptions};
 use self::subscriptions::Subscriptions;
 use crate::{
-    BoxFuture, Caller, ChangeSink, Description, Error, ErrorKind, Outcome, Reply, Result, Service, Tool,
-    Watch,
+    BoxFuture, Caller, ChangeSink, Description, Error, ErrorKind, Outcome, PreparedTool, Reply, Result,
+    Service, Watch,
 };
 
 /// Enough for a child that ignores every signal but the last.
@@ -231,7 +231,7 @@ impl Service for Upstream {
         Box::pin(self.forward(request, caller))
     }
 
-    fn tool<'a>(&'a self, name: &'a str, caller: &'a Caller) -> BoxFuture<'a, Option<Arc<Tool>>> {
+    fn tool<'a>(&'a self, name: &'a str, caller: &'a Caller) -> BoxFuture<'a, Option<Arc<PreparedTool>>> {
         Box::pin(self.0.context.tool(name, Some(caller)))
     }
 

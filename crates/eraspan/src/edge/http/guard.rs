@@ -4,11 +4,11 @@ use std::fmt;
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use aws_lc_rs::digest::{Digest, SHA256, digest};
 use http::header::{self, HeaderValue};
 use http::request::Parts;
 use http::uri::Authority;
 use http::{StatusCode, Uri};
-use aws_lc_rs::digest::{Digest, SHA256, digest};
 
 use super::response::{self, Refusal, Response};
 

@@ -11,7 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Visitor;
 use super::response::{self, Events, Refusal, Response};
-use crate::Tool;
+use crate::PreparedTool;
 use crate::caller::ClientId;
 use crate::edge::modern::Visit;
 use crate::outbox::Outbox;
@@ -126,7 +126,7 @@ fn check_standard_headers(headers: &HeaderMap, request: &Request) -> Result<(), 
     )
 }
 
-fn check_param_headers(headers: &HeaderMap, tool: &Tool, call: &Request) -> Result<(), RpcError> {
+fn check_param_headers(headers: &HeaderMap, tool: &PreparedTool, call: &Request) -> Result<(), RpcError> {
     for (name, argument) in tool.mirrored(call)? {
         match (argument, decoded(headers, name)?) {
             (None, None) => {}

@@ -26,7 +26,7 @@ use super::Transport;
 use super::context::Context;
 use super::line::Line;
 use crate::outbox::Outbox;
-use crate::{Caller, Error, ErrorKind, Tool};
+use crate::{Caller, Error, ErrorKind, PreparedTool};
 
 pub(super) enum Wire {
     Pipe(Arc<Outbox>),
@@ -114,7 +114,7 @@ impl Wire {
         line: &Line,
         era: Era,
         request: &Request,
-        tool: Option<&Tool>,
+        tool: Option<&PreparedTool>,
         caller: Option<&Caller>,
     ) -> Result<Headers, Error> {
         match (self, era) {

@@ -20,7 +20,7 @@ use crate::upstream::connection::OwnedLine;
 use crate::upstream::context::Context;
 use crate::upstream::line::Line;
 use crate::wait::Backoff;
-use crate::{Caller, Error, ErrorKind, Result, Tool};
+use crate::{Caller, Error, ErrorKind, PreparedTool, Result};
 
 const REVISION: HeaderName = HeaderName::from_static(header::REVISION);
 const METHOD: HeaderName = HeaderName::from_static(header::METHOD);
@@ -69,7 +69,7 @@ pub(in crate::upstream) fn open_streamable(context: &Arc<Context>, client: &Arc<
 /// The headers that mirror a request as it now stands.
 pub(super) fn modern_headers(
     request: &Request,
-    tool: Option<&Tool>,
+    tool: Option<&PreparedTool>,
     caller: Option<&Caller>,
 ) -> Result<Headers, RpcError> {
     let unfit = || {
