@@ -20,10 +20,6 @@ impl Failure {
         Failure { message, code: USAGE }
     }
 
-    pub fn unreachable(message: String) -> Failure {
-        Failure { message, code: UNREACHABLE }
-    }
-
     pub fn report(self) -> ExitCode {
         _ = writeln!(std::io::stderr(), "error: {}", self.message);
         ExitCode::from(self.code)

@@ -5,7 +5,6 @@ mod failure;
 mod logging;
 mod serve;
 mod servers;
-mod signals;
 
 use std::process::ExitCode;
 

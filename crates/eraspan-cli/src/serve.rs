@@ -1,25 +1,25 @@
 //! The commands that serve clients: `serve`, `stdio` and `demo`.
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use eraspan::Era;
 use eraspan::edge::{self, EdgeOptions, HttpEdge, HttpOptions};
-use eraspan_gateway::{Demo, Gateway, guard_by_environment};
-use tokio::net::TcpListener;
+use eraspan::process::{listen, stop_requested, until_stopped};
+use eraspan_gateway::{Gateway, demo_server, guard_by_environment};
 
 use crate::arguments::{self, DemoEra};
 use crate::failure::Failure;
 use crate::servers::Servers;
-use crate::signals::stop_requested;
+
+const NO_AUTH: &str = "pass --no-auth";
 
 pub async fn over_http(arguments: arguments::Serve) -> Result<ExitCode, Failure> {
     let mut config = arguments.servers.config()?;
     guard_by_environment(config.http_options())?;
-    let is_guarded = config.http_options().has_tokens();
+    config.http_options().allow_anonymous = arguments.no_auth;
     let (stop, mut code) = (stop_requested()?, ExitCode::SUCCESS);
-    let listener = listen(&arguments.listen, is_guarded || arguments.no_auth).await?;
+    let listener = listen(&arguments.listen, config.http_options(), NO_AUTH).await?;
     let gateway = Gateway::start(config);
     let served = gateway.serve_http(listener, async { code = stop.await }).await;
     gateway.stop().await;
@@ -31,7 +31,7 @@ pub async fn over_stdio(servers: Servers) -> Result<ExitCode, Failure> {
     let gateway = Gateway::start_for_one_client(config);
     let ended = until_stopped(gateway.serve_streams(tokio::io::stdin(), tokio::io::stdout()), stop).await;
     gateway.stop().await;
-    ended
+    Ok(ended?)
 }
 
 pub async fn demo(arguments: arguments::Demo) -> Result<ExitCode, Failure> {
@@ -40,50 +40,15 @@ pub async fn demo(arguments: arguments::Demo) -> Result<ExitCode, Failure> {
         DemoEra::Modern => ("modern", Some(Era::Modern)),
         DemoEra::Dual => ("dual", None),
     };
-    let (demo, mut options, stop) = (Arc::new(Demo::new(label)), EdgeOptions::default(), stop_requested()?);
+    let (demo, mut options, stop) = (Arc::new(demo_server(label)), EdgeOptions::default(), stop_requested()?);
     options.revisions.retain(|revision| era.is_none_or(|era| revision.era() == era));
     let Some(address) = &arguments.listen else {
-        return until_stopped(edge::serve_stdio(demo, options), stop).await;
+        return Ok(until_stopped(edge::serve_stdio(demo, options), stop).await?);
     };
     let (mut http, mut code) = (HttpOptions::default(), ExitCode::SUCCESS);
     guard_by_environment(&mut http)?;
-    let listener = listen(address, http.has_tokens() || arguments.no_auth).await?;
+    http.allow_anonymous = arguments.no_auth;
+    let listener = listen(address, &http, NO_AUTH).await?;
     HttpEdge::new(options, http).mount("", demo).serve(listener, async { code = stop.await }).await?;
     Ok(code)
-}
-
-async fn until_stopped(
-    serving: impl Future<Output = io::Result<()>>,
-    stop: impl Future<Output = ExitCode>,
-) -> Result<ExitCode, Failure> {
-    tokio::select! {
-        code = stop => Ok(code),
-        served = serving => match served {
-            // A host that quits closes both pipes, in either order.
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-            _ => Ok(ExitCode::SUCCESS),
-        },
-    }
-}
-
-/// Binds the address and prints its URL. `may_be_remote` allows an address that is not loopback.
-async fn listen(address: &str, may_be_remote: bool) -> Result<TcpListener, Failure> {
-    let shown = eraspan::printable(address);
-    let unusable = |error| {
-        Failure::usage(format!("--listen {shown} is no address ({error}); write it like 127.0.0.1:8931"))
-    };
-    let addresses: Vec<_> = tokio::net::lookup_host(address).await.map_err(unusable)?.collect();
-    if !may_be_remote && addresses.iter().any(|address| !address.ip().to_canonical().is_loopback()) {
-        return Err(Failure::usage(format!(
-            "anyone who reaches {shown} could use the servers; set ERASPAN_TOKEN, or pass --no-auth to allow that"
-        )));
-    }
-    let taken = |error| {
-        Failure::unreachable(format!(
-            "cannot listen on {shown}: {error}; choose another address with --listen"
-        ))
-    };
-    let listener = TcpListener::bind(&addresses[..]).await.map_err(taken)?;
-    _ = writeln!(io::stderr(), "eraspan is listening on http://{}/mcp", listener.local_addr()?);
-    Ok(listener)
 }

@@ -12,7 +12,7 @@ mod tenants;
 #[doc(hidden)]
 pub use {
     config::{Config, guard_by_environment},
-    demo::Demo,
+    demo::demo_server,
     gateway::Gateway,
 };
 

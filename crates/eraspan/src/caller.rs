@@ -1,7 +1,6 @@
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
 
 use eraspan_proto::{
     ClientCapabilities, Json, LogLevel, Notification, Object, Request, Revision, RpcError, meta, method,
@@ -9,7 +8,8 @@ use eraspan_proto::{
 use http::{HeaderName, HeaderValue};
 
 use crate::session::Session;
-use crate::{BoxFuture, Error, ErrorKind, Result};
+use crate::types::Progress;
+use crate::{BoxFuture, Error, ErrorKind, Question, Result};
 
 /// The client behind a request, and the way back to it.
 #[derive(Clone)]
@@ -48,6 +48,10 @@ pub(crate) trait Link: Send + Sync {
     fn notify(&self, notification: Notification);
     /// The question is out when this returns, and is withdrawn when the future is dropped.
     fn ask(&self, profile: &Profile, question: Question) -> Result<BoxFuture<'static, Result<Object>>>;
+    /// The way to the same client outside any call, if there is one.
+    fn outside_call(&self) -> Option<Arc<dyn Link>> {
+        None
+    }
 }
 
 impl Caller {
@@ -86,6 +90,19 @@ impl Caller {
         self.link.log_level()
     }
 
+    /// Reports progress, if the client asked for it.
+    pub fn progress(&self, progress: impl Into<Progress>) {
+        self.notify(Notification::new(method::PROGRESS, progress.into().into()));
+    }
+
+    /// Sends a log message, a string or any JSON, if the client asked for its level.
+    pub fn log(&self, level: LogLevel, data: impl Into<Json>) {
+        self.notify(Notification::new(
+            method::LOG,
+            Object::new().with("level", level.name()).with("data", data),
+        ));
+    }
+
     /// Sends a notification about this request, and never waits.
     ///
     /// Progress gets the client's own token. Progress and logs that the client did not ask for are dropped.
@@ -117,6 +134,10 @@ impl Caller {
             self.ask(forbidden.clone()).await?;
         }
         futures_util::future::try_join_all(questions.into_iter().map(|question| self.ask(question))).await
+    }
+
+    pub(crate) fn outside_call(&self) -> Option<Caller> {
+        Some(Caller { link: self.link.outside_call()?, ..self.clone() })
     }
 
     /// The same caller, but declaring no tasks, for where a task could not be followed up.
@@ -176,45 +197,4 @@ pub(crate) fn too_many_questions() -> Error {
     let message =
         format!("the client already has {MAX_OPEN_QUESTIONS} open questions; ask again when it has answered");
     RpcError::new(eraspan_proto::code::INTERNAL_ERROR, message).into()
-}
-
-/// An elicitation, sampling or roots request for a client.
-#[derive(Clone, Debug)]
-pub struct Question {
-    pub(crate) key: Option<String>,
-    pub(crate) request: Request,
-    pub(crate) timeout: Duration,
-}
-
-impl Question {
-    pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
-
-    /// A question that waits ten minutes for its answer.
-    pub fn new(request: Request) -> Question {
-        Question { key: None, request, timeout: Question::DEFAULT_TIMEOUT }
-    }
-
-    /// Sets the question's key in a modern client's `inputRequests`.
-    #[must_use]
-    pub fn with_key(mut self, key: impl Into<String>) -> Question {
-        self.key = Some(key.into());
-        self
-    }
-
-    /// Sets how long the answer may take.
-    #[must_use]
-    pub fn with_timeout(mut self, timeout: Duration) -> Question {
-        self.timeout = timeout;
-        self
-    }
-
-    /// The question's key in `inputRequests`, if it has one.
-    pub fn key(&self) -> Option<&str> {
-        self.key.as_deref()
-    }
-
-    /// The request itself.
-    pub fn request(&self) -> &Request {
-        &self.request
-    }
 }

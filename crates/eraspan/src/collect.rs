@@ -4,12 +4,22 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http_body_util::BodyExt;
-use hyper::body::{Body, Incoming};
+use hyper::body::Body;
+
+use crate::server::BoxError;
+
+/// A body that we can read: hyper's own, or that of the server in which we are mounted.
+pub(crate) trait Readable:
+    Body<Data = Bytes, Error: Into<BoxError> + Send> + Send + Unpin + 'static
+{
+}
+
+impl<B: Body<Data = Bytes, Error: Into<BoxError> + Send> + Send + Unpin + 'static> Readable for B {}
 
 pub(crate) enum Unread {
     TooLarge,
     Stalled,
-    Broken(hyper::Error),
+    Broken(BoxError),
 }
 
 /// A declared length is trusted this far before the bytes arrive.
@@ -17,7 +27,7 @@ const MAX_RESERVED: usize = 4 << 20;
 
 /// Reads a body of at most `limit` bytes. One that arrives in one piece is not copied.
 pub(crate) async fn body(
-    body: &mut Incoming,
+    body: &mut impl Readable,
     limit: usize,
     pause_timeout: Option<Duration>,
 ) -> Result<Bytes, Unread> {
@@ -34,7 +44,7 @@ pub(crate) async fn body(
             None => body.frame().await,
         };
         let Some(frame) = frame else { break };
-        let Ok(piece) = frame.map_err(Unread::Broken)?.into_data() else { continue };
+        let Ok(piece) = frame.map_err(|error| Unread::Broken(error.into()))?.into_data() else { continue };
         if whole.len() + piece.len() > limit {
             return Err(Unread::TooLarge);
         }

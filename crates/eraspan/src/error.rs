@@ -1,7 +1,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use eraspan_proto::{Era, RpcError, code};
+use eraspan_proto::{Era, ListKind, RpcError, code};
 
 use crate::Caller;
 use crate::text::printable;
@@ -19,6 +19,7 @@ struct Inner {
     message: String,
     rpc: Option<RpcError>,
     stderr: Option<String>,
+    cause: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
 /// What sort of [`Error`] it is.
@@ -37,6 +38,8 @@ pub enum ErrorKind {
     Timeout,
     /// The peer broke the protocol, or shares no revision with us.
     Protocol,
+    /// A question got no answer: the client has no handler for it, or its handler failed.
+    Unanswered,
     /// A setting cannot be used.
     Config,
     /// One of our own limits was reached, or something failed on our side.
@@ -46,7 +49,13 @@ pub enum ErrorKind {
 impl Error {
     /// A failure. The message should name the cause and the remedy.
     pub fn new(kind: ErrorKind, message: impl AsRef<str>) -> Error {
-        Error(Arc::new(Inner { kind, message: printable(message.as_ref()), rpc: None, stderr: None }))
+        Error(Arc::new(Inner {
+            kind,
+            message: printable(message.as_ref()),
+            rpc: None,
+            stderr: None,
+            cause: None,
+        }))
     }
 
     /// The error for a resource that does not exist. Each client gets it in its era's code.
@@ -64,7 +73,29 @@ impl Error {
             message: printable(&error.to_string()),
             rpc: Some(error),
             stderr: None,
+            cause: None,
         }))
+    }
+
+    /// The error for a tool, prompt or template that is not listed.
+    #[doc(hidden)]
+    pub fn unknown_item(kind: ListKind, name: &str) -> Error {
+        let (noun, method) = (kind.field().trim_end_matches('s'), kind.method());
+        RpcError::invalid_params(format!("unknown {noun} \"{name:.200}\"; {method} gives the names")).into()
+    }
+
+    /// The error for a completion that names nothing to complete.
+    #[doc(hidden)]
+    pub fn bad_reference() -> Error {
+        RpcError::invalid_params("params.ref must be a ref/prompt with a name, or a ref/resource with a uri")
+            .into()
+    }
+
+    /// Keeps the error underneath, for [`source`](std::error::Error::source). The message should quote it already.
+    #[must_use]
+    pub fn caused_by(mut self, cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
+        Arc::make_mut(&mut self.0).cause = Some(cause.into().into());
+        self
     }
 
     pub(crate) fn with_stderr(mut self, stderr: String) -> Error {
@@ -127,4 +158,14 @@ impl fmt::Display for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(self.0.cause.as_deref()?)
+    }
+}
+
+impl From<std::convert::Infallible> for Error {
+    fn from(never: std::convert::Infallible) -> Error {
+        match never {}
+    }
+}

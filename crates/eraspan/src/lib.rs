@@ -1,6 +1,8 @@
-//! MCP in both of its eras, behind one abstraction.
+//! MCP servers and clients that speak both eras of the protocol, written once.
 //!
-//! A [`Service`] answers requests without knowing which era its [`Caller`] speaks. The [`edge`] serves
+//! Start at [`server`] or [`client`]. [`testing`] joins the two in memory, and [`types`] has what they exchange.
+//!
+//! Under both lies one abstraction. A [`Service`] answers requests without knowing which era its [`Caller`] speaks. The [`edge`] serves
 //! any service to clients of every revision, and an [`upstream::Upstream`] makes a service of any server.
 //! Joined, they are a bridge:
 //!
@@ -25,23 +27,35 @@ mod collect;
 mod error;
 mod outbox;
 mod pipe;
+mod question;
 mod rounds;
+mod schema;
+mod seal;
 mod service;
 mod session;
 mod text;
 mod tool;
 mod wait;
 
+pub mod client;
 pub mod edge;
+#[doc(hidden)]
+pub mod process;
+pub mod server;
+pub mod testing;
+pub mod types;
 pub mod upstream;
 
-pub use caller::{Caller, Question};
+pub use caller::Caller;
 pub use changes::{Announcement, ChangeHub, ChangeSink, Watch};
+pub use client::Client;
 pub use eraspan_proto::{
     Change, ClientCapabilities, Era, Filter, Json, ListKind, LogLevel, Notification, Object, Request,
     Revision, RpcError, SyntaxError, code, method,
 };
 pub use error::{Error, ErrorKind, Result};
+pub use question::Question;
+pub use server::Server;
 pub use service::{BoxFuture, Description, InputRound, Outcome, Reply, Service};
 pub use session::Session;
 #[doc(hidden)]
@@ -50,6 +64,12 @@ pub use tool::PreparedTool;
 
 /// The default limit on one message, in bytes.
 const MAX_MESSAGE_BYTES: usize = 64 << 20;
+
+/// The examples in the manual compile and run.
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+#[doc = include_str!("../../../docs/library.md")]
+struct Manual;
 
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use eraspan_proto::{Json, Object, Request};
 
+use crate::question::unanswered;
 use crate::{Caller, Error, ErrorKind, Outcome, Reply, Result, Service};
 
 const MAX_ROUNDS: u32 = 32;
@@ -31,7 +32,7 @@ pub(crate) async fn complete(service: &dyn Service, mut request: Request, caller
             tokio::time::sleep(pause).await;
             pause += POLL_STEP;
         }
-        let answers = caller.ask_all(required.questions).await.map_err(unanswered)?;
+        let answers = caller.ask_all(required.questions).await.map_err(|error| unanswered(error, caller))?;
         let answers: Object = keys.into_iter().zip(answers.into_iter().map(Json::from)).collect();
         for (key, value) in
             [("inputResponses", (!answers.is_empty()).then(|| answers.into())), ("requestState", state)]
@@ -41,17 +42,5 @@ pub(crate) async fn complete(service: &dyn Service, mut request: Request, caller
                 None => _ = request.params_mut().remove(key),
             }
         }
-    }
-}
-
-/// The client's error about a question must not read as the server's error about the request.
-fn unanswered(error: Error) -> Error {
-    match error.rpc() {
-        Some(rpc) if rpc.is_modern() => error,
-        Some(_) => Error::new(
-            ErrorKind::Protocol,
-            format!("the server's question got no answer from the client: {error}"),
-        ),
-        None => error,
     }
 }

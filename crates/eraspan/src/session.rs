@@ -12,7 +12,7 @@ use tokio::sync::oneshot;
 
 use crate::caller::{self, ClientId, Link, Profile};
 use crate::outbox::Outbox;
-use crate::{BoxFuture, Caller, Question, Result};
+use crate::{BoxFuture, Question, Result};
 
 /// How many messages wait for a client to finish its handshake.
 const MAX_EARLY_MESSAGES: usize = 256;
@@ -110,14 +110,6 @@ impl fmt::Debug for Session {
     }
 }
 
-impl Caller {
-    /// The same legacy client, reached outside any call.
-    pub(crate) fn outside_call(&self) -> Option<Caller> {
-        let link = SessionLink { session: self.profile.session.clone()?, stream: None, progress_token: None };
-        Some(Caller { profile: self.profile.clone(), link: Arc::new(link) })
-    }
-}
-
 #[derive(Clone)]
 pub(crate) struct SessionLink {
     pub session: Arc<Session>,
@@ -136,6 +128,10 @@ impl SessionLink {
 }
 
 impl Link for SessionLink {
+    fn outside_call(&self) -> Option<Arc<dyn Link>> {
+        Some(Arc::new(SessionLink { session: self.session.clone(), stream: None, progress_token: None }))
+    }
+
     fn wants_progress(&self) -> bool {
         self.progress_token.is_some()
     }

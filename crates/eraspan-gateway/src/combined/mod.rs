@@ -83,10 +83,7 @@ async fn complete(view: &View, mut request: Request, caller: &Caller) -> Result<
             ("name", view.route_name(ListKind::Prompts, &name, caller).await?)
         }
         (Some("ref/resource"), _, Some(uri)) => ("uri", route_template(view, &uri, caller).await?),
-        _ => {
-            let message = "params.ref must be a ref/prompt with a name, or a ref/resource with a uri";
-            return Err(RpcError::invalid_params(message).into());
-        }
+        _ => return Err(Error::bad_reference()),
     };
     request.params_mut().edit("ref", |reference| reference.set(key, &*route.key));
     let upstream = view.upstream(route.server, caller)?;

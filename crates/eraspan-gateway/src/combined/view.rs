@@ -3,9 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use eraspan::upstream::{Listing, Upstream};
-use eraspan::{
-    Caller, ChangeHub, Error, ErrorKind, ListKind, Request, Result, RpcError, Service, Watch, code,
-};
+use eraspan::{Caller, ChangeHub, Error, ErrorKind, ListKind, Request, Result, Service, Watch, code};
 use futures_util::future::join_all;
 use parking_lot::{Mutex, MutexGuard};
 
@@ -150,10 +148,6 @@ impl View {
             .iter()
             .zip(lists)
             .find_map(|(server, listed)| listed.err().filter(|_| owners.contains(server)));
-        Err(failure.unwrap_or_else(|| {
-            let (noun, method) = (kind.field().trim_end_matches('s'), kind.method());
-            RpcError::invalid_params(format!("unknown {noun} \"{name:.200}\"; {method} gives the names"))
-                .into()
-        }))
+        Err(failure.unwrap_or_else(|| Error::unknown_item(kind, name)))
     }
 }

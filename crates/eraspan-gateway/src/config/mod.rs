@@ -155,11 +155,9 @@ impl Config {
 
 /// Accepts `ERASPAN_TOKEN`, if that is set, as the token of the principal `default`.
 pub fn guard_by_environment(http: &mut HttpOptions) -> Result<()> {
-    let Some(token) = std::env::var_os("ERASPAN_TOKEN") else { return Ok(()) };
-    let token = token.to_str().map(str::trim).filter(|token| settings::is_token(token));
-    let unusable = || invalid("ERASPAN_TOKEN must be visible ASCII characters, and not empty".into());
-    http.add_token("default", token.ok_or_else(unusable)?);
-    Ok(())
+    http.add_default_token(
+        std::env::var_os("ERASPAN_TOKEN").as_ref().map(|token| token.to_string_lossy()).as_deref(),
+    )
 }
 
 fn child(program: &OsString, args: &[OsString]) -> UpstreamOptions {

@@ -3,6 +3,7 @@
 mod object;
 mod scan;
 mod string;
+mod typed;
 mod value;
 
 pub use object::Object;

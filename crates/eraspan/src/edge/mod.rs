@@ -9,6 +9,7 @@ mod modern;
 mod modern_link;
 mod parking;
 mod stdio;
+mod stdout;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,8 +18,9 @@ use eraspan_proto::meta::{self, Stamp};
 use eraspan_proto::{Era, Request, Revision, RpcError, method};
 use tokio_util::sync::CancellationToken;
 
-pub use self::http::{HttpEdge, HttpOptions};
+pub use self::http::{HttpEdge, HttpOptions, HttpService, Principal, ResponseBody};
 pub use self::stdio::{serve_stdio, serve_streams};
+pub use self::stdout::StdoutGuard;
 use crate::Service;
 
 /// The most resources that one session or one listen request may subscribe to.

@@ -4,16 +4,13 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
-use aws_lc_rs::aead::{Aad, CHACHA20_POLY1305, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use eraspan_proto::{Json, RpcError};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::modern_link::ModernLink;
-use crate::text::random_bytes;
+use crate::seal::Seal;
 use crate::{BoxFuture, Error, ErrorKind, Outcome, Result};
 
 const MAX_PARKED: usize = 10_000;
@@ -75,7 +72,7 @@ pub(super) struct Ticket(u64);
 
 #[derive(Default)]
 pub(super) struct Parking {
-    key: OnceLock<LessSafeKey>,
+    seal: OnceLock<Result<Seal>>,
     table: Mutex<Table>,
 }
 
@@ -138,31 +135,13 @@ impl Parking {
     }
 
     fn seal(&self, ticket: u64) -> Result<String> {
-        let failed = |_| Error::new(ErrorKind::Internal, "a requestState could not be sealed");
-        let key = match self.key.get() {
-            Some(key) => key,
-            None => {
-                let key = UnboundKey::new(&CHACHA20_POLY1305, &random_bytes::<32>()?).map_err(failed)?;
-                self.key.get_or_init(|| LessSafeKey::new(key))
-            }
-        };
-        let nonce = random_bytes::<NONCE_LEN>()?;
-        let mut sealed = ticket.to_be_bytes().to_vec();
-        key.seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::from(PREFIX), &mut sealed)
-            .map_err(failed)?;
-        Ok(format!("{PREFIX}{}", URL_SAFE_NO_PAD.encode([&nonce[..], &sealed].concat())))
+        let seal = self.seal.get_or_init(|| Seal::random(PREFIX)).as_ref().map_err(Error::clone)?;
+        seal.close(ticket.to_be_bytes().into(), &[])
     }
 
     /// The ticket in a state that we sealed. Any other state is the service's own business.
     pub fn open(&self, state: &str) -> Option<Ticket> {
-        let encoded = state.strip_prefix(PREFIX).filter(|_| state.len() <= MAX_STATE_LENGTH)?;
-        let mut bytes = URL_SAFE_NO_PAD.decode(encoded).ok()?;
-        let (nonce, sealed) = bytes.split_first_chunk_mut::<NONCE_LEN>()?;
-        let opened = self
-            .key
-            .get()?
-            .open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::from(PREFIX), sealed)
-            .ok()?;
-        Some(Ticket(u64::from_be_bytes((&*opened).try_into().ok()?)))
+        let seal = self.seal.get()?.as_ref().ok().filter(|_| state.len() <= MAX_STATE_LENGTH)?;
+        Some(Ticket(u64::from_be_bytes(seal.open(state, &[])?.try_into().ok()?)))
     }
 }

@@ -6,13 +6,13 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::sync::CancellationToken;
 
 use super::duplex::Duplex;
-use super::{Edge, EdgeOptions};
+use super::{Edge, EdgeOptions, StdoutGuard};
 use crate::Service;
 use crate::pipe::{self, LineReader};
 
-/// Serves one client of either era on this process's stdin and stdout. See [`serve_streams`].
+/// Serves one client of either era on this process's stdin and stdout, under a [`StdoutGuard`]. See [`serve_streams`].
 pub async fn serve_stdio(service: Arc<dyn Service>, options: EdgeOptions) -> io::Result<()> {
-    serve_streams(service, options, tokio::io::stdin(), tokio::io::stdout()).await
+    serve_streams(service, options, tokio::io::stdin(), StdoutGuard::install()?.protocol_output()?).await
 }
 
 /// Serves one client of either era, one message to a line.

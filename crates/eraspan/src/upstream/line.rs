@@ -70,7 +70,7 @@ impl<'a> Exchange<'a> {
 }
 
 /// How we introduce ourselves where no client speaks through us.
-pub(super) fn own_info() -> Json {
+pub(crate) fn own_info() -> Json {
     Object::new().with("name", "eraspan").with("version", env!("CARGO_PKG_VERSION")).into()
 }
 

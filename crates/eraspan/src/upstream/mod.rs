@@ -29,6 +29,7 @@ use tokio_util::sync::DropGuard;
 
 use self::context::{Context, State};
 use self::flights::Clock;
+pub(crate) use self::line::own_info;
 pub use self::listing::{Entry, Listing};
 pub use self::options::{Command, Protocol, Transport, UpstreamOptions};
 use self::subscriptions::Subscriptions;

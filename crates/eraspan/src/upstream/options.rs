@@ -33,6 +33,13 @@ impl Command {
         Command { program: program.into(), args: Vec::new(), env: Vec::new(), inherit_env: true, cwd: None }
     }
 
+    /// Sets a variable.
+    #[must_use]
+    pub fn env(mut self, name: impl Into<OsString>, value: impl Into<OsString>) -> Command {
+        self.env.push((name.into(), Some(value.into())));
+        self
+    }
+
     /// Adds arguments.
     #[must_use]
     pub fn args<T: Into<OsString>>(mut self, args: impl IntoIterator<Item = T>) -> Command {
@@ -68,6 +75,18 @@ impl Protocol {
             Protocol::Era(era) => Some(era),
             Protocol::Revision(revision) => Some(revision.era()),
         }
+    }
+}
+
+impl From<Era> for Protocol {
+    fn from(era: Era) -> Protocol {
+        Protocol::Era(era)
+    }
+}
+
+impl From<Revision> for Protocol {
+    fn from(revision: Revision) -> Protocol {
+        Protocol::Revision(revision)
     }
 }
 
@@ -204,6 +223,18 @@ impl UpstreamOptions {
         Ok(UpstreamOptions::new(Target::Url { url: parse_url(url)?, only_sse: true }))
     }
 
+    /// What to call a server that was given no name: its program or its host.
+    #[doc(hidden)]
+    pub fn name(&self) -> String {
+        match &self.target {
+            Target::Command(Command { program, .. }) => {
+                std::path::Path::new(program).file_name().unwrap_or(program).to_string_lossy().into_owned()
+            }
+            Target::Url { url, .. } => url.host_str().unwrap_or_default().to_owned(),
+            Target::Streams(_) => "streams".into(),
+        }
+    }
+
     /// Sends a header with every HTTP request. Its value counts as a secret.
     pub fn add_header(&mut self, name: &str, value: &str) -> Result<()> {
         let invalid = |why| Error::new(ErrorKind::Config, format!("the header \"{name:.80}\" {why}"));
@@ -225,6 +256,25 @@ impl UpstreamOptions {
         self.secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
     }
 }
+
+impl From<Command> for UpstreamOptions {
+    fn from(command: Command) -> UpstreamOptions {
+        UpstreamOptions::command(command)
+    }
+}
+
+macro_rules! try_from_url {
+    ($($text:ty),*) => {$(
+        impl TryFrom<$text> for UpstreamOptions {
+            type Error = Error;
+
+            fn try_from(url: $text) -> Result<UpstreamOptions> {
+                UpstreamOptions::url(&url)
+            }
+        }
+    )*};
+}
+try_from_url!(&str, &String, String);
 
 fn parse_url(url: &str) -> Result<Url> {
     let invalid = |why: &dyn fmt::Display| {

@@ -8,10 +8,9 @@ use http::StatusCode;
 use http::header::CONTENT_TYPE;
 use http::request::Parts;
 use http_body_util::BodyExt;
-use hyper::body::Incoming;
 
 use super::response::Refusal;
-use crate::collect::{self, Unread};
+use crate::collect::{self, Readable, Unread};
 
 /// How long a client may pause within a body.
 const PAUSE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -19,7 +18,7 @@ const DISCARD_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) type Parsed = Result<Payload, Invalid>;
 
-pub(super) async fn read(head: &Parts, mut body: Incoming, limit: usize) -> Result<Parsed, Refusal> {
+pub(super) async fn read(head: &Parts, mut body: impl Readable, limit: usize) -> Result<Parsed, Refusal> {
     // A page can send other types to another site without asking first.
     if !head
         .headers

@@ -20,6 +20,8 @@ pub struct HttpOptions {
     pub allowed_origins: Vec<String>,
     /// Names beside loopback under which the edge may be addressed, or `*`.
     pub allowed_hosts: Vec<String>,
+    /// Whether a [`Program`](crate::server::Program) may listen beyond loopback with no token.
+    pub allow_anonymous: bool,
     tokens: Vec<(Arc<str>, Digest)>,
 }
 
@@ -27,6 +29,18 @@ impl HttpOptions {
     /// Accepts a bearer token as proof of a principal. Once there is one, every request needs one.
     pub fn add_token(&mut self, principal: &str, token: &str) {
         self.tokens.push((principal.into(), digest(&SHA256, token.as_bytes())));
+    }
+
+    /// Accepts the value of `ERASPAN_TOKEN`, if there is one, for the principal `default`.
+    #[doc(hidden)]
+    pub fn add_default_token(&mut self, token: Option<&str>) -> crate::Result<()> {
+        let Some(token) = token.map(str::trim) else { return Ok(()) };
+        if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+            let why = "ERASPAN_TOKEN must be visible ASCII characters, and not empty";
+            return Err(crate::Error::new(crate::ErrorKind::Config, why));
+        }
+        self.add_token("default", token);
+        Ok(())
     }
 
     /// Whether requests need a token.

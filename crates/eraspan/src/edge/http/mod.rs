@@ -7,6 +7,7 @@ mod modern;
 mod response;
 mod sessions;
 mod sse;
+mod tower;
 
 use std::collections::HashMap;
 use std::convert::Infallible;
@@ -18,7 +19,6 @@ use eraspan_proto::message::{Message, Payload};
 use eraspan_proto::{Era, Revision, header};
 use http::request::Parts;
 use http::{Method, StatusCode};
-use hyper::body::Incoming;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_util::sync::CancellationToken;
@@ -28,8 +28,10 @@ use self::guard::Guard;
 pub use self::guard::HttpOptions;
 use self::response::{Refusal, Response};
 use self::sessions::Sessions;
+pub use self::tower::{HttpService, Principal, ResponseBody};
 use super::{Edge, EdgeOptions, era_of};
 use crate::Service;
+use crate::collect::Readable;
 
 /// How long a connection may take over a request's head, which includes sitting idle before it.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(120);
@@ -73,8 +75,7 @@ impl HttpEdge {
 
     /// Serves until `shutdown` completes, then ends the streams and gives calls two seconds to finish.
     pub async fn serve(self, listener: TcpListener, shutdown: impl Future<Output = ()>) -> io::Result<()> {
-        let guard = Guard::new(&self.http, listener.local_addr()?.ip());
-        let server = Arc::new(Server { guard, sessions: Sessions::new(&self.options), edge: self });
+        let server = Server::new(self, listener.local_addr()?.ip());
         let connections = TaskTracker::new();
         let accept = async {
             loop {
@@ -95,12 +96,10 @@ impl HttpEdge {
             () = accept => {}
         }
         drop(listener);
-        server.edge.closing.cancel();
-        server.sessions.finish_streams();
+        server.finish_streams();
         connections.close();
         _ = tokio::time::timeout(SHUTDOWN_GRACE, connections.wait()).await;
-        server.sessions.end_all();
-        server.edge.mounts.values().for_each(|edge| edge.parking.close());
+        server.end_calls();
         Ok(())
     }
 }
@@ -125,6 +124,24 @@ impl Visitor {
 }
 
 impl Server {
+    fn new(edge: HttpEdge, listening_on: std::net::IpAddr) -> Arc<Server> {
+        Arc::new(Server {
+            guard: Guard::new(&edge.http, listening_on),
+            sessions: Sessions::new(&edge.options),
+            edge,
+        })
+    }
+
+    fn finish_streams(&self) {
+        self.edge.closing.cancel();
+        self.sessions.finish_streams();
+    }
+
+    fn end_calls(&self) {
+        self.sessions.end_all();
+        self.edge.mounts.values().for_each(|edge| edge.parking.close());
+    }
+
     async fn serve_connection(self: Arc<Server>, stream: TcpStream) {
         _ = stream.set_nodelay(true);
         let server = &self;
@@ -147,7 +164,7 @@ impl Server {
         }
     }
 
-    async fn respond(self: &Arc<Server>, request: http::Request<Incoming>) -> Response {
+    async fn respond(self: &Arc<Server>, request: http::Request<impl Readable>) -> Response {
         let (head, body) = request.into_parts();
         match head.uri.path() {
             "/healthz" => return response::text(StatusCode::OK, "ok\n"),
@@ -169,8 +186,9 @@ impl Server {
         response
     }
 
-    async fn route(self: &Arc<Server>, head: Parts, body: Incoming) -> Result<Response, Refusal> {
-        let principal = self.guard.authenticate(&head)?;
+    async fn route(self: &Arc<Server>, head: Parts, body: impl Readable) -> Result<Response, Refusal> {
+        let principal =
+            self.guard.authenticate(&head)?.or_else(|| Some(head.extensions.get::<Principal>()?.0.clone()));
         let uri = head.uri.clone();
         let (base, endpoint) = uri.path().trim_end_matches('/').rsplit_once('/').unwrap_or_default();
         let mounted = self.edge.mounts.get(&*percent_encoding::percent_decode_str(base).decode_utf8_lossy());

@@ -49,7 +49,7 @@ pub(in crate::upstream) fn spawn_child(
     }
     command.cwd.iter().for_each(|cwd| _ = launch.current_dir(cwd));
     let (mut process, stdin, stdout, stderr) =
-        Process::spawn(launch).map_err(|error| failed(error.to_string()))?;
+        Process::spawn(launch).map_err(|error| failed(error.to_string()).caused_by(error))?;
 
     let (outbox, last_words) = (Arc::new(Outbox::default()), Stderr::default());
     let line = Line::new(context, Wire::Pipe(outbox.clone()));

@@ -125,7 +125,7 @@ impl HttpClient {
                 } else {
                     format!("the connection to {} broke, and the request may have run: {cause}", self.place)
                 };
-                context.error(ErrorKind::Unreachable, why)
+                context.error(ErrorKind::Unreachable, why).caused_by(error)
             })?;
             let location =
                 response.headers().get(header::LOCATION).and_then(|location| location.to_str().ok());

@@ -150,7 +150,9 @@ impl Streamable {
             Err(Unread::TooLarge) => {
                 Err(Invalid { id: None, is_response: true, error: framing::too_large(limit) })
             }
-            Err(Unread::Broken(error)) => return Err(cut_off(line, &with_causes(&error)).into()),
+            Err(Unread::Broken(error)) => {
+                return Err(cut_off(line, &with_causes(&*error)).caused_by(error).into());
+            }
             Err(Unread::Stalled) => return Err(cut_off(line, "it stalled").into()),
         };
         let payload = payload.map_err(|invalid| line.unusable_reply(&invalid))?;

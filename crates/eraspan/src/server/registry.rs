@@ -1,0 +1,161 @@
+//! A server's items, checked and in the order in which they were added.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use super::item::Item;
+use super::uri_template::UriTemplate;
+use crate::{Error, ErrorKind, Json, ListKind, Object, PreparedTool, Result, RpcError, schema};
+
+pub(super) struct Entry {
+    pub key: String,
+    pub item: Item,
+    definition: Json,
+    pub tool: Option<Arc<PreparedTool>>,
+    template: Option<UriTemplate>,
+}
+
+impl Entry {
+    pub fn new(item: Item) -> Result<Entry> {
+        let key = item.definition.str(item.kind.key()).unwrap_or_default().into_owned();
+        let mut entry =
+            Entry { key, definition: item.definition.to_json(), item, tool: None, template: None };
+        match entry.prepare() {
+            Ok(()) => Ok(entry),
+            Err(why) => {
+                Err(Error::new(ErrorKind::Config, format!("\"{:.200}\" cannot be served: {why}", entry.key)))
+            }
+        }
+    }
+
+    fn prepare(&mut self) -> Result<(), String> {
+        let (key, item) = (&self.key, &self.item);
+        match item.kind {
+            _ if key.is_empty() => return Err(format!("it needs a {}", item.kind.key())),
+            ListKind::Tools => {
+                if item
+                    .definition
+                    .object("inputSchema")
+                    .is_none_or(|schema| schema.str("type").as_deref() != Some("object"))
+                {
+                    return Err("its arguments must be an object, so take them as a struct".into());
+                }
+                self.tool = Some(Arc::new(
+                    PreparedTool::new(self.definition.clone()).map_err(|error| error.to_string())?,
+                ));
+                return Ok(());
+            }
+            _ if item.arguments["type"] != "object" => return Err("its arguments must be a struct".into()),
+            ListKind::Resources => {
+                _ = url::Url::parse(key).map_err(|error| format!("it is no URI ({error})"))?
+            }
+            ListKind::Templates => self.template = Some(UriTemplate::new(key)?),
+            _ => {}
+        }
+        let is_in_uri =
+            |name: &str| self.template.as_ref().is_some_and(|template| template.has_variable(name));
+        let fields = || schema::fields(&item.arguments);
+        if item.kind != ListKind::Prompts
+            && let Some((name, ..)) = fields().find(|(name, _, is_required)| *is_required && !is_in_uri(name))
+        {
+            return Err(format!("its handler needs the argument `{name}`, which is no variable of its URI"));
+        }
+        match item
+            .completers
+            .keys()
+            .find(|name| !is_in_uri(name) && fields().all(|(field, ..)| field != *name))
+        {
+            Some(name) => Err(format!("it completes `{name}`, which is none of its arguments")),
+            None => Ok(()),
+        }
+    }
+
+    /// Arguments that came as text, in the types of the handler's fields.
+    pub fn typed<'a>(&self, arguments: impl IntoIterator<Item = (&'a str, Json)>) -> Json {
+        let typed = |(name, value): (&str, Json)| {
+            let field = self.item.arguments.get("properties").and_then(|fields| fields.get(name));
+            (
+                name.to_owned(),
+                value.as_str().map_or_else(|| value.clone(), |text| schema::typed(field, &text)),
+            )
+        };
+        arguments.into_iter().map(typed).collect::<Object>().into()
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Registry([Shelf; ListKind::ALL.len()]);
+
+#[derive(Default)]
+struct Shelf {
+    /// By place. A place is never given twice, so a cursor survives changes.
+    entries: BTreeMap<u64, Arc<Entry>>,
+    places: HashMap<String, u64>,
+    last_place: u64,
+}
+
+impl Registry {
+    fn shelf(&self, kind: ListKind) -> &Shelf {
+        &self.0[kind as usize]
+    }
+
+    /// Returns the entry whose place this one takes.
+    pub fn insert(&mut self, entry: Entry) -> Option<Arc<Entry>> {
+        let shelf = &mut self.0[entry.item.kind as usize];
+        shelf.last_place += 1;
+        let place = *shelf.places.entry(entry.key.clone()).or_insert(shelf.last_place);
+        shelf.entries.insert(place, Arc::new(entry))
+    }
+
+    pub fn remove(&mut self, kind: ListKind, key: &str) -> Option<Arc<Entry>> {
+        let shelf = &mut self.0[kind as usize];
+        shelf.entries.remove(&shelf.places.remove(key)?)
+    }
+
+    pub fn get(&self, kind: ListKind, key: &str) -> Option<Arc<Entry>> {
+        self.shelf(kind).entries.get(self.shelf(kind).places.get(key)?).cloned()
+    }
+
+    /// A capability stays once it was advertised. Tools always are, since they most often come later.
+    pub fn offers(&self, capability: &str) -> bool {
+        let mut kinds = ListKind::ALL.iter().filter(|kind| kind.capability() == capability);
+        kinds.any(|kind| *kind == ListKind::Tools || self.shelf(*kind).last_place > 0)
+    }
+
+    /// The resource at a URI or the first template that it fits, with the handler's arguments.
+    pub fn resolve(&self, uri: &str) -> Option<(Arc<Entry>, Json)> {
+        let fitting = |entry: &Arc<Entry>| {
+            let variables = entry.template.as_ref()?.variables(uri)?;
+            Some((
+                entry.clone(),
+                entry.typed(variables.into_iter().map(|(name, value)| (name, value.into()))),
+            ))
+        };
+        let listed = self.get(ListKind::Resources, uri).map(|entry| (entry, Object::new().into()));
+        listed.or_else(|| self.shelf(ListKind::Templates).entries.values().find_map(fitting))
+    }
+
+    /// The URIs and templates that have a change token.
+    pub fn subscribable(&self) -> impl Iterator<Item = &str> {
+        let entries = [ListKind::Resources, ListKind::Templates]
+            .into_iter()
+            .flat_map(|kind| self.shelf(kind).entries.values());
+        entries.filter(|entry| entry.item.token.is_some()).map(|entry| entry.key.as_str())
+    }
+
+    pub fn page(&self, kind: ListKind, cursor: Option<Json>, size: usize) -> Result<Object> {
+        let shelf = self.shelf(kind);
+        let issued = |cursor: Json| cursor.as_str()?.parse().ok().filter(|place| *place <= shelf.last_place);
+        let foreign =
+            || RpcError::invalid_params("this cursor was not issued here; ask again with no cursor");
+        let first = cursor
+            .filter(|cursor| cursor.as_bytes() != b"\"\"")
+            .map_or(Some(0), issued)
+            .ok_or_else(foreign)?;
+        let mut rest = shelf.entries.range(first..);
+        let mut page = Object::new()
+            .with(kind.field(), Json::array(rest.by_ref().take(size).map(|(_, entry)| &entry.definition)));
+        rest.next().into_iter().for_each(|(place, _)| page.set("nextCursor", place.to_string()));
+        Ok(page)
+    }
+}
