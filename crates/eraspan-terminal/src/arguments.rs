@@ -1,0 +1,88 @@
+//! Arguments from `key=value` pairs.
+
+use std::collections::HashSet;
+
+use eraspan::{Json, Object};
+
+use crate::output::warn;
+use crate::schema::Schema;
+use crate::suggestion;
+
+/// A `key=value` from the command line.
+#[derive(Clone, Debug)]
+pub struct Pair {
+    pub key: String,
+    pub value: String,
+}
+
+impl std::str::FromStr for Pair {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Pair, &'static str> {
+        let (key, value) = text.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or("write it as key=value")?;
+        Ok(Pair { key: key.to_owned(), value: value.to_owned() })
+    }
+}
+
+/// Lays pairs over `arguments`, typed by the schema. An array's key may be repeated.
+pub fn lay_over<'p>(mut arguments: Object, schema: &Schema, pairs: impl IntoIterator<Item = &'p Pair>) -> Result<Object, String> {
+    let mut seen = HashSet::new();
+    for Pair { key, value } in pairs {
+        let mut value = match schema.field(key) {
+            Some(field) => field.read(value)?,
+            None => unlisted(schema, key).map(|()| value.as_str().into())?,
+        };
+        if !seen.insert(key) {
+            let (earlier, more) = arguments.array(key).zip(value.to_array()).ok_or(format!("{key} is given twice, and is no array"))?;
+            value = Json::array(earlier.into_iter().chain(more));
+        }
+        arguments.set(key.clone(), value);
+    }
+    Ok(arguments)
+}
+
+/// A schema allows fields that it does not name, unless it says otherwise.
+fn unlisted(schema: &Schema, key: &str) -> Result<(), String> {
+    let hint = suggestion(key, schema.fields().iter().map(|field| field.name));
+    if schema.is_closed() {
+        return Err(format!("there is no argument {key}{hint}"));
+    }
+    if !schema.fields().is_empty() {
+        warn(format!("{key} is no listed argument, and is sent as a string{hint}"));
+    }
+    Ok(())
+}
+
+pub fn check_required(arguments: &Object, schema: &Schema) -> Result<(), String> {
+    let missing = schema.fields().into_iter().filter(|field| field.is_required && !arguments.contains(field.name));
+    let missing: Vec<String> = missing.map(|field| format!("{}=<{:.100}>", field.name, field.type_name())).collect();
+    if missing.is_empty() { Ok(()) } else { Err(format!("it needs {}", missing.join(" "))) }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn read(pairs: &[&str]) -> Result<String, String> {
+        let fields = json!({"text": {"type": "string"}, "ids": {"type": "array", "items": {"type": "integer"}}});
+        let schema = Schema::new(Some(json!({"properties": fields, "required": ["text"], "additionalProperties": false}).into()));
+        let pairs: Vec<Pair> = pairs.iter().map(|pair| pair.parse().unwrap()).collect();
+        let arguments = lay_over(Object::new().with("ids", Json::array([0])), &schema, &pairs)?;
+        check_required(&arguments, &schema).map(|()| arguments.to_string())
+    }
+
+    #[test]
+    fn pairs_replace_what_was_given_and_an_arrays_key_repeats() {
+        assert_eq!(read(&["ids=1", "text=a=b", "ids=[2,3]"]).unwrap(), r#"{"ids":[1,2,3],"text":"a=b"}"#);
+    }
+
+    #[test]
+    fn a_mistake_names_its_argument() {
+        assert_eq!(read(&["txet=a"]).unwrap_err(), "there is no argument txet; did you mean text?");
+        assert_eq!(read(&["text=a", "text=b"]).unwrap_err(), "text is given twice, and is no array");
+        assert_eq!(read(&["ids=x"]).unwrap_err(), "ids must be integer[]");
+        assert_eq!(read(&[]).unwrap_err(), "it needs text=<string>");
+    }
+}

@@ -1,0 +1,170 @@
+//! A result as text on stdout, and its binary parts as files.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use eraspan::types::{Content, PromptResult, ReadResult, ResourceContents, ToolResult};
+use eraspan::{Json, Object};
+
+use crate::output;
+
+enum Part {
+    Text(String),
+    Binary { bytes: Vec<u8>, mime_type: String },
+}
+
+/// A result, ready to be shown.
+pub struct Rendered {
+    raw: Json,
+    parts: Vec<Part>,
+    pub is_error: bool,
+}
+
+/// What we do not know is shown as its JSON, so that nothing is lost.
+fn part(text: Option<String>, bytes: Option<Vec<u8>>, raw: &Object) -> Part {
+    match (text, bytes) {
+        (Some(text), _) => Part::Text(text),
+        (_, Some(bytes)) => Part::Binary { bytes, mime_type: raw.str("mimeType").unwrap_or("binary data".into()).into_owned() },
+        _ => Part::Text(raw.to_string()),
+    }
+}
+
+impl From<&ResourceContents> for Part {
+    fn from(contents: &ResourceContents) -> Part {
+        part(contents.as_text().map(String::from), contents.as_bytes(), contents.raw())
+    }
+}
+
+impl From<&Content> for Part {
+    fn from(block: &Content) -> Part {
+        let own = || part(block.as_text().or(block.uri()).map(String::from), block.as_bytes(), block.raw());
+        block.as_resource().as_ref().map_or_else(own, Part::from)
+    }
+}
+
+impl From<ToolResult> for Rendered {
+    fn from(result: ToolResult) -> Rendered {
+        let mut parts: Vec<Part> = result.content().iter().map(Part::from).collect();
+        if parts.is_empty() {
+            parts.extend(result.raw().present("structuredContent").map(|value| Part::Text(value.to_string())));
+        }
+        Rendered { parts, is_error: result.is_error(), raw: result.into() }
+    }
+}
+
+impl From<ReadResult> for Rendered {
+    fn from(result: ReadResult) -> Rendered {
+        Rendered { parts: result.contents().iter().map(Part::from).collect(), is_error: false, raw: result.into() }
+    }
+}
+
+impl From<PromptResult> for Rendered {
+    fn from(result: PromptResult) -> Rendered {
+        let (messages, mut parts) = (result.messages(), Vec::new());
+        for message in &messages {
+            // One message is the prompt itself, fit to be piped.
+            parts.extend(message.raw().str("role").filter(|_| messages.len() > 1).map(|role| Part::Text(format!("[{role}]"))));
+            parts.extend(message.content().iter().map(Part::from));
+        }
+        Rendered { parts, is_error: false, raw: result.into() }
+    }
+}
+
+impl Rendered {
+    fn texts(&self) -> impl Iterator<Item = &str> {
+        self.parts.iter().filter_map(|part| if let Part::Text(text) = part { Some(text.as_str()) } else { None })
+    }
+
+    fn binaries(&self) -> impl Iterator<Item = (&[u8], &str)> {
+        self.parts.iter().filter_map(|part| match part {
+            Part::Binary { bytes, mime_type } => Some((bytes.as_slice(), mime_type.as_str())),
+            Part::Text(_) => None,
+        })
+    }
+
+    /// Shows it, and tells whether that counts as success.
+    ///
+    /// `file` takes the binary parts, or the exact text if there are none. `-` is stdout.
+    pub fn show(&self, as_json: bool, file: Option<&Path>) -> io::Result<bool> {
+        let is_to_stdout = file == Some(Path::new("-"));
+        let has_binaries = self.binaries().next().is_some();
+        if as_json {
+            output::json(&self.raw)?;
+        } else if self.is_error {
+            let message = self.texts().collect::<Vec<_>>().join("\n");
+            output::error(if message.is_empty() { "the tool failed, and did not say why" } else { &message });
+        } else if has_binaries && is_to_stdout {
+            self.texts().for_each(output::note);
+        } else if has_binaries || file.is_none() {
+            self.texts().try_for_each(output::text)?;
+        }
+        match file.filter(|_| !self.is_error) {
+            Some(file) if has_binaries => self.binaries().enumerate().try_for_each(|(place, (bytes, _))| save(file, place, bytes))?,
+            Some(file) => save(file, 0, self.texts().collect::<Vec<_>>().join("\n").as_bytes())?,
+            None if as_json => {}
+            None => {
+                for (bytes, mime_type) in self.binaries() {
+                    output::warn(format!("{} bytes of {mime_type:.80} were not shown; save them with --output FILE", bytes.len()));
+                }
+                // A redirected stdout would be an empty file.
+                return Ok(!self.is_error && (!has_binaries || self.texts().next().is_some()));
+            }
+        }
+        Ok(!self.is_error)
+    }
+}
+
+/// Refuses a place that cannot be written before a tool runs, since its result would be lost.
+pub fn check_writable(file: &Path) -> io::Result<()> {
+    let existed = file.symlink_metadata().is_ok();
+    // Opening a pipe or a device has effects of its own.
+    if file == Path::new("-") || existed && !file.is_file() && !file.is_dir() {
+        return Ok(());
+    }
+    std::fs::File::options().append(true).create(true).open(file).map_err(|error| unwritable(file, &error))?;
+    if existed { Ok(()) } else { std::fs::remove_file(file) }
+}
+
+fn unwritable(file: &Path, error: &io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("{} cannot be written: {error}", file.display()))
+}
+
+/// The first part goes to `out.png`, the second to `out-2.png`.
+fn save(file: &Path, place: usize, bytes: &[u8]) -> io::Result<()> {
+    if file == Path::new("-") {
+        return output::write(bytes);
+    }
+    let numbered = || {
+        let mut name = file.file_stem().unwrap_or_default().to_owned();
+        name.push(format!("-{}", place + 1));
+        file.with_file_name(name).with_added_extension(file.extension().unwrap_or_default())
+    };
+    let file: PathBuf = if place == 0 { file.to_owned() } else { numbered() };
+    std::fs::write(&file, bytes).map_err(|error| unwritable(&file, &error))?;
+    output::note(format!("wrote {} bytes to {}", bytes.len(), file.display()));
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_binary_part_gets_a_file_and_text_alone_is_saved_exactly() {
+        let folder = tempfile::tempdir().unwrap();
+        let saved = |name: &str| std::fs::read(folder.path().join(name)).unwrap();
+        let media = ToolResult::new([Content::image([1], "image/png"), Content::resource("x://1", ResourceContents::bytes([2]))]);
+        assert!(Rendered::from(media).show(false, Some(&folder.path().join("out.png"))).unwrap());
+        assert_eq!((saved("out.png"), saved("out-2.png")), (vec![1], vec![2]));
+        assert!(Rendered::from(ToolResult::new(["\x1b[1m\r"])).show(false, Some(&folder.path().join("text"))).unwrap());
+        assert_eq!(saved("text"), b"\x1b[1m\r");
+    }
+
+    #[test]
+    fn checking_a_file_leaves_it_as_it_was() {
+        let folder = tempfile::tempdir().unwrap();
+        check_writable(&folder.path().join("new")).unwrap();
+        assert!(!folder.path().join("new").exists());
+        assert!(check_writable(folder.path()).is_err() && check_writable(&folder.path().join("no/file")).is_err());
+    }
+}
