@@ -115,6 +115,10 @@ impl Pages {
         }
     }
 
+    pub fn retain(&mut self, is_kept: impl Fn(&str) -> bool) {
+        self.entries.retain(|entry| is_kept(&entry.key));
+    }
+
     /// The same items keep the order that they had in `previous`, however the server shuffles them.
     pub fn finish(self, previous: Option<&Listing>) -> Listing {
         let mut entries = self.entries;

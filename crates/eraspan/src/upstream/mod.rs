@@ -3,6 +3,7 @@
 mod connection;
 mod context;
 mod flights;
+mod hidden;
 mod inbound;
 mod line;
 mod listener;
@@ -30,6 +31,8 @@ use tokio_util::sync::DropGuard;
 use self::context::{Context, State};
 use self::flights::Clock;
 pub use self::listing::{Entry, Listing};
+#[doc(hidden)]
+pub use self::options::SseAttempt;
 pub use self::options::{Command, Protocol, Transport, UpstreamOptions};
 use self::subscriptions::Subscriptions;
 use crate::{
@@ -152,6 +155,9 @@ impl Upstream {
         if let Some(kind) = ListKind::from_method(request.method()) {
             let listing = Box::pin(self.list(kind, Some(&request), caller)).await?;
             return Ok(Outcome::Complete(Reply::new(listing.to_result()).by(server_info)));
+        }
+        if !context.options.hidden.is_empty() && request.method() == method::CALL_TOOL {
+            Box::pin(context.require_listed(&request, caller)).await?;
         }
         let clock = Clock::start(context.options.call_timeout);
         let _permit = tokio::time::timeout_at(clock.deadline(), context.permits.acquire()).await.map_err(|_| {

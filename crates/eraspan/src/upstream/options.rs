@@ -9,6 +9,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use tokio::io::{AsyncRead, AsyncWrite};
 use url::Url;
 
+use super::hidden::HiddenTools;
 use crate::{Error, ErrorKind, Question, Result};
 
 /// A server to run as a child process.
@@ -114,6 +115,15 @@ impl fmt::Display for Transport {
     }
 }
 
+/// When a server at a URL is tried on the HTTP+SSE transport.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SseAttempt {
+    First,
+    Last,
+    Never,
+}
+
 pub(super) type Streams = (Box<dyn AsyncRead + Send + Unpin>, Box<dyn AsyncWrite + Send + Unpin>);
 
 #[derive(Clone)]
@@ -130,6 +140,9 @@ pub struct UpstreamOptions {
     pub(super) target: Target,
     pub(super) headers: HeaderMap,
     pub(super) secrets: Vec<String>,
+    pub(super) hidden: HiddenTools,
+    #[doc(hidden)]
+    pub sse_attempt: SseAttempt,
     /// The era or revision to speak. The default is to find out.
     pub protocol: Protocol,
     /// Whether only status 400 makes an HTTP server count as legacy. The default is that any 4xx may.
@@ -163,6 +176,8 @@ impl UpstreamOptions {
             target,
             headers: HeaderMap::new(),
             secrets: Vec::new(),
+            hidden: HiddenTools::default(),
+            sse_attempt: SseAttempt::Last,
             protocol: Protocol::Auto,
             strict_fallback: false,
             probe_timeout: Duration::from_secs(3),

@@ -10,6 +10,7 @@ use super::{
     PINNED, REMEMBERED, fell_back, handshake, hints, modern, names_only, not_modern, probe,
     refuses_what_it_names,
 };
+use crate::upstream::SseAttempt;
 use crate::upstream::connection::{Connection, OwnedLine};
 use crate::upstream::context::Context;
 use crate::upstream::wire::{self, Fault, HttpClient};
@@ -129,7 +130,11 @@ impl Site<'_> {
             Err(Fault::Status { status: 400, error: Some(error), .. }) if error.is_modern() => {
                 return Err(handshake::refused(context, &error));
             }
-            Err(refusal @ Fault::Status { status: 400 | 404 | 405, .. }) => refusal,
+            Err(refusal @ Fault::Status { status: 400 | 404 | 405, .. })
+                if context.options.sse_attempt != SseAttempt::Never =>
+            {
+                refusal
+            }
             reply => return self.finish(reply, line, reason).await,
         };
         let line = wire::open_sse(context, &self.client).await.map_err(|fault| match fault {

@@ -13,7 +13,7 @@ use eraspan_proto::{Object, Request, detect, method};
 use super::connection::{Connection, OwnedLine};
 use super::context::Context;
 use super::line::{Exchange, Line};
-use super::options::Target;
+use super::options::{SseAttempt, Target};
 use super::wire::{Fault, HttpClient, Stderr};
 use crate::{Error, ErrorKind, Result};
 
@@ -40,7 +40,14 @@ impl Opener {
             Some(client) => client.clone(),
             None => self.client.insert(Arc::new(HttpClient::new(&context, url)?)).clone(),
         };
-        http::Site { context: &context, client, only_sse: *only_sse }.open().await
+        let site = |only_sse| http::Site { context: &context, client: client.clone(), only_sse };
+        if context.options.sse_attempt == SseAttempt::First {
+            match Box::pin(site(true).open()).await {
+                Err(error) if error.kind() != ErrorKind::Unauthorized => tracing::debug!("{error}"),
+                opened => return opened,
+            }
+        }
+        site(*only_sse).open().await
     }
 
     /// Adds what the latest child wrote on stderr.

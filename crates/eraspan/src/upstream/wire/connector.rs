@@ -13,8 +13,10 @@ use hyper_util::client::legacy::connect::proxy::Tunnel;
 use hyper_util::client::legacy::connect::{Connected, Connection, HttpConnector};
 use hyper_util::client::proxy::matcher::Intercept;
 use hyper_util::rt::TokioIo;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
-use rustls_platform_verifier::BuilderVerifierExt;
+use rustls_platform_verifier::Verifier;
 use tokio::net::TcpStream;
 use tower_service::Service;
 
@@ -38,12 +40,38 @@ pub(super) fn connector(is_https: bool, proxy: Option<Intercept>) -> Result<Conn
 /// Reading the system's roots takes time and memory, so it is done once, and only for https.
 fn tls(with_roots: bool) -> Result<Arc<ClientConfig>, rustls::Error> {
     static WITH_ROOTS: OnceLock<Result<Arc<ClientConfig>, rustls::Error>> = OnceLock::new();
-    let builder = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
-        .with_safe_default_protocol_versions()?;
+    let builder =
+        ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
+            .with_safe_default_protocol_versions()?;
     if !with_roots {
         return Ok(Arc::new(builder.with_root_certificates(RootCertStore::empty()).with_no_client_auth()));
     }
-    WITH_ROOTS.get_or_init(|| Ok(Arc::new(builder.with_platform_verifier()?.with_no_client_auth()))).clone()
+    let with_roots = || {
+        let verifier = Verifier::new_with_extra_roots(extra_roots(), builder.crypto_provider().clone())?;
+        // rustls calls every verifier but its own dangerous; this one is the system's.
+        Ok(Arc::new(
+            builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth(),
+        ))
+    };
+    WITH_ROOTS.get_or_init(with_roots).clone()
+}
+
+/// Users behind a company's proxy have set this variable already, for the bridges that run on Node.
+fn extra_roots() -> Vec<CertificateDer<'static>> {
+    let Some(file) = std::env::var_os("NODE_EXTRA_CA_CERTS").filter(|file| !file.is_empty()) else {
+        return Vec::new();
+    };
+    let why = match CertificateDer::pem_file_iter(&file).and_then(Iterator::collect::<Result<Vec<_>, _>>) {
+        Ok(roots) if !roots.is_empty() => return roots,
+        Ok(_) => "it holds no PEM certificate".to_owned(),
+        Err(error) => error.to_string(),
+    };
+    // As in Node, a stale variable does not cut off the servers that the system trusts.
+    tracing::warn!(
+        "{}",
+        crate::printable(&format!("NODE_EXTRA_CA_CERTS ({}) is not used: {why}", file.display()))
+    );
+    Vec::new()
 }
 
 #[derive(Clone)]
