@@ -27,6 +27,10 @@ pub enum Command {
     Stdio(Servers),
     /// Run a small built-in server
     Demo(Demo),
+    /// Copy the servers of your editors and other hosts into eraspan's own config
+    Import(crate::import::Import),
+    /// Print the JSON Schema of the config, for editors
+    Schema,
 }
 
 #[derive(Args)]
@@ -39,6 +43,8 @@ pub struct Serve {
     pub no_auth: bool,
     #[command(flatten)]
     pub servers: Servers,
+    #[command(flatten)]
+    pub aliases: crate::aliases::ListenAliases,
 }
 
 #[derive(Args)]

@@ -5,8 +5,9 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
-pub fn start() {
-    let default = || Targets::new().with_default(Level::WARN).with_target("eraspan", Level::INFO);
+pub fn start(is_debug: bool) {
+    let level = if is_debug { Level::DEBUG } else { Level::INFO };
+    let default = || Targets::new().with_default(Level::WARN).with_target("eraspan", level);
     let wanted = std::env::var("ERASPAN_LOG").ok().filter(|filter| !filter.is_empty());
     let filter = wanted.map_or_else(|| Ok(default()), |filter| filter.parse());
     // Reporting a closed stderr on stderr would panic.

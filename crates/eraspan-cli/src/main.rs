@@ -1,7 +1,10 @@
 //! The `eraspan` binary: arguments and presentation.
 
+mod aliases;
 mod arguments;
 mod failure;
+mod import;
+mod inputs;
 mod logging;
 mod serve;
 mod servers;
@@ -9,15 +12,15 @@ mod signals;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-
-use crate::arguments::{Arguments, Command};
+use crate::arguments::Command;
 use crate::failure::Failure;
 
 fn main() -> ExitCode {
-    let Arguments { command } = Arguments::parse();
-    logging::start();
-    run(command).unwrap_or_else(Failure::report)
+    let ended = aliases::parse().and_then(|(command, is_debug)| {
+        logging::start(is_debug);
+        run(command)
+    });
+    ended.unwrap_or_else(Failure::report)
 }
 
 fn run(command: Command) -> Result<ExitCode, Failure> {
@@ -28,6 +31,8 @@ fn run(command: Command) -> Result<ExitCode, Failure> {
             Command::Serve(arguments) => serve::over_http(arguments).await,
             Command::Stdio(servers) => serve::over_stdio(servers).await,
             Command::Demo(arguments) => serve::demo(arguments).await,
+            Command::Import(arguments) => import::run(&arguments),
+            Command::Schema => import::print(&eraspan_gateway::config::schema()),
         }
     });
     // A read of stdin cannot be cancelled, so it is not waited for.

@@ -16,10 +16,13 @@ use crate::signals::stop_requested;
 
 pub async fn over_http(arguments: arguments::Serve) -> Result<ExitCode, Failure> {
     let mut config = arguments.servers.config()?;
+    arguments.aliases.apply(&mut config)?;
     guard_by_environment(config.http_options())?;
     let is_guarded = config.http_options().has_tokens();
     let (stop, mut code) = (stop_requested()?, ExitCode::SUCCESS);
-    let listener = listen(&arguments.listen, is_guarded || arguments.no_auth).await?;
+    let listener =
+        listen(&arguments.aliases.address(&arguments.listen), is_guarded || arguments.no_auth).await?;
+    config.skip_own_address(listener.local_addr()?);
     let gateway = Gateway::start(config);
     let served = gateway.serve_http(listener, async { code = stop.await }).await;
     gateway.stop().await;
@@ -27,7 +30,7 @@ pub async fn over_http(arguments: arguments::Serve) -> Result<ExitCode, Failure>
 }
 
 pub async fn over_stdio(servers: Servers) -> Result<ExitCode, Failure> {
-    let (config, stop) = (servers.config()?, stop_requested()?);
+    let (config, stop) = (servers.config_for_stdio()?, stop_requested()?);
     let gateway = Gateway::start_for_one_client(config);
     let ended = until_stopped(gateway.serve_streams(tokio::io::stdin(), tokio::io::stdout()), stop).await;
     gateway.stop().await;

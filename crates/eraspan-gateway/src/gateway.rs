@@ -23,7 +23,7 @@ pub struct Gateway {
 impl Gateway {
     /// Starts the servers, for any number of clients.
     pub fn start(config: Config) -> Gateway {
-        let Config { mut servers, settings, is_transparent } = config;
+        let Config { mut servers, settings, is_transparent, .. } = config;
         for options in servers.iter_mut().filter_map(|server| server.options.as_mut().ok()) {
             options.max_message_bytes = settings.edge.max_message_bytes;
         }

@@ -3,7 +3,8 @@
 //! This crate exists for that binary. To build on eraspan, use the `eraspan` crate.
 
 mod combined;
-mod config;
+#[doc(hidden)]
+pub mod config;
 mod demo;
 mod gateway;
 mod server;

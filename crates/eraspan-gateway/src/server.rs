@@ -29,7 +29,7 @@ struct Running {
 
 impl Server {
     pub fn start(config: ServerConfig) -> Server {
-        let ServerConfig { name, prefix, isolation, options } = config;
+        let ServerConfig { name, prefix, isolation, options, .. } = config;
         let running = options
             .map(|options| {
                 let first = Upstream::start(&name, options.clone());

@@ -6,13 +6,31 @@ use std::path::Path;
 use eraspan::{Json, Object};
 use jsonc_parser::common::Ranged;
 use jsonc_parser::{CollectOptions, ParseOptions, ast};
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
+
+/// Hosts read the same file, and accept no more than this.
+pub(super) const JSONC: ParseOptions = ParseOptions {
+    allow_comments: true,
+    allow_trailing_commas: true,
+    allow_loose_object_property_names: false,
+    allow_missing_commas: false,
+    allow_single_quoted_strings: false,
+    allow_hexadecimal_numbers: false,
+    allow_unary_plus_numbers: false,
+    allow_bare_decimal_point_numbers: false,
+    allow_non_finite_numbers: false,
+    allow_extended_string_escapes: false,
+};
 
 #[derive(Clone, Debug)]
 pub(super) struct Node {
     pub value: Value,
     pub line: usize,
+    /// The key in the user's file, where a host has its own word for ours.
+    pub written_as: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -28,6 +46,48 @@ pub(super) enum Value {
 }
 
 impl Node {
+    pub fn new(value: Value, line: usize) -> Node {
+        Node { value, line, written_as: None }
+    }
+
+    /// The members of a table. Anything else has none.
+    pub fn members(&self) -> &[(String, Node)] {
+        if let Value::Table(members) = &self.value { members } else { &[] }
+    }
+
+    /// The items of a list. Anything else has none.
+    pub fn items(&self) -> &[Node] {
+        if let Value::List(items) = &self.value { items } else { &[] }
+    }
+
+    pub fn as_str(&self) -> Option<&str> {
+        if let Value::Text(text) = &self.value { Some(text) } else { None }
+    }
+
+    pub fn is_table(&self) -> bool {
+        matches!(self.value, Value::Table(_))
+    }
+
+    /// A member, unless it is absent or null. Of a repeated key the last counts.
+    pub fn member(&self, key: &str) -> Option<&(String, Node)> {
+        let member = self.members().iter().rfind(|(name, _)| name == key);
+        member.filter(|(_, node)| !matches!(node.value, Value::Null))
+    }
+
+    pub fn at(&self, keys: &[&str]) -> Option<&Node> {
+        keys.iter().try_fold(self, |node, key| Some(&node.member(key)?.1))
+    }
+
+    /// Rewrites every string in the tree, but no key.
+    pub fn rewrite(&mut self, rewrite: &mut impl FnMut(&str) -> String) {
+        match &mut self.value {
+            Value::Text(text) => *text = rewrite(text),
+            Value::List(items) => items.iter_mut().for_each(|item| item.rewrite(rewrite)),
+            Value::Table(members) => members.iter_mut().for_each(|(_, node)| node.rewrite(rewrite)),
+            _ => {}
+        }
+    }
+
     pub fn to_json(&self) -> Json {
         match &self.value {
             Value::Null => Json::NULL,
@@ -44,6 +104,15 @@ impl Node {
 
 /// The error names the file, and the line and column where there are any.
 pub(super) fn read(path: &Path) -> Result<Node, String> {
+    let text = read_text(path)?;
+    let is_toml = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
+        || text.lines().any(|line| line.starts_with("[mcp_servers"));
+    let parsed = if is_toml { parse_toml(&text) } else { parse_json(&text) };
+    parsed.map_err(|why| format!("{}:{why}", path.display()))
+}
+
+/// A file's text with no byte-order mark, and with `\n` for every line end.
+pub(super) fn read_text(path: &Path) -> Result<String, String> {
     let mut bytes = Vec::new();
     std::fs::File::open(path)
         .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
@@ -53,7 +122,7 @@ pub(super) fn read(path: &Path) -> Result<Node, String> {
     }
     let text = decode(bytes)
         .ok_or_else(|| format!("{} is neither UTF-8 nor UTF-16; save it as UTF-8", path.display()))?;
-    parse(&text).map_err(|why| format!("{}:{why}", path.display()))
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 fn decode(bytes: Vec<u8>) -> Option<String> {
@@ -66,51 +135,75 @@ fn decode(bytes: Vec<u8>) -> Option<String> {
     char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>().ok()
 }
 
-pub(super) fn parse(text: &str) -> Result<Node, String> {
-    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
-    // Hosts read the same file, and accept no more than this.
-    let options = ParseOptions {
-        allow_comments: true,
-        allow_trailing_commas: true,
-        allow_loose_object_property_names: false,
-        allow_missing_commas: false,
-        allow_single_quoted_strings: false,
-        allow_hexadecimal_numbers: false,
-        allow_unary_plus_numbers: false,
-        allow_bare_decimal_point_numbers: false,
-        allow_non_finite_numbers: false,
-        allow_extended_string_escapes: false,
-    };
-    let parsed =
-        jsonc_parser::parse_to_ast(&text, &CollectOptions::default(), &options).map_err(|error| {
-            format!(
-                "{}:{}: this is not valid JSON: {}",
-                error.line_display(),
-                error.column_display(),
-                error.kind()
-            )
-        })?;
-    let line_ends: Vec<usize> = text.match_indices('\n').map(|(offset, _)| offset).collect();
+/// Where each line of a text ends.
+struct Lines(Vec<usize>);
+
+impl Lines {
+    fn of(text: &str) -> Lines {
+        Lines(text.match_indices('\n').map(|(offset, _)| offset).collect())
+    }
+
+    fn at(&self, offset: usize) -> usize {
+        self.0.partition_point(|end| *end < offset) + 1
+    }
+}
+
+fn parse_json(text: &str) -> Result<Node, String> {
+    let parsed = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &JSONC).map_err(|error| {
+        format!(
+            "{}:{}: this is not valid JSON: {}",
+            error.line_display(),
+            error.column_display(),
+            error.kind()
+        )
+    })?;
     let root = parsed.value.ok_or("1:1: the file is empty; it needs an \"mcpServers\" object")?;
-    Ok(convert(root, &line_ends))
+    Ok(from_json(root, &Lines::of(text)))
 }
 
 /// The parser bounds the depth.
-fn convert(value: ast::Value<'_>, line_ends: &[usize]) -> Node {
-    let line = line_ends.partition_point(|end| *end < value.start()) + 1;
+fn from_json(value: ast::Value<'_>, lines: &Lines) -> Node {
+    let line = lines.at(value.start());
     let value = match value {
         ast::Value::NullKeyword(_) => Value::Null,
         ast::Value::BooleanLit(flag) => Value::Flag(flag.value),
         ast::Value::NumberLit(number) => Value::Number(number.value.to_owned()),
         ast::Value::StringLit(text) => Value::Text(text.value.into_owned()),
         ast::Value::Array(list) => {
-            Value::List(list.elements.into_iter().map(|item| convert(item, line_ends)).collect())
+            Value::List(list.elements.into_iter().map(|item| from_json(item, lines)).collect())
         }
         ast::Value::Object(table) => {
             let member =
-                |member: ast::ObjectProp<'_>| (member.name.into_string(), convert(member.value, line_ends));
+                |member: ast::ObjectProp<'_>| (member.name.into_string(), from_json(member.value, lines));
             Value::Table(table.properties.into_iter().map(member).collect())
         }
     };
-    Node { value, line }
+    Node::new(value, line)
+}
+
+fn parse_toml(text: &str) -> Result<Node, String> {
+    let lines = Lines::of(text);
+    let root = DeTable::parse(text).map_err(|error| {
+        // The error's own display quotes the line, which may hold a secret.
+        let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
+        let column = before.chars().rev().take_while(|character| *character != '\n').count() + 1;
+        format!("{}:{column}: this is not valid TOML: {}", lines.at(before.len()), error.message())
+    })?;
+    Ok(from_toml(&Spanned::new(0..0, DeValue::Table(root.into_inner())), &lines))
+}
+
+/// The parser bounds the depth.
+fn from_toml(spanned: &Spanned<DeValue<'_>>, lines: &Lines) -> Node {
+    let value = match spanned.get_ref() {
+        DeValue::Boolean(flag) => Value::Flag(*flag),
+        DeValue::Integer(number) => Value::Number(number.to_string()),
+        DeValue::Float(number) => Value::Number(number.to_string()),
+        DeValue::Datetime(time) => Value::Text(time.to_string()),
+        DeValue::String(text) => Value::Text(text.to_string()),
+        DeValue::Array(items) => Value::List(items.iter().map(|item| from_toml(item, lines)).collect()),
+        DeValue::Table(table) => Value::Table(
+            table.iter().map(|(key, value)| (key.get_ref().to_string(), from_toml(value, lines))).collect(),
+        ),
+    };
+    Node::new(value, lines.at(spanned.span().start))
 }

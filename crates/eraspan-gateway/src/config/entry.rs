@@ -1,174 +1,166 @@
-//! One entry of `"mcpServers"`.
+//! One entry of `"mcpServers"`. A new key is one more line of [`Entry`].
 
-use std::path::Path;
+use std::path::PathBuf;
+use std::time::Duration;
 
+use eraspan::Json;
 use eraspan::upstream::{Command, Protocol, UpstreamOptions};
-use eraspan::{Json, Object};
 
-use super::document::Value;
+use super::document::{Node, Value};
 use super::field::Field;
-use super::{Isolation, ServerConfig, environment};
+use super::keys::{Count, Named, Setting, choices, keys, set};
+use super::values::{Capabilities, Globs, HeaderValue, PLACEHOLDER, Prefix, Root, Word};
+use super::{command_line, dotenv, environment, vetting};
 
-/// Running the server without these could expose what its user meant to guard.
-const REFUSED: [&str; 6] =
-    ["includeTools", "excludeTools", "disabledTools", "confirmTools", "envFile", "oauth"];
-const IGNORED: [&str; 6] = ["start", "idleTimeout", "maxResultChars", "exposeAsTools", "context", "timeout"];
-
-#[derive(Clone, Copy, PartialEq)]
-enum Kind {
-    Stdio,
-    Http,
-    Sse,
-}
-
-const KINDS: [(&str, Kind); 5] = [
-    ("stdio", Kind::Stdio),
-    ("http", Kind::Http),
-    ("streamable-http", Kind::Http),
-    ("streamableHttp", Kind::Http),
-    ("sse", Kind::Sse),
-];
-const ISOLATIONS: [(&str, Isolation); 3] =
-    [("principal", Isolation::Principal), ("session", Isolation::Session), ("shared", Isolation::Shared)];
-
-/// The server that an entry describes, or nothing if it is disabled. `folder` is the config file's.
-pub(super) fn read(entry: &Field<'_>, folder: &Path) -> Option<ServerConfig> {
-    let disabled = entry.get("disabled").map_or(Ok(false), |disabled| disabled.flag());
-    if disabled == Ok(true) {
-        return None;
+keys! {
+    /// A server, with its variables and its `envFile` filled in: equal entries run the same server.
+    Open struct Entry {
+        /// The program to run. With no "args", it may be a whole command line.
+        "command" command: Word,
+        /// The program's arguments, which no shell reads.
+        "args" args: Vec<Word>,
+        /// Variables for the program. A null unsets one.
+        "env" env: Named<Option<String>>,
+        /// A file of NAME=value lines for the program, under "env".
+        "envFile" env_file: PathBuf,
+        /// The program's working directory. The default is the config's workspace.
+        "cwd" cwd: PathBuf,
+        /// Whether the program inherits eraspan's environment. The default is true.
+        "inheritEnv" inherit_env: bool,
+        /// The http or https URL of a remote server.
+        "url" url: String,
+        /// Headers for every request to the URL.
+        "headers" headers: Named<HeaderValue>,
+        /// The transport. The default follows from "command" or "url".
+        "type" kind: Kind,
+        /// Leaves the server out.
+        "disabled" disabled: bool,
+        /// The era or revision to speak. The default is "auto".
+        "protocol" protocol: Protocol,
+        /// With "strict", only HTTP status 400 makes a server count as legacy. The default is "lenient".
+        "fallback" fallback: Fallback,
+        /// How long a program may ignore the probe before it gets a handshake too. The default is "3s".
+        "probeTimeout" probe_timeout: Duration,
+        /// How long the server may take to start. The default is "60s".
+        "startupTimeout" startup_timeout: Duration,
+        /// How long a request may go without a reply or progress. The default is "5m".
+        "callTimeout" call_timeout: Duration,
+        /// How long a client may take to answer a question. The default is "10m".
+        "inputTimeout" input_timeout: Duration,
+        /// What stands before the names of its tools and prompts; "" for nothing. The default is its name.
+        "prefix" prefix: Prefix,
+        /// Globs for the only tools to offer, by the server's own names. The default is all.
+        "includeTools" include_tools: Globs,
+        /// Globs for tools to hide, by the server's own names. It wins over "includeTools".
+        "excludeTools" exclude_tools: Globs,
+        /// Who shares one process or upstream session. The default is "principal".
+        "isolation" isolation: Isolation,
+        /// How many requests may be in flight; more wait. The default is 1024.
+        "concurrency" concurrency: Count<1>,
+        /// The paths or URIs that answer a legacy server's roots/list.
+        "roots" roots: Vec<Root>,
+        /// The client capabilities that a shared legacy connection declares.
+        "capabilities" capabilities: Capabilities,
     }
-    let (mut prefix, mut isolation) = (entry.key.to_owned(), Isolation::Principal);
-    let options = disabled
-        .and_then(|_| entry.read_into("prefix", &mut prefix, read_prefix))
-        .and_then(|()| entry.read_into("isolation", &mut isolation, |field| field.choice(&ISOLATIONS)))
-        .and_then(|()| read_options(entry, folder));
-    Some(ServerConfig { name: entry.key.to_owned(), prefix, isolation, options })
 }
 
-fn read_prefix(prefix: &Field<'_>) -> Result<String, String> {
-    match prefix.node.value {
-        Value::Flag(_) => Err(prefix.fault("must be a string; \"\" means no prefix")),
-        _ => prefix.text(),
+const COMMAND_KEYS: [&str; 6] = ["command", "args", "env", "envFile", "cwd", "inheritEnv"];
+const URL_KEYS: [&str; 2] = ["url", "headers"];
+
+choices! {
+    enum Kind {
+        Stdio: "stdio" | "local",
+        Http: "http" | "streamable-http" | "streamableHttp" | "streamable_http" | "remote",
+        Sse: "sse",
     }
 }
 
-fn read_options(entry: &Field<'_>, folder: &Path) -> Result<UpstreamOptions, String> {
-    for field in entry.members()?.iter().filter(|field| !field.is_null()) {
-        if REFUSED.contains(&field.key) {
-            return Err(field
-                .fault("is not supported by this version of eraspan; remove it to run the server without"));
+choices! {
+    enum Fallback {
+        Lenient: "lenient",
+        Strict: "strict",
+    }
+}
+
+choices! {
+    /// Who shares one process or upstream session.
+    enum Isolation {
+        Principal: "principal",
+        Session: "session",
+        Shared: "shared",
+    }
+}
+
+impl Entry {
+    /// Reads an entry that is in our own dialect. `configs` are all the files whose servers we run.
+    pub(super) fn load(field: &Field<'_>, configs: &[PathBuf]) -> Result<(Entry, UpstreamOptions), String> {
+        let is_command = vetting::vet(field)? == Kind::Stdio;
+        // What the other transport's keys hold must not fail the entry.
+        let unused: &[&str] = if is_command { &URL_KEYS } else { &COMMAND_KEYS };
+        let used = field.node.members().iter().filter(|(key, _)| !unused.contains(&key.as_str()));
+        let node = &Node::new(Value::Table(used.cloned().collect()), field.node.line);
+        let mut entry = Entry::read(&Field { node, ..*field })?;
+        let mut options = if is_command { entry.child(field, configs)? } else { entry.remote(field)? };
+        field.variables.take_used().iter().for_each(|value| options.add_secret(value));
+        entry.tune(&mut options);
+        Ok((entry, options))
+    }
+
+    fn child(&mut self, field: &Field<'_>, configs: &[PathBuf]) -> Result<UpstreamOptions, String> {
+        let key = |key| field.get(key).unwrap_or(*field);
+        if self.args.as_ref().is_none_or(Vec::is_empty) {
+            let mut words = command_line::words(&key("command"))?.into_iter().map(Word);
+            (self.command, self.args) = (words.next(), Some(words.collect()));
         }
-        if IGNORED.contains(&field.key) {
-            let hint = if field.key == "timeout" { "; use \"callTimeout\"" } else { "" };
-            tracing::warn!(
-                "{}",
-                eraspan::printable(&field.fault(format!("has no effect in this version of eraspan{hint}")))
-            );
-        }
-    }
-    let mut options = read_target(entry, folder)?;
-    entry.read_into("protocol", &mut options.protocol, |field| {
-        field.text()?.parse::<Protocol>().map_err(|error| field.fault(format!("is wrong: {error}")))
-    })?;
-    entry.read_into("fallback", &mut options.strict_fallback, |field| {
-        field.choice(&[("lenient", false), ("strict", true)])
-    })?;
-    entry.read_into("probeTimeout", &mut options.probe_timeout, Field::duration)?;
-    entry.read_into("startupTimeout", &mut options.startup_timeout, Field::duration)?;
-    entry.read_into("callTimeout", &mut options.call_timeout, Field::duration)?;
-    entry.read_into("inputTimeout", &mut options.input_timeout, Field::duration)?;
-    entry.read_into("concurrency", &mut options.concurrency, |field| field.count(1))?;
-    entry.read_into("capabilities", &mut options.capabilities, |field| read_capabilities(field).map(Some))?;
-    entry.variables.take_used().iter().for_each(|value| options.add_secret(value));
-    entry.read_into("roots", &mut options.roots, |field| read_roots(field, folder).map(Some))?;
-    Ok(options)
-}
-
-fn read_target(entry: &Field<'_>, folder: &Path) -> Result<UpstreamOptions, String> {
-    let kind = entry.get("type").map(|kind| kind.choice(&KINDS)).transpose()?;
-    match (entry.get("command"), entry.get("url"), kind) {
-        (Some(command), None, None) | (Some(command), _, Some(Kind::Stdio)) => {
-            read_command(entry, &command, folder)
-        }
-        (None, Some(url), None) | (_, Some(url), Some(Kind::Http | Kind::Sse)) => read_url(entry, &url, kind),
-        (Some(_), Some(_), None) => {
-            Err(entry.fault("has both \"command\" and \"url\"; remove one, or choose with \"type\""))
-        }
-        _ => {
-            let keys: Vec<&str> = entry.members()?.iter().map(|field| field.key).collect();
-            let needed = match kind {
-                Some(Kind::Stdio) => "a \"command\" for its type",
-                Some(_) => "a \"url\" for its type",
-                None => "a \"command\" or a \"url\"",
-            };
-            Err(entry.fault(format!("needs {needed}, and has only [{:.200}]", keys.join(", "))))
-        }
-    }
-}
-
-fn read_command(entry: &Field<'_>, program: &Field<'_>, folder: &Path) -> Result<UpstreamOptions, String> {
-    let mut command = Command::new(program.text()?);
-    if command.program.is_empty() {
-        return Err(program.fault("is empty; name the program to run"));
-    }
-    if Path::new(&command.program).components().count() > 1 {
-        command.program = folder.join(&command.program).into();
-    }
-    entry.read_into("args", &mut command.args, |args| {
-        Ok(args.texts()?.into_iter().map(Into::into).collect())
-    })?;
-    entry.read_into("inheritEnv", &mut command.inherit_env, Field::flag)?;
-    command.cwd =
-        Some(entry.get("cwd").map_or(Ok(folder.to_owned()), |cwd| cwd.text().map(|cwd| folder.join(cwd)))?);
-    let mut values = Vec::new();
-    for variable in entry.get("env").map(|env| env.members()).transpose()?.unwrap_or_default() {
-        let value = (!variable.is_null()).then(|| variable.text()).transpose()?;
-        values.extend(value.clone());
-        command.env.push((variable.key.into(), value.map(Into::into)));
-    }
-    environment::prepare(&mut command);
-    let mut options = UpstreamOptions::command(command);
-    values.iter().for_each(|value| options.add_secret(value));
-    Ok(options)
-}
-
-fn read_url(entry: &Field<'_>, url: &Field<'_>, kind: Option<Kind>) -> Result<UpstreamOptions, String> {
-    let open = if kind == Some(Kind::Sse) { UpstreamOptions::sse_url } else { UpstreamOptions::url };
-    let mut options = open(&url.text()?).map_err(|error| url.fault(format!("is wrong: {error}")))?;
-    for header in entry.get("headers").map(|headers| headers.members()).transpose()?.unwrap_or_default() {
-        options
-            .add_header(header.key, &header.text()?)
-            .map_err(|error| header.fault(format!("is wrong: {error}")))?;
-    }
-    Ok(options)
-}
-
-/// The object of the handshake, or just the names in it.
-fn read_capabilities(field: &Field<'_>) -> Result<Json, String> {
-    match field.node.value {
-        Value::List(_) => {
-            Ok(field.texts()?.into_iter().map(|name| (name, Object::new().into())).collect::<Object>().into())
-        }
-        _ => field.members().map(|_| field.node.to_json()),
-    }
-}
-
-/// Each root is a path, a URI, or an object with a `uri` and a `name`.
-fn read_roots(field: &Field<'_>, folder: &Path) -> Result<Json, String> {
-    let read = |root: &Field<'_>| {
-        let place = root.get("uri").unwrap_or(*root).text()?;
-        let from_path = || {
-            url::Url::from_file_path(folder.join(&place))
-                .ok()
-                .and_then(|url| url.as_str().parse::<url::Url>().ok())
+        let Some(Word(program)) = self.command.as_mut().filter(|Word(program)| !program.is_empty()) else {
+            return Err(key("command").fault("is empty; name the program to run"));
         };
-        let uri = if place.contains("://") { Some(place.clone()) } else { from_path().map(String::from) };
-        let mut written =
-            Object::new().with("uri", uri.ok_or_else(|| root.fault("must hold paths or file:// URIs"))?);
-        if let Some(name) = root.get("name") {
-            written.set("name", name.text()?);
+        let mut command = Command::new(command_line::locate(program, field.workspace));
+        command.args = self.args.iter().flatten().map(|Word(argument)| argument.into()).collect();
+        command.cwd = Some(self.cwd.get_or_insert_with(|| field.workspace.to_owned()).clone());
+        set(&mut command.inherit_env, self.inherit_env);
+        let Named(env) = self.env.get_or_insert(Named(Vec::new()));
+        if let Some(file) = &self.env_file {
+            let read = dotenv::read(file).map_err(|why| key("envFile").fault(format!("is wrong: {why}")))?;
+            env.splice(..0, read.into_iter().map(|(name, value)| (name, Some(value))));
         }
-        Ok(written)
-    };
-    Ok(Json::array(field.items()?.iter().map(read).collect::<Result<Vec<_>, String>>()?))
+        command.env = env.iter().map(|(name, value)| (name.into(), value.as_ref().map(Into::into))).collect();
+        environment::prepare(&mut command, configs);
+        let mut options = UpstreamOptions::command(command);
+        env.iter().flat_map(|(_, value)| value).for_each(|value| options.add_secret(value));
+        Ok(options)
+    }
+
+    fn remote(&self, field: &Field<'_>) -> Result<UpstreamOptions, String> {
+        let (url, at) = (self.url.as_deref().unwrap_or_default(), field.get("url").unwrap_or(*field));
+        if super::values::has_placeholder(url) {
+            return Err(at.fault(PLACEHOLDER));
+        }
+        let open = if self.kind == Some(Kind::Sse) { UpstreamOptions::sse_url } else { UpstreamOptions::url };
+        let mut options = open(url).map_err(|error| at.fault(format!("is wrong: {error}")))?;
+        let places = field.get("headers").map(|headers| headers.members()).transpose()?.unwrap_or_default();
+        let headers = self.headers.iter().flat_map(|Named(headers)| headers);
+        for ((name, HeaderValue(value)), at) in headers.zip(places) {
+            options.add_header(name, value).map_err(|error| at.fault(format!("is wrong: {error}")))?;
+        }
+        Ok(options)
+    }
+
+    fn tune(&self, options: &mut UpstreamOptions) {
+        set(&mut options.protocol, self.protocol);
+        set(&mut options.probe_timeout, self.probe_timeout);
+        set(&mut options.startup_timeout, self.startup_timeout);
+        set(&mut options.call_timeout, self.call_timeout);
+        set(&mut options.input_timeout, self.input_timeout);
+        set(&mut options.concurrency, self.concurrency.map(|Count(count)| count));
+        options.strict_fallback = self.fallback == Some(Fallback::Strict);
+        options.capabilities = self.capabilities.clone().map(|Capabilities(declared)| declared);
+        options.roots = self.roots.as_ref().map(|roots| Json::array(roots.iter().map(|Root(root)| root)));
+        if let Some(included) = self.include_tools.clone() {
+            options.hide_tools(move |name| !included.matches(name));
+        }
+        if let Some(excluded) = self.exclude_tools.clone() {
+            options.hide_tools(move |name| excluded.matches(name));
+        }
+    }
 }

@@ -1,8 +1,11 @@
 //! The environment that a child starts with.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use eraspan::upstream::Command;
+
+use super::nesting;
 
 /// What programs need in order to run at all, on Unix and on Windows.
 const ESSENTIAL: [&str; 10] =
@@ -15,11 +18,14 @@ fn is_our_secret(name: &OsString) -> bool {
 }
 
 /// Puts under the command's own variables what it should inherit, and no secret of ours.
-pub(super) fn prepare(command: &mut Command) {
+///
+/// `configs` are the files whose servers we run.
+pub(super) fn prepare(command: &mut Command, configs: &[PathBuf]) {
     let base: Vec<(OsString, Option<OsString>)> = if command.inherit_env {
         std::env::vars_os().map(|(name, _)| name).filter(is_our_secret).map(|name| (name, None)).collect()
     } else {
         ESSENTIAL.iter().map(|name| (name.into(), std::env::var_os(name))).collect()
     };
     command.env.splice(..0, base);
+    command.env.extend(nesting::marks(configs));
 }

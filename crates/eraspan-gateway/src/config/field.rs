@@ -1,22 +1,29 @@
 //! Typed reading of a config's values. Every error names the key, the file and the line, and never the value.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::document::{Node, Value};
-use super::variables::Variables;
+use super::variables::{self, Variables};
 
 #[derive(Clone, Copy)]
 pub(super) struct Field<'a> {
     pub key: &'a str,
     pub node: &'a Node,
     pub file: &'a Path,
+    /// What relative paths start from.
+    pub workspace: &'a Path,
     pub variables: &'a Variables<'a>,
 }
 
 impl<'a> Field<'a> {
     pub fn fault(&self, what: impl std::fmt::Display) -> String {
-        format!("\"{:.80}\" ({}:{}) {what}", self.key, self.file.display(), self.node.line)
+        let key = self.node.written_as.as_deref().unwrap_or(self.key);
+        format!("\"{key:.80}\" ({}:{}) {what}", self.file.display(), self.node.line)
+    }
+
+    pub fn warn(&self, what: impl std::fmt::Display) {
+        tracing::warn!("{}", eraspan::printable(&self.fault(what)));
     }
 
     pub fn is_null(&self) -> bool {
@@ -30,20 +37,7 @@ impl<'a> Field<'a> {
 
     /// A member, unless it is absent or null. Of a repeated key the last counts.
     pub fn get(&self, key: &str) -> Option<Field<'a>> {
-        self.members().ok()?.into_iter().rfind(|member| member.key == key).filter(|member| !member.is_null())
-    }
-
-    /// Reads a member into a setting, which otherwise keeps its default.
-    pub fn read_into<T>(
-        &self,
-        key: &str,
-        setting: &mut T,
-        read: impl FnOnce(&Field<'a>) -> Result<T, String>,
-    ) -> Result<(), String> {
-        if let Some(member) = self.get(key) {
-            *setting = read(&member)?;
-        }
-        Ok(())
+        self.node.member(key).map(|(key, node)| Field { key, node, ..*self })
     }
 
     pub fn items(&self) -> Result<Vec<Field<'a>>, String> {
@@ -61,8 +55,14 @@ impl<'a> Field<'a> {
         }
     }
 
-    pub fn texts(&self) -> Result<Vec<String>, String> {
-        self.items()?.iter().map(Field::text).collect()
+    /// A string in which a leading `~` stands for the home folder.
+    pub fn path_text(&self) -> Result<String, String> {
+        let Some(text) = self.node.as_str() else { return self.text() };
+        self.variables.expand(&variables::with_home(text)).map_err(|why| self.fault(why))
+    }
+
+    pub fn path(&self) -> Result<PathBuf, String> {
+        Ok(self.workspace.join(self.path_text()?))
     }
 
     pub fn flag(&self) -> Result<bool, String> {

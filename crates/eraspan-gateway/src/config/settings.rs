@@ -1,13 +1,47 @@
-//! The settings under `"eraspan"`.
+//! The settings under `"eraspan"`. A new one is one more line of [`Written`].
+
+use std::collections::HashSet;
+use std::time::Duration;
 
 use eraspan::Revision;
 use eraspan::edge::{EdgeOptions, HttpOptions};
+use serde_json::{Value as Schema, json};
 
 use super::field::Field;
+use super::keys::{Count, Named, Setting, keys, or_variable, set};
 
 /// Room for a hash and a few characters before it.
 const SHORTEST_NAME_LIMIT: usize = 16;
 const SMALLEST_MESSAGE_LIMIT: usize = 1_024;
+
+keys! {
+    /// The settings of one file. The object is ours alone, so an unknown key is a mistake.
+    Closed struct Written {
+        /// The largest message, in bytes. The default is 64 MiB.
+        "maxMessageBytes" max_message_bytes: Count<SMALLEST_MESSAGE_LIMIT>,
+        /// How many legacy sessions may be open. The default is 10000.
+        "maxSessions" max_sessions: Count<1>,
+        /// How long a session lasts with no request and no open stream. The default is "30m".
+        "sessionIdleTimeout" session_idle_timeout: Duration,
+        /// The longest name of a tool or prompt, with its prefix. The default is 64.
+        "maxNameLength" max_name_length: Count<SHORTEST_NAME_LIMIT>,
+        /// The revisions that clients may speak. The default is all.
+        "protocols" protocols: Revisions,
+        /// Origins beside loopback whose pages may call the gateway, or "*".
+        "allowedOrigins" allowed_origins: Vec<String>,
+        /// Names beside loopback under which the gateway may be addressed, or "*".
+        "allowedHosts" allowed_hosts: Vec<String>,
+        /// Who may use the gateway over HTTP. The default is anyone who reaches it.
+        "auth" auth: Auth,
+    }
+}
+
+keys! {
+    Closed struct Auth {
+        /// Each principal's bearer token.
+        "tokens" tokens: Tokens,
+    }
+}
 
 pub(crate) struct Settings {
     pub edge: EdgeOptions,
@@ -22,50 +56,45 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// Lays one file's settings over these. The object is ours alone, so an unknown key is a mistake.
+    /// Lays one file's settings over these.
     pub(super) fn read(&mut self, settings: &Field<'_>) -> Result<(), String> {
-        for field in settings.members()?.iter().filter(|field| !field.is_null()) {
-            match field.key {
-                "maxMessageBytes" => self.edge.max_message_bytes = field.count(SMALLEST_MESSAGE_LIMIT)?,
-                "maxSessions" => self.edge.max_sessions = field.count(1)?,
-                "sessionIdleTimeout" => self.edge.session_idle_timeout = field.duration()?,
-                "maxNameLength" => self.max_name_length = field.count(SHORTEST_NAME_LIMIT)?,
-                "protocols" => self.edge.revisions = revisions(field)?,
-                "allowedOrigins" => self.http.allowed_origins = field.texts()?,
-                "allowedHosts" => self.http.allowed_hosts = field.texts()?,
-                "auth" => self.read_auth(field)?,
-                _ => {
-                    return Err(field.fault(
-                        "is no setting of eraspan; there are maxMessageBytes, maxSessions, sessionIdleTimeout, \
-                         maxNameLength, protocols, allowedOrigins, allowedHosts and auth",
-                    ));
-                }
-            }
-        }
+        let written = Written::read(settings)?;
+        set(&mut self.edge.max_message_bytes, written.max_message_bytes.map(|count| count.0));
+        set(&mut self.edge.max_sessions, written.max_sessions.map(|count| count.0));
+        set(&mut self.edge.session_idle_timeout, written.session_idle_timeout);
+        set(&mut self.max_name_length, written.max_name_length.map(|count| count.0));
+        set(&mut self.edge.revisions, written.protocols.map(|revisions| revisions.0));
+        set(&mut self.http.allowed_origins, written.allowed_origins);
+        set(&mut self.http.allowed_hosts, written.allowed_hosts);
+        let Some((auth, field)) = written.auth.zip(settings.get("auth")) else { return Ok(()) };
+        // Read as "no guard", an empty table would open the gateway to everyone.
+        let Some(Tokens(tokens)) = auth.tokens.filter(|Tokens(tokens)| !tokens.is_empty()) else {
+            return Err(field.fault("names no token; add one under \"tokens\", or remove \"auth\""));
+        };
+        tokens.iter().for_each(|(principal, token)| self.http.add_token(principal, token));
         Ok(())
     }
+}
 
-    fn read_auth(&mut self, auth: &Field<'_>) -> Result<(), String> {
-        if let Some(other) = auth.members()?.iter().find(|field| field.key != "tokens") {
-            return Err(other.fault("is no setting of \"auth\", which has only \"tokens\""));
-        }
-        let tokens = auth.get("tokens").map(|tokens| tokens.members()).transpose()?.unwrap_or_default();
-        // Read as "no guard", an empty table would open the gateway to everyone.
-        if tokens.is_empty() {
-            return Err(auth.fault("names no token; add one under \"tokens\", or remove \"auth\""));
-        }
-        let mut seen = std::collections::HashSet::new();
-        for field in tokens {
-            let token = field.text()?;
-            if field.key.is_empty() || !is_token(&token) {
+#[derive(Clone, PartialEq)]
+pub(crate) struct Tokens(Vec<(String, String)>);
+
+impl Setting for Tokens {
+    fn read(field: &Field<'_>) -> Result<Tokens, String> {
+        let (Named(tokens), mut seen) = (Named::<String>::read(field)?, HashSet::new());
+        for ((principal, token), field) in tokens.iter().zip(field.members()?) {
+            if principal.is_empty() || !is_token(token) {
                 return Err(field.fault("needs a name, and a token of visible ASCII characters"));
             }
-            self.http.add_token(field.key, &token);
-            if !seen.insert(token) {
+            if !seen.insert(token.clone()) {
                 return Err(field.fault("has the token of another principal; give each its own"));
             }
         }
-        Ok(())
+        Ok(Tokens(tokens))
+    }
+
+    fn schema() -> Schema {
+        json!({"type": "object", "minProperties": 1, "additionalProperties": {"type": "string"}})
     }
 }
 
@@ -74,10 +103,24 @@ pub(super) fn is_token(token: &str) -> bool {
     !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic())
 }
 
-fn revisions(field: &Field<'_>) -> Result<Vec<Revision>, String> {
-    let known: Vec<(&str, Revision)> =
-        Revision::ALL.iter().map(|revision| (revision.name(), *revision)).collect();
-    let revisions: Vec<Revision> =
-        field.items()?.iter().map(|item| item.choice(&known)).collect::<Result<_, _>>()?;
-    if revisions.is_empty() { Err(field.fault("must name at least one revision")) } else { Ok(revisions) }
+#[derive(Clone, PartialEq)]
+pub(crate) struct Revisions(Vec<Revision>);
+
+impl Setting for Revisions {
+    fn read(field: &Field<'_>) -> Result<Revisions, String> {
+        let known: Vec<(&str, Revision)> =
+            Revision::ALL.iter().map(|revision| (revision.name(), *revision)).collect();
+        let revisions: Vec<Revision> =
+            field.items()?.iter().map(|item| item.choice(&known)).collect::<Result<_, _>>()?;
+        if revisions.is_empty() {
+            Err(field.fault("must name at least one revision"))
+        } else {
+            Ok(Revisions(revisions))
+        }
+    }
+
+    fn schema() -> Schema {
+        let names: Vec<&str> = Revision::ALL.iter().map(|revision| revision.name()).collect();
+        json!({"type": "array", "minItems": 1, "items": or_variable(json!({"enum": names}))})
+    }
 }

@@ -2,15 +2,28 @@
 
 use std::cell::RefCell;
 
+const MAX_NESTING: usize = 16;
+
+/// The names that stand for a place and not for a secret.
+pub(super) const PLACES: [&str; 6] =
+    ["userHome", "workspaceFolder", "workspaceRoot", "workspaceFolderBasename", "pathSeparator", "/"];
+
+/// The value for what stands between the braces. The error completes "this key …".
+pub(super) type Lookup<'a> = &'a dyn Fn(&str) -> Result<Option<String>, String>;
+
 pub(super) struct Variables<'a> {
-    lookup: &'a dyn Fn(&str) -> Option<String>,
+    lookup: Lookup<'a>,
     /// What was filled in, which may be secret.
     used: RefCell<Vec<String>>,
 }
 
 impl<'a> Variables<'a> {
-    pub fn new(lookup: &'a dyn Fn(&str) -> Option<String>) -> Variables<'a> {
+    pub fn new(lookup: Lookup<'a>) -> Variables<'a> {
         Variables { lookup, used: RefCell::default() }
+    }
+
+    pub fn none() -> Variables<'static> {
+        Variables::new(&|_| Ok(None))
     }
 
     pub fn take_used(&self) -> Vec<String> {
@@ -19,36 +32,74 @@ impl<'a> Variables<'a> {
 
     /// A value that is filled in is not searched for more variables.
     pub fn expand(&self, text: &str) -> Result<String, String> {
-        let (mut expanded, mut rest) = (String::new(), text);
-        while let Some((before, reference, after)) = next_reference(rest) {
-            expanded.push_str(before);
-            expanded.push_str(&self.resolve(reference)?);
-            rest = after;
-        }
-        Ok(expanded + rest)
+        try_replace(text, |reference| self.resolve(reference))
     }
 
-    fn resolve(&self, reference: &str) -> Result<String, String> {
+    pub fn resolve(&self, reference: &str) -> Result<String, String> {
+        if matches!(reference, "$" | "~") {
+            return Ok(reference.to_owned());
+        }
         let (name, default) =
             reference.split_once(":-").map_or((reference, None), |(name, default)| (name, Some(default)));
-        let name = name.strip_prefix("env:").unwrap_or(name);
-        match ((self.lookup)(name).filter(|value| default.is_none() || !value.is_empty()), default) {
+        match ((self.lookup)(name)?.filter(|value| default.is_none() || !value.is_empty()), default) {
             (Some(value), _) => {
-                self.used.borrow_mut().push(value.clone());
+                self.used.borrow_mut().extend((!PLACES.contains(&name)).then(|| value.clone()));
                 Ok(value)
             }
             (None, Some(default)) if default.matches("${").count() > MAX_NESTING => {
                 Err(format!("nests more than {MAX_NESTING} variables in a default"))
             }
             (None, Some(default)) => self.expand(default),
-            (None, None) => Err(format!(
-                "uses the variable {name:.80}, which is not set; set it, or give a default as ${{{name:.80}:-default}}"
-            )),
+            (None, None) => {
+                let name = name.strip_prefix("env:").unwrap_or(name);
+                Err(format!(
+                    "uses the variable {name:.80}, which is not set; set it, or give a default as ${{{name:.80}:-default}}"
+                ))
+            }
         }
     }
 }
 
-const MAX_NESTING: usize = 16;
+/// The text that expands to exactly this one.
+pub(super) fn literal(text: &str) -> String {
+    text.replace("${", "${$}{")
+}
+
+/// Spells a leading `~` as the variable that it stands for.
+pub(super) fn with_home(text: &str) -> String {
+    match text.strip_prefix('~') {
+        Some(rest) if rest.is_empty() || rest.starts_with(std::path::is_separator) => {
+            format!("${{userHome}}{rest}")
+        }
+        _ => text.to_owned(),
+    }
+}
+
+/// Replaces each `${…}` by what `replacement` makes of its inside.
+pub(super) fn try_replace<E>(
+    text: &str,
+    mut replacement: impl FnMut(&str) -> Result<String, E>,
+) -> Result<String, E> {
+    let (mut replaced, mut rest) = (String::new(), text);
+    while let Some((before, reference, after)) = next_reference(rest) {
+        replaced.push_str(before);
+        replaced.push_str(&replacement(reference)?);
+        rest = after;
+    }
+    Ok(replaced + rest)
+}
+
+/// Like [`try_replace`], and keeps a reference for which there is no replacement.
+pub(super) fn replace(text: &str, mut replacement: impl FnMut(&str) -> Option<String>) -> String {
+    let Ok(replaced) = try_replace::<std::convert::Infallible>(text, |reference| {
+        Ok(replacement(reference).unwrap_or_else(|| format!("${{{reference}}}")))
+    });
+    replaced
+}
+
+pub(super) fn is_name_character(character: char) -> bool {
+    character.is_ascii_alphanumeric() || character == '_'
+}
 
 /// The text before the first `${…}`, what is inside it, and the text after.
 fn next_reference(text: &str) -> Option<(&str, &str, &str)> {
@@ -74,7 +125,8 @@ mod tests {
     fn expand(text: &str) -> Result<String, String> {
         let known = [("SET", "value"), ("EMPTY", ""), ("SLY", "${SET}")];
         Variables::new(&|name| {
-            known.iter().find(|(known, _)| *known == name).map(|(_, value)| value.to_string())
+            let name = name.trim_start_matches("env:");
+            Ok(known.iter().find(|(known, _)| *known == name).map(|(_, value)| value.to_string()))
         })
         .expand(text)
     }
@@ -96,6 +148,11 @@ mod tests {
 
     proptest! {
         #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn literal_text_comes_back_as_it_was(text in "[${}:a~-]{0,12}") {
+            prop_assert_eq!(expand(&literal(&text)), Ok(text));
+        }
 
         #[test]
         fn text_around_a_reference_is_kept(before in "[^$]*", after in "[^$]*") {

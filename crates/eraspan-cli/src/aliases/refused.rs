@@ -1,0 +1,53 @@
+//! The bridges' flags that we do not have, each with what to do in its place.
+
+use clap::error::{ContextKind, Error, ErrorKind};
+
+use crate::failure::Failure;
+
+pub const NO_OAUTH: &str =
+    "this version has no OAuth; pass a token with --header \"Authorization: Bearer ${TOKEN}\"";
+
+const REFUSED: [(&[&str], &str); 9] = [
+    (
+        &[
+            "--static-oauth-client-info",
+            "--static-oauth-client-metadata",
+            "--resource",
+            "--disable-resource-parameter",
+            "--auth-timeout",
+            "--callback-path",
+            "--client-id",
+            "--client-secret",
+            "--token-url",
+        ],
+        NO_OAUTH,
+    ),
+    (&["--silent", "--logLevel", "--log-level"], "set ERASPAN_LOG, as in ERASPAN_LOG=error"),
+    (
+        &["--baseUrl", "--ssePath", "--messagePath", "--streamableHttpPath"],
+        "the paths are /mcp and /sse, and the path for messages is announced relative to /sse",
+    ),
+    (&["--healthEndpoint"], "the paths are /healthz and /readyz"),
+    (&["--sessionTimeout"], "set \"sessionIdleTimeout\" in a config file"),
+    (&["--protocolVersion"], "use --protocol"),
+    (&["--stateless"], "a modern client is always served with no session, and a legacy one always gets one"),
+    (&["--no-pass-environment"], "set \"inheritEnv\": false in a config file"),
+    (
+        &["--verify-ssl", "--no-verify-ssl"],
+        "certificates are always checked; name your own in NODE_EXTRA_CA_CERTS",
+    ),
+];
+
+pub fn refuse(flag: &str, remedy: &str) -> Failure {
+    Failure::usage(format!("{flag} is not supported: {remedy}"))
+}
+
+/// Any other unknown flag is refused in the parser's own words.
+pub fn explain(error: &Error) -> Option<Failure> {
+    let flag = error
+        .get(ContextKind::InvalidArg)
+        .filter(|_| error.kind() == ErrorKind::UnknownArgument)?
+        .to_string();
+    let (_, remedy) = REFUSED.iter().find(|(flags, _)| flags.contains(&flag.as_str()))?;
+    Some(refuse(&flag, remedy))
+}

@@ -1,0 +1,152 @@
+//! The bridges' flags that name servers.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::{Args, ValueEnum};
+use eraspan::upstream::Command;
+use eraspan_gateway::config::{Config, Transports, command_in};
+
+use crate::failure::Failure;
+
+#[derive(Args)]
+#[command(next_help_heading = super::HEADING)]
+pub struct ServerAliases {
+    /// One server that is started by this command line
+    #[arg(long, value_name = "LINE", group = "source", hide_short_help = true)]
+    pub(super) stdio: Option<String>,
+    /// One server on the HTTP+SSE transport
+    #[arg(long, value_name = "URL", group = "source", conflicts_with = "transport", hide_short_help = true)]
+    sse: Option<String>,
+    /// One server on Streamable HTTP
+    #[arg(
+        long = "streamableHttp",
+        value_name = "URL",
+        group = "source",
+        conflicts_with = "transport",
+        hide_short_help = true
+    )]
+    streamable_http: Option<String>,
+    /// A server under this name, at /servers/NAME/mcp; repeatable
+    #[arg(long, num_args = 2, value_names = ["NAME", "LINE"], group = "source", hide_short_help = true)]
+    named_server: Vec<String>,
+    /// The transports to try on a URL
+    #[arg(long, value_enum, hide_short_help = true)]
+    transport: Option<Transport>,
+    /// A header for a URL, as two words
+    #[arg(short = 'H', long, num_args = 2, value_names = ["NAME", "VALUE"], hide_short_help = true)]
+    headers: Vec<String>,
+    /// A bearer token for a URL
+    #[arg(long = "oauth2Bearer", value_name = "TOKEN", hide_short_help = true)]
+    bearer: Option<String>,
+    /// A variable for a command; repeatable
+    #[arg(short, long, num_args = 2, value_names = ["KEY", "VALUE"], allow_hyphen_values = true, hide_short_help = true)]
+    env: Vec<OsString>,
+    /// The working directory of a command
+    #[arg(long, value_name = "DIR", hide_short_help = true)]
+    cwd: Option<PathBuf>,
+    /// Hide the tools that match, in any case; repeatable
+    #[arg(long, value_name = "GLOB", hide_short_help = true)]
+    pub ignore_tool: Vec<String>,
+    /// Log in detail
+    #[arg(long, hide_short_help = true)]
+    debug: bool,
+    /// Always so: http URLs are allowed
+    #[arg(long, hide_short_help = true)]
+    allow_http: bool,
+    /// Always so: HTTPS_PROXY, HTTP_PROXY and NO_PROXY apply
+    #[arg(long, hide_short_help = true)]
+    enable_proxy: bool,
+    /// Always so: a command inherits the environment
+    #[arg(long, hide_short_help = true)]
+    pass_environment: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Transport {
+    HttpFirst,
+    SseFirst,
+    #[value(alias = "streamablehttp")]
+    HttpOnly,
+    #[value(alias = "sse")]
+    SseOnly,
+}
+
+impl ServerAliases {
+    pub(super) fn url(&self) -> Option<&str> {
+        self.sse.as_deref().or(self.streamable_http.as_deref())
+    }
+
+    pub(super) fn has_children(&self) -> bool {
+        self.stdio.is_some() || !self.named_server.is_empty()
+    }
+
+    /// The servers that these flags, `--url` or `--` name, if any do.
+    pub fn config(
+        &self,
+        url: Option<&str>,
+        headers: &[String],
+        words: &[OsString],
+    ) -> Result<Option<Config>, Failure> {
+        let url = url.or(self.url());
+        let for_urls = [
+            ("--header", !headers.is_empty()),
+            ("--headers", !self.headers.is_empty()),
+            ("--oauth2Bearer", self.bearer.is_some()),
+            ("--transport", self.transport.is_some()),
+        ];
+        require(url.is_some(), &for_urls, "a server given by --url")?;
+        let for_children = [("--env", !self.env.is_empty()), ("--cwd", self.cwd.is_some())];
+        require(self.has_children() || !words.is_empty(), &for_children, "a server given as a command")?;
+        Ok(match (url, &self.stdio, words.split_first()) {
+            (Some(url), _, _) => Some(self.remote(url, headers)?),
+            (_, Some(line), _) => Some(Config::child(self.placed(command_in("--stdio", line)?))),
+            (_, _, Some((program, args))) => {
+                Some(Config::child(self.placed(Command::new(program).args(args))))
+            }
+            _ if self.named_server.is_empty() => None,
+            _ => Some(self.named()?),
+        })
+    }
+
+    fn remote(&self, url: &str, headers: &[String]) -> eraspan::Result<Config> {
+        let pairs = self.headers.chunks(2).map(|pair| pair.join(": "));
+        let bearer = self.bearer.iter().map(|token| format!("Authorization: Bearer {token}"));
+        let headers: Vec<String> = headers.iter().cloned().chain(pairs).chain(bearer).collect();
+        let transports = match self.transport {
+            Some(Transport::SseFirst) => Transports::SseFirst,
+            Some(Transport::HttpOnly) => Transports::HttpOnly,
+            Some(Transport::SseOnly) => Transports::SseOnly,
+            None if self.sse.is_some() => Transports::SseOnly,
+            None if self.streamable_http.is_some() => Transports::HttpOnly,
+            Some(Transport::HttpFirst) | None => Transports::HttpFirst,
+        };
+        Config::url_over(url, &headers, transports)
+    }
+
+    fn named(&self) -> Result<Config, Failure> {
+        let (pairs, mut config) = (self.named_server.as_chunks().0, Config::default());
+        for (place, [name, line]) in pairs.iter().enumerate() {
+            if name.is_empty() || pairs[..place].iter().any(|[earlier, _]| earlier == name) {
+                return Err(Failure::usage("each --named-server needs a name of its own".into()));
+            }
+            config = config.with_child(name, self.placed(command_in("--named-server", line)?));
+        }
+        Ok(config)
+    }
+
+    fn placed(&self, mut command: Command) -> Command {
+        command.env =
+            self.env.as_chunks().0.iter().map(|[name, value]| (name.clone(), Some(value.clone()))).collect();
+        command.cwd = self.cwd.clone();
+        command
+    }
+}
+
+/// A flag that would have no effect is refused.
+fn require(applies: bool, flags: &[(&str, bool)], to: &str) -> Result<(), Failure> {
+    match flags.iter().find(|(_, is_given)| *is_given && !applies) {
+        Some((flag, _)) => Err(Failure::usage(format!("{flag} applies only to {to}; remove it"))),
+        None => Ok(()),
+    }
+}

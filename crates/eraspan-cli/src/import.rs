@@ -1,0 +1,101 @@
+//! `eraspan import`: shows what the hosts have, and writes it down when told to.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::Args;
+use eraspan::printable;
+use eraspan_gateway::config::import::{self, Fate, Found, HostFile};
+
+use crate::failure::Failure;
+use crate::inputs;
+
+#[derive(Args)]
+pub struct Import {
+    /// The files to import, such as a project's .mcp.json; by default the user files of every installed host
+    #[arg(value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Write without asking
+    #[arg(short, long)]
+    yes: bool,
+}
+
+pub fn run(arguments: &Import) -> Result<ExitCode, Failure> {
+    let plan = import::Import::plan(&arguments.files, &std::env::current_exe()?)?;
+    let (target, count) = (shown(plan.target()), plan.added());
+    print(&plan.files.iter().map(findings).collect::<String>())?;
+    for file in plan.passed_over.iter().map(|file| shown(file)) {
+        _ = writeln!(io::stderr(), "{file} belongs to this folder; `eraspan import {file}` takes it too");
+    }
+    if plan.files.iter().all(|file| file.servers.is_empty()) {
+        return Err(Failure::usage("no servers were found; name a host's file: eraspan import FILE".into()));
+    }
+    let servers = if count == 1 { "1 server".to_owned() } else { format!("{count} servers") };
+    if count == 0 {
+        print(&format!("Nothing is new for {target}.\n"))?;
+    } else if arguments.yes || is_confirmed(&format!("Add {servers} to {target}?"))? {
+        plan.write()?;
+        print(&format!("Added {servers} to {target}.\n"))?;
+    } else {
+        return print("Nothing was written.\n");
+    }
+    if plan.target().exists() {
+        print(&plan.files.iter().filter_map(pointer).collect::<String>())?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn is_confirmed(question: &str) -> Result<bool, Failure> {
+    if !inputs::can_ask() {
+        return Err(Failure::usage(
+            "nothing was written, since there is no terminal to ask on; pass --yes".into(),
+        ));
+    }
+    Ok(dialoguer::Confirm::new().with_prompt(question).default(false).interact().map_err(io::Error::from)?)
+}
+
+fn shown(path: &Path) -> String {
+    printable(&path.to_string_lossy())
+}
+
+fn title(file: &HostFile) -> String {
+    file.host.map_or_else(|| shown(&file.path), |host| format!("{host} ({})", shown(&file.path)))
+}
+
+fn findings(file: &HostFile) -> String {
+    let width = file.servers.iter().map(|server| server.name.chars().count()).max().unwrap_or(0).min(32);
+    let servers = file.servers.iter().map(|server| format!("{:width$}  {}", server.name, fate(server)));
+    let lines = servers.chain(file.notes.iter().map(|note| format!("note: {note}")));
+    format!(
+        "{}\n{}\n",
+        title(file),
+        lines.map(|line| format!("  {}\n", printable(&line))).collect::<String>()
+    )
+}
+
+fn fate(server: &Found) -> String {
+    let alias = |name: &String| if *name == server.name { String::new() } else { format!(", as \"{name}\"") };
+    match &server.fate {
+        Fate::Added { name, what, dropped } if dropped.is_empty() => format!("{what}{}", alias(name)),
+        Fate::Added { name, what, dropped } => {
+            format!("{what}{}, without {}", alias(name), dropped.join(", "))
+        }
+        Fate::Known(name) => format!("is there already{}", alias(name)),
+        Fate::Skipped(why) => format!("skipped: {why}"),
+    }
+}
+
+fn pointer(file: &HostFile) -> Option<String> {
+    let lines: String =
+        file.pointer.as_ref()?.lines().map(|line| format!("  {}\n", printable(line))).collect();
+    Some(format!("\nIn {}, replace the imported servers with:\n{lines}", title(file)))
+}
+
+/// Writes to stdout. A reader that has left is no failure.
+pub fn print(text: &str) -> Result<ExitCode, Failure> {
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(ExitCode::SUCCESS),
+    }
+}

@@ -1,0 +1,79 @@
+//! A program and its arguments, written as one string.
+
+use std::path::{Path, PathBuf};
+
+use super::field::Field;
+use super::variables;
+
+/// Holds a variable's place while a line is split. No argument can contain it.
+const HOLE: &str = "\0";
+
+/// Splits as a shell would, or gives nothing if a quote is left open.
+pub(super) fn split(line: &str) -> Option<Vec<String>> {
+    // On Windows a backslash separates folders and escapes nothing.
+    if cfg!(windows) { shlex::split(&line.replace('\\', r"\\")) } else { shlex::split(line) }
+}
+
+/// Like [`split`], and keeps each `${…}` whole.
+pub(super) fn split_template(line: &str) -> Option<Vec<String>> {
+    let mut references = Vec::new();
+    let holed = variables::replace(line, |reference| {
+        references.push(format!("${{{reference}}}"));
+        Some(HOLE.into())
+    });
+    let mut references = references.into_iter();
+    let mend = |word: &String| {
+        let mut pieces = word.split(HOLE);
+        let first = pieces.next().unwrap_or_default().to_owned();
+        pieces.fold(first, |word, piece| word + &references.next().unwrap_or_default() + piece)
+    };
+    Some(split(&holed)?.iter().map(mend).collect())
+}
+
+/// Whether the words mean something else to a shell than a program and its arguments.
+pub(super) fn need_shell(words: &[String]) -> bool {
+    let is_operator = |word: &String| {
+        matches!(word.as_str(), "&&" | "||" | "|" | ";" | "&")
+            || word.trim_start_matches('2').starts_with(['<', '>'])
+    };
+    let is_assignment = |word: &String| {
+        word.split_once('=').is_some_and(|(name, _)| name.chars().all(variables::is_name_character))
+    };
+    words.iter().any(is_operator) || words.first().is_some_and(is_assignment)
+}
+
+/// A bare name is left for `PATH`.
+pub(super) fn locate(program: &str, workspace: &Path) -> PathBuf {
+    if Path::new(program).components().count() > 1 { workspace.join(program) } else { program.into() }
+}
+
+/// The program and arguments in a `command` that has no `args`. A variable's value is never split.
+pub(super) fn words(command: &Field<'_>) -> Result<Vec<String>, String> {
+    let whole = command.path_text()?;
+    let is_file = command.workspace.join(&whole).is_file()
+        || std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
+            .any(|folder| folder.join(&whole).is_file());
+    let Some(line) = command.node.as_str().filter(|line| !is_file && line.contains(char::is_whitespace))
+    else {
+        return Ok(vec![whole]);
+    };
+    let words = split_template(line)
+        .ok_or_else(|| command.fault("leaves a quote open; close it, or use \"args\""))?;
+    if need_shell(&words) {
+        return Err(command.fault(
+            "needs a shell, and none is used; write \"command\": \"sh\" with \"args\": [\"-c\", the line]",
+        ));
+    }
+    let fill = |word: &String| {
+        command.variables.expand(&variables::with_home(word)).map_err(|why| command.fault(why))
+    };
+    let words: Vec<String> = words.iter().map(fill).collect::<Result<_, _>>()?;
+    // A missing file in a folder whose name has a space is reported under its whole name.
+    let is_in_folder = whole.rsplit_once(std::path::is_separator).is_some_and(|(folder, _)| {
+        line.contains(std::path::is_separator)
+            && folder.contains(' ')
+            && command.workspace.join(folder).is_dir()
+    });
+    let is_missing = words.first().is_some_and(|program| !command.workspace.join(program).is_file());
+    Ok(if is_in_folder && is_missing && !line.starts_with(['"', '\'']) { vec![whole] } else { words })
+}

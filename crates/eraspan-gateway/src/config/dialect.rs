@@ -1,0 +1,127 @@
+//! What each host's file means by its variables and its `timeout`. The path and the root key tell them apart.
+
+use std::path::Path;
+
+use super::document::Node;
+use super::variables::{self, PLACES, is_name_character, literal};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Dialect {
+    /// Ours, and any other file with `mcpServers`.
+    Common,
+    ClaudeDesktop,
+    ClaudeCode,
+    Cursor,
+    VsCode,
+    Windsurf,
+    Gemini,
+    Cline,
+    Zed,
+    Codex,
+    OpenCode,
+}
+
+/// Where a file can keep its servers, and whose file it then is.
+pub(super) const ROOTS: [(&[&str], Dialect); 7] = [
+    (&["mcpServers"], Dialect::Common),
+    (&["servers"], Dialect::VsCode),
+    (&["mcp", "servers"], Dialect::VsCode),
+    (&["mcp.servers"], Dialect::VsCode),
+    (&["context_servers"], Dialect::Zed),
+    (&["mcp_servers"], Dialect::Codex),
+    (&["mcp"], Dialect::OpenCode),
+];
+
+/// The folders in which hosts keep a workspace's config.
+const HOST_FOLDERS: [&str; 9] =
+    [".vscode", ".cursor", ".gemini", ".roo", ".codex", ".zed", ".opencode", ".windsurf", ".claude"];
+
+fn name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().to_lowercase()
+}
+
+/// What an absolute config file's relative paths start from.
+pub(super) fn workspace(file: &Path) -> &Path {
+    let folder = file.parent().unwrap_or(file);
+    folder.parent().filter(|_| HOST_FOLDERS.contains(&name(folder).as_str())).unwrap_or(folder)
+}
+
+impl Dialect {
+    /// The root keys that hold servers in this absolute file, the one that counts first.
+    pub fn detect(file: &Path, root: &Node) -> Vec<(&'static [&'static str], Dialect)> {
+        // Gemini and VS Code keep settings under "mcp", where OpenCode keeps servers.
+        let is_server = |node: &Node| {
+            let is_set = |key| node.member(key).is_some_and(|(_, value)| !value.is_table());
+            ["type", "command", "url", "enabled"].into_iter().any(is_set)
+        };
+        let holds_servers = |keys: &[&str], node: &Node| match keys {
+            ["mcp"] => node.members().iter().any(|(_, node)| is_server(node)),
+            ["mcp", _] => !is_server(node),
+            _ => true,
+        };
+        let found =
+            ROOTS.iter().filter(|(keys, _)| root.at(keys).is_some_and(|node| holds_servers(keys, node)));
+        let refine = |dialect| if dialect == Dialect::Common { Dialect::by_path(file) } else { dialect };
+        let mut found: Vec<_> = found.map(|(keys, dialect)| (*keys, refine(*dialect))).collect();
+        found.sort_by_key(|(keys, _)| {
+            root.at(keys).is_some_and(|node| node.is_table() && node.members().is_empty())
+        });
+        found
+    }
+
+    fn by_path(file: &Path) -> Dialect {
+        match (name(file.parent().unwrap_or(file)).as_str(), name(file).as_str()) {
+            (_, "claude_desktop_config.json") => Dialect::ClaudeDesktop,
+            (_, ".mcp.json" | ".claude.json") => Dialect::ClaudeCode,
+            (_, "cline_mcp_settings.json" | "mcp_settings.json") | (".roo", _) => Dialect::Cline,
+            (".cursor", _) => Dialect::Cursor,
+            (".gemini", _) => Dialect::Gemini,
+            (_, "mcp_config.json") => Dialect::Windsurf,
+            _ => Dialect::Common,
+        }
+    }
+
+    /// How many milliseconds a bare `timeout` counts in, if that is known.
+    pub fn timeout_unit(self) -> Option<f64> {
+        match self {
+            Dialect::ClaudeCode | Dialect::Gemini | Dialect::OpenCode => Some(1.0),
+            Dialect::Cline | Dialect::Zed => Some(1_000.0),
+            _ => None,
+        }
+    }
+
+    pub fn has_variables(self) -> bool {
+        !matches!(self, Dialect::ClaudeDesktop | Dialect::Zed | Dialect::Codex)
+    }
+
+    /// A string of this key, with its variables in our own form.
+    pub fn respell(self, key: &str, text: &str) -> String {
+        match self {
+            Dialect::ClaudeDesktop | Dialect::Zed | Dialect::Codex => literal(text),
+            Dialect::OpenCode => literal(text).replace("{env:", "${env:").replace("{file:", "${file:"),
+            Dialect::Gemini => with_braces(text),
+            // These hosts leave a plain `${VAR}` alone, and a shell or a bridge in the arguments relies on that.
+            Dialect::Cursor | Dialect::VsCode | Dialect::Windsurf | Dialect::Cline if key == "args" => {
+                variables::replace(text, |name| {
+                    let is_plain = name.chars().all(is_name_character) && !PLACES.contains(&name);
+                    is_plain.then(|| literal(&format!("${{{name}}}")))
+                })
+            }
+            _ => text.to_owned(),
+        }
+    }
+}
+
+/// Turns `$VAR` into `${VAR}`.
+fn with_braces(text: &str) -> String {
+    let mut pieces = text.split('$');
+    let first = pieces.next().unwrap_or_default().to_owned();
+    pieces.fold(first, |text, piece| {
+        let (name, rest) = piece.split_at(piece.find(|next| !is_name_character(next)).unwrap_or(piece.len()));
+        if name.starts_with(|first: char| !first.is_ascii_digit()) {
+            format!("{text}${{{name}}}{rest}")
+        } else {
+            format!("{text}${piece}")
+        }
+    })
+}

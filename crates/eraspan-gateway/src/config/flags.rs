@@ -1,0 +1,118 @@
+//! Servers that are given on the command line.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use eraspan::Result;
+use eraspan::upstream::{Command, SseAttempt, UpstreamOptions};
+use globset::GlobBuilder;
+
+use super::values::Globs;
+use super::variables::Variables;
+use super::{Config, Isolation, command_line, environment, invalid};
+
+/// Which HTTP transports to try on a URL.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Transports {
+    #[default]
+    HttpFirst,
+    SseFirst,
+    HttpOnly,
+    SseOnly,
+}
+
+impl Config {
+    /// One transparent server that is a child process.
+    pub fn command(program: &OsString, args: &[OsString]) -> Config {
+        Config::child(Command::new(program).args(args))
+    }
+
+    /// Like [`Config::command`], with an environment and a working directory.
+    pub fn child(command: Command) -> Config {
+        let program = &command.program;
+        let name = Path::new(program).file_name().unwrap_or(program).to_string_lossy().into_owned();
+        Config::single(&name, child_options(command))
+    }
+
+    /// Adds a child process with the default settings.
+    #[must_use]
+    pub fn with_child(self, name: &str, command: Command) -> Config {
+        self.with_server(name, child_options(command))
+    }
+
+    /// One transparent server at a URL. Each header is `Name: value`, and may use variables.
+    pub fn url(url: &str, headers: &[String]) -> Result<Config> {
+        Config::url_over(url, headers, Transports::default())
+    }
+
+    /// Like [`Config::url`], on these transports.
+    pub fn url_over(url: &str, headers: &[String], transports: Transports) -> Result<Config> {
+        let open =
+            if transports == Transports::SseOnly { UpstreamOptions::sse_url } else { UpstreamOptions::url };
+        let mut options = open(url)?;
+        options.sse_attempt = match transports {
+            Transports::SseFirst => SseAttempt::First,
+            Transports::HttpOnly => SseAttempt::Never,
+            Transports::HttpFirst | Transports::SseOnly => SseAttempt::Last,
+        };
+        let from_process = |name: &str| Ok(std::env::var(name.strip_prefix("env:").unwrap_or(name)).ok());
+        for header in headers {
+            let malformed = || invalid("a --header must be written as \"Name: value\"".into());
+            let (name, value) = header.split_once(':').ok_or_else(malformed)?;
+            let unset = |why| invalid(format!("the header \"{name}\" {why}"));
+            options.add_header(name, &Variables::new(&from_process).expand(value).map_err(unset)?)?;
+        }
+        let host = url::Url::parse(url).ok().and_then(|url| url.host_str().map(String::from));
+        Ok(Config::single(&host.unwrap_or_default(), options))
+    }
+
+    /// The two demo servers, as children of the `eraspan` binary at this path.
+    pub fn demo(binary: &Path) -> Config {
+        let demo = |era: &str| Command::new(binary).args(["demo", "--era", era]);
+        Config::default().with_child("legacy", demo("legacy")).with_child("modern", demo("modern"))
+    }
+
+    /// Hides the tools of every server that match these globs in any case, as mcp-remote does.
+    pub fn ignore_tools(&mut self, patterns: &[String]) -> Result<()> {
+        if patterns.is_empty() {
+            return Ok(());
+        }
+        let globs = patterns.iter().map(|pattern| GlobBuilder::new(pattern).case_insensitive(true).build());
+        let globs = globs.collect::<Result<_, _>>().and_then(Globs::new);
+        let globs = globs.map_err(|error| invalid(format!("--ignore-tool has a bad pattern: {error}")))?;
+        for options in self.servers.iter_mut().filter_map(|server| server.options.as_mut().ok()) {
+            let globs = globs.clone();
+            options.hide_tools(move |name| globs.matches(name));
+        }
+        Ok(())
+    }
+
+    /// Gives each legacy session its own process or upstream session.
+    pub fn isolate_sessions(&mut self) {
+        self.servers.iter_mut().for_each(|server| server.isolation = Isolation::Session);
+    }
+}
+
+fn child_options(mut command: Command) -> UpstreamOptions {
+    let values: Vec<OsString> = command.env.iter().filter_map(|(_, value)| value.clone()).collect();
+    environment::prepare(&mut command, &[]);
+    let mut options = UpstreamOptions::command(command);
+    values.iter().for_each(|value| options.add_secret(&value.to_string_lossy()));
+    options
+}
+
+/// The command in a flag's one string. The system's shell runs it if it has more than words and quotes.
+pub fn command_in(flag: &str, line: &str) -> Result<Command> {
+    let words = command_line::split(line).unwrap_or_default();
+    let Some((program, args)) = words.split_first() else {
+        return Err(invalid(format!("{flag} needs a command line, with every quote closed")));
+    };
+    if !command_line::need_shell(&words) && !line.contains(['$', '`', '~', '*', '%', ';', '|', '&', '(']) {
+        return Ok(Command::new(program).args(args));
+    }
+    Ok(if cfg!(windows) {
+        Command::new("cmd").args(["/C", line])
+    } else {
+        Command::new("sh").args(["-c", line])
+    })
+}

@@ -1,0 +1,104 @@
+//! From config files to a [`Config`].
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use eraspan::Result;
+use parking_lot::Mutex;
+
+use super::document::Node;
+use super::entry::Entry;
+use super::field::Field;
+use super::scope::{Input, Scope};
+use super::source::Source;
+use super::variables::Variables;
+use super::{Config, ServerConfig, invalid, nesting};
+
+/// Asks the user for an input's value.
+type Prompt = fn(&Input) -> Option<String>;
+
+/// Reads config files. It remembers what was typed, so reading again asks nothing twice.
+#[derive(Default)]
+pub struct Reader {
+    prompt: Option<Prompt>,
+    answers: Mutex<HashMap<(PathBuf, String), Option<String>>>,
+}
+
+impl Reader {
+    /// Asks for each `${input:id}` that has no other value. Without this, such an entry fails.
+    pub fn with_prompt(prompt: Prompt) -> Reader {
+        Reader { prompt: Some(prompt), ..Reader::default() }
+    }
+
+    pub(super) fn answer(&self, file: &Path, input: &Input) -> Option<String> {
+        let (prompt, key) = (self.prompt?, (file.to_owned(), input.id.clone()));
+        self.answers.lock().entry(key).or_insert_with(|| prompt(input)).clone()
+    }
+
+    /// A later entry of the same name wins.
+    pub fn read(&self, paths: &[PathBuf]) -> Result<Config> {
+        let opened = paths.iter().map(|path| Source::open(path)).collect::<Result<Vec<_>, _>>();
+        let sources: Vec<Source> = opened.map_err(invalid)?.into_iter().flatten().collect();
+        let scopes: Vec<Scope<'_>> = sources.iter().map(|source| Scope::new(source, self)).collect();
+        let mut config = Config { files: paths.to_vec(), ..Config::default() };
+        for scope in &scopes {
+            let lookup = |name: &str| scope.lookup(name);
+            if let Some(settings) = scope.source.top(&Variables::new(&lookup)).get("eraspan") {
+                config.settings.read(&settings).map_err(invalid)?;
+            }
+        }
+        let entries = last_of_each_name(&scopes);
+        config.servers =
+            entries.into_iter().filter_map(|(scope, entry)| server(scope, entry, paths)).collect();
+        config.files.extend(scopes.iter().flat_map(|scope| scope.files.take()));
+        config.files = config.files.iter().filter_map(|file| std::path::absolute(file).ok()).collect();
+        config.files.sort();
+        config.files.dedup();
+        if config.servers.is_empty() {
+            let files: Vec<String> = paths.iter().map(|path| path.display().to_string()).collect();
+            let none =
+                || format!("{} has no enabled server under \"mcpServers\"; add one", files.join(" + "));
+            return Err(invalid(sources.iter().find_map(Source::misspelt_root).unwrap_or_else(none)));
+        }
+        Ok(config)
+    }
+}
+
+/// A server keeps its first place, since the order settles collisions.
+fn last_of_each_name<'a>(scopes: &'a [Scope<'a>]) -> Vec<(&'a Scope<'a>, &'a (String, Node))> {
+    let (mut entries, mut places) = (Vec::new(), HashMap::new());
+    for (scope, entry) in
+        scopes.iter().flat_map(|scope| scope.source.entries.iter().map(move |entry| (scope, entry)))
+    {
+        let place = *places.entry(&entry.0).or_insert(entries.len());
+        match entries.get_mut(place) {
+            Some(earlier) => *earlier = (scope, entry),
+            None => entries.push((scope, entry)),
+        }
+    }
+    entries
+}
+
+/// The server that an entry describes, or nothing if it is to be left out.
+fn server(scope: &Scope<'_>, (name, node): &(String, Node), configs: &[PathBuf]) -> Option<ServerConfig> {
+    let lookup = |name: &str| scope.lookup(name);
+    let variables = &Variables::new(&lookup);
+    let written = scope.source.field(name, node, variables);
+    let is_off = scope.source.is_off(&written);
+    if is_off == Ok(true) {
+        return None;
+    }
+    let loaded = is_off.and_then(|_| scope.source.native(&written)).and_then(|node| {
+        let native = Field { node: &node, ..written };
+        scope.files.borrow_mut().extend(native.get("envFile").and_then(|file| file.path().ok()));
+        Entry::load(&native, configs)
+    });
+    if loaded.as_ref().is_ok_and(|(entry, _)| nesting::starts_eraspan_on(entry, configs)) {
+        written.warn("is skipped, since it would start eraspan on this same config");
+        return None;
+    }
+    Some(match loaded {
+        Ok((entry, options)) => ServerConfig::new(name, entry, Ok(options)),
+        Err(why) => ServerConfig::new(name, Entry::default(), Err(why)),
+    })
+}
