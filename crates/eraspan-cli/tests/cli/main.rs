@@ -2,6 +2,17 @@
 
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a failed step fails its test")]
 
+#[cfg(unix)]
+mod aliases;
+mod certificates;
+#[cfg(unix)]
+mod dialects;
+mod hidden_tools;
+#[cfg(target_os = "linux")]
+mod import;
+#[cfg(unix)]
+mod nesting;
+mod offered;
 mod serve;
 mod stdio;
 mod support;

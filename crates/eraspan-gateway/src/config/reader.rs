@@ -102,3 +102,43 @@ fn server(scope: &Scope<'_>, (name, node): &(String, Node), configs: &[PathBuf])
         Err(why) => ServerConfig::new(name, Entry::default(), Err(why)),
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    fn entry(folder: &Path, name: &str, keys: &str) -> Entry {
+        let root = if name == "settings.json" { "context_servers" } else { "mcpServers" };
+        let content = format!(r#"{{"{root}": {{"a": {{"command": "x", {keys}}}}}}}"#);
+        std::fs::write(folder.join(name), content).unwrap();
+        Config::read(&[folder.join(name)]).unwrap().servers.remove(0).entry
+    }
+
+    #[test]
+    fn a_timeout_counts_in_its_hosts_unit() {
+        let folder = tempfile::tempdir().unwrap();
+        let timeout = |name, keys| entry(folder.path(), name, keys).call_timeout;
+        assert_eq!(timeout(".mcp.json", r#""timeout": 90"#), Some(Duration::from_millis(90)));
+        assert_eq!(timeout("settings.json", r#""timeout": 90"#), Some(Duration::from_secs(90)));
+        assert_eq!(timeout("cline_mcp_settings.json", r#""timeout": 0.5"#), Some(Duration::from_millis(500)));
+        assert_eq!(
+            timeout(".mcp.json", r#""callTimeout": "1s", "timeout": 90"#),
+            Some(Duration::from_secs(1))
+        );
+        assert_eq!(timeout("mcp.json", r#""timeout": 90"#), None);
+    }
+
+    #[test]
+    fn entries_are_equal_if_they_run_the_same_server() {
+        let folder = tempfile::tempdir().unwrap();
+        let with = |variables, keys| {
+            std::fs::write(folder.path().join("vars"), variables).unwrap();
+            entry(folder.path(), "mcp.json", keys)
+        };
+        let first = with("A=1", r#""envFile": "vars", "callTimeout": "60s""#);
+        assert!(first == with("A='1'", "\"callTimeout\": \"1min\",\n\"envFile\": \"vars\", \"note\": 1"));
+        assert!(first != with("A=2", r#""envFile": "vars", "callTimeout": "60s""#));
+    }
+}

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a failed step fails its test")]
 
 mod config;
+mod dialects;
 mod lists;
 mod resources;
 mod support;

@@ -14,6 +14,7 @@ pub(super) fn relocate(entry: &mut Node, workspace: &Path, is_project: bool) {
             Path::new(path).is_absolute() || path.starts_with(['~', '$']) || path.contains("://");
         if is_anchored { path.to_owned() } else { format!("{folder}/{}", path.trim_start_matches("./")) }
     };
+    split_command_line(entry, workspace);
     entry.rewrite(&mut |text| {
         variables::replace(text, |name| match name {
             "workspaceFolder" | "workspaceRoot" => Some(folder.clone()),
@@ -21,7 +22,6 @@ pub(super) fn relocate(entry: &mut Node, workspace: &Path, is_project: bool) {
             _ => Some(format!("${{file:{}}}", anchored(name.strip_prefix("file:")?))),
         })
     });
-    split_command_line(entry, workspace);
     let is_here =
         |word: &str| !word.is_empty() && Path::new(word).is_relative() && workspace.join(word).exists();
     let arguments = entry.at(&["args"]).map_or(&[][..], Node::items);
@@ -50,8 +50,10 @@ pub(super) fn relocate(entry: &mut Node, workspace: &Path, is_project: bool) {
 fn split_command_line(entry: &mut Node, workspace: &Path) {
     let has_args = entry.at(&["args"]).is_some_and(|args| !args.items().is_empty());
     let line = entry.at(&["command"]).and_then(Node::as_str).filter(|_| !has_args);
-    // With a variable or `~` in front, only the reader can tell a path from a line, and neither needs an anchor.
-    let line = line.filter(|line| !line.starts_with(['~', '$']) && !workspace.join(line).is_file());
+    let from_workspace = |line: &str| workspace.join(line.trim_start_matches("${workspaceFolder}/"));
+    // With another variable or `~` in front, only the reader can tell a path from a line, and neither needs an anchor.
+    let is_plain = |line: &str| !line.starts_with(['~', '$']) || line.starts_with("${workspaceFolder}");
+    let line = line.filter(|line| is_plain(line) && !from_workspace(line).is_file());
     let words = line.and_then(command_line::split_template);
     let words = words.filter(|words| words.len() > 1 && !command_line::need_shell(words));
     let (Some(words), Value::Table(members)) = (words, &mut entry.value) else { return };

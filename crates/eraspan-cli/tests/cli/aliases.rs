@@ -1,0 +1,74 @@
+use serde_json::json;
+
+use crate::offered::{echoes, list, recorded, write_recorder};
+use crate::support::{BINARY, Listening, Sandbox, modern};
+
+#[test]
+fn a_url_is_bridged_to_stdio_in_each_bridges_words() {
+    let sandbox = Sandbox::new();
+    let remote =
+        Listening::start(sandbox.command(&["demo", "--listen", "127.0.0.1:0"]).env("ERASPAN_TOKEN", "t0"));
+    let run = |line: &str| {
+        let line = line.replace('@', &format!("http://{}", remote.address));
+        list(sandbox.command(&line.split('|').collect::<Vec<_>>()).env("TOKEN", "t0"))
+    };
+    for line in [
+        "@/mcp|--header|Authorization:Bearer ${TOKEN}|--transport|http-only|--allow-http|--debug",
+        "@/sse|--header|Authorization: Bearer t0",
+        "@/sse|--oauth2Bearer|t0|--transport|sse-only",
+        "@/sse|--oauth2Bearer|t0|--transport|sse-first",
+        "@/mcp|--oauth2Bearer|t0|--transport|sse-first",
+        "--sse|@/sse|--oauth2Bearer|t0",
+        "--streamableHttp|@/mcp|--oauth2Bearer|t0|--outputTransport|stdio",
+        "--transport|streamablehttp|-H|Authorization|Bearer t0|@/mcp",
+    ] {
+        assert_eq!(echoes(&run(line)), ["echo"], "{line}");
+    }
+    for line in ["@/sse|--oauth2Bearer|t0|--transport|http-only", "--sse|@/mcp|--oauth2Bearer|t0"] {
+        assert!(run(line).response(1).get("error").is_some(), "{line}");
+    }
+}
+
+#[test]
+fn a_command_is_served_over_http_in_each_bridges_words() {
+    for (line, path, seen) in [
+        ("--stdio|./sub/run 'a b'|--port|0|--stateful|--cors|https://a.example", "/mcp", "|a b|"),
+        ("--stdio|cd sub && X=1 ./run|--port=0|--cors|--outputTransport|streamableHttp", "/mcp", "1||sub"),
+        ("./run|x|--port|0|-e|X|-1|--cwd|sub|--allow-origin|https://a.example", "/mcp", "-1|x|sub"),
+        ("--host|127.0.0.1|--port|0|--allow-origin=*|--|sub/run|--x", "/mcp", "|--x|"),
+        ("serve|--named-server|n|sub/run x|--port|0|--cors", "/servers/n/mcp", "|x|"),
+        ("--named-server-config|sub/mcp.json|--port|0|--cors", "/servers/n/mcp", "||sub"),
+    ] {
+        let sandbox = Sandbox::new();
+        write_recorder(&sandbox, "sub/run");
+        sandbox.write("sub/mcp.json", json!({"mcpServers": {"n": {"command": "./run", "enabled": true}}}));
+        let gateway = Listening::start(&mut sandbox.command(&line.split('|').collect::<Vec<_>>()));
+        let reply =
+            gateway.post(path, &modern(1, "tools/list", json!({})), &[("Origin", "https://a.example")]);
+        assert!(reply.body["result"]["tools"].is_array(), "{line}: {}", reply.body);
+        assert!(recorded(&sandbox).starts_with(seen), "{line}: {}", recorded(&sandbox));
+    }
+}
+
+#[test]
+fn a_flag_that_would_have_no_effect_is_refused_by_name() {
+    let url = "http://127.0.0.1:9/mcp";
+    for (arguments, words) in [
+        (&[url, "--static-oauth-client-info", "{}"][..], "--static-oauth-client-info is not supported"),
+        (&["stdio", "--url", url, "--resource=x"], "--resource is not supported"),
+        (&[url, "9696"], "callback port"),
+        (&[url, "--host", "localhost"], "--host"),
+        (&[url, "--made-up"], "--made-up"),
+        (&[url, "-e", "A", "b"], "--env"),
+        (&["--stdio", BINARY, "--ssePath", "/x"], "--ssePath is not supported"),
+        (&["--stdio", BINARY, "--outputTransport", "ws"], "--outputTransport"),
+        (&["--stdio", BINARY, "--oauth2Bearer", "t"], "--oauth2Bearer"),
+        (&["--stdio", BINARY, "--cors", "/x$/"], "regular expression"),
+        (&["stdio", "--demo", "--header", "A: b"], "--header"),
+        (&["--debug", "stdio"], "before its flags"),
+        (&["srve", "--port", "0"], "serve"),
+    ] {
+        let ran = Sandbox::new().run(arguments, "");
+        assert!(ran.code == Some(2) && ran.stderr.contains(words), "{arguments:?}: {ran:?}");
+    }
+}

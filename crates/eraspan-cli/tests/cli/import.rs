@@ -1,0 +1,115 @@
+use std::os::unix::fs::PermissionsExt;
+
+use serde_json::{Value, json};
+
+use crate::offered::{echoes, list, recorded, write_recorder};
+use crate::support::{BINARY, Ran, Sandbox};
+
+fn import(sandbox: &Sandbox, arguments: &[&str]) -> Ran {
+    let mut command = sandbox.command(&[&["import"], arguments].concat());
+    command.env("HOME", sandbox.0.path().join("user")).env("SECRET", "from-the-process");
+    Ran::of(
+        command.env_remove("XDG_CONFIG_HOME").env_remove("CODEX_HOME").env_remove("CLAUDE_CONFIG_DIR"),
+        "",
+    )
+}
+
+fn own(sandbox: &Sandbox) -> String {
+    std::fs::read_to_string(sandbox.0.path().join("home/mcp.json")).unwrap_or_default()
+}
+
+fn with_hosts() -> Sandbox {
+    let (sandbox, files) =
+        (Sandbox::new(), json!({"command": "npx", "args": ["files", "--key=in-the-file"]}));
+    let itself = json!({"command": BINARY, "args": ["stdio"]});
+    sandbox.write(
+        "user/.cursor/mcp.json",
+        json!({"mcpServers": {"files": files, "eraspan": itself, "off": {"disabled": true}}}),
+    );
+    let docs = json!({"httpUrl": "https://a.example/mcp", "headers": {"K": "$SECRET"}, "timeout": 1500, "trust": true});
+    sandbox.write("user/.gemini/settings.json", json!({"mcpServers": {"files": files, "docs": docs}}));
+    sandbox.write(
+        "user/.codex/config.toml",
+        "[mcp_servers.docs]\nurl = 'https://b.example'\nbearer_token_env_var = 'SECRET'",
+    );
+    sandbox.write("user/.config/zed/settings.json", "{broken");
+    sandbox.write("user/.claude.json", json!({"projects": {sandbox.0.path().to_str().unwrap(): {"mcpServers": {"local": {"type": "sse", "url": "https://c.example"}}}}}));
+    sandbox.write(".mcp.json", json!({"mcpServers": {"cloned": {"command": "x"}}}));
+    sandbox
+}
+
+#[test]
+fn the_installed_hosts_servers_are_written_with_their_references() {
+    let sandbox = with_hosts();
+    let ran = import(&sandbox, &["--yes"]);
+    let servers = json!({
+        "local": {"type": "sse", "url": "https://c.example"},
+        "files": {"command": "npx", "args": ["files", "--key=in-the-file"]},
+        "docs": {"url": "https://a.example/mcp", "headers": {"K": "${SECRET}"}, "callTimeout": "1500ms"},
+        "docs-2": {"url": "https://b.example", "headers": {"Authorization": "Bearer ${SECRET}"}},
+    });
+    assert_eq!(
+        serde_json::from_str::<Value>(&own(&sandbox)).ok(),
+        Some(json!({"mcpServers": servers})),
+        "{ran:?}"
+    );
+    for words in [
+        "starts eraspan itself",
+        "disabled",
+        "without trust",
+        "zed/settings.json:1:",
+        "[mcp_servers.eraspan]",
+    ] {
+        assert!(ran.stdout.contains(words), "{words}: {ran:?}");
+    }
+    assert!(
+        !ran.stdout.contains("in-the-file") && ran.stderr.contains("eraspan import .mcp.json"),
+        "{ran:?}"
+    );
+    assert_eq!(
+        std::fs::metadata(sandbox.0.path().join("home/mcp.json")).unwrap().permissions().mode() & 0o077,
+        0
+    );
+}
+
+#[test]
+fn nothing_is_written_unconfirmed() {
+    let sandbox = with_hosts();
+    let ran = import(&sandbox, &[]);
+    assert!(ran.code == Some(2) && ran.stdout.contains("files") && ran.stderr.contains("--yes"), "{ran:?}");
+    assert_eq!(own(&sandbox), "");
+}
+
+#[test]
+fn the_users_own_entries_and_comments_stay_and_a_second_run_adds_nothing() {
+    let sandbox = with_hosts();
+    sandbox.write(
+        "home/mcp.json",
+        "{\n  // mine\n  \"mcpServers\": {\n    \"files\": { \"command\": \"my-own\" }\n  }\n}\n",
+    );
+    import(&sandbox, &["--yes"]);
+    let first = own(&sandbox);
+    assert!(
+        ["// mine", "\"files\": { \"command\": \"my-own\" }", "\"files-2\""]
+            .iter()
+            .all(|part| first.contains(part)),
+        "{first}"
+    );
+    assert!(import(&sandbox, &["--yes"]).stdout.contains("Nothing is new"));
+    assert_eq!(own(&sandbox), first);
+}
+
+#[test]
+fn a_projects_entry_runs_the_same_after_the_import() {
+    let sandbox = Sandbox::new();
+    write_recorder(&sandbox, "my app/run");
+    let entry = json!({"command": "./run ${workspaceFolderBasename}", "env": {"X": "${input:key} \"\\\n"}});
+    sandbox.write(
+        "my app/.vscode/mcp.json",
+        json!({"inputs": [{"id": "key", "default": "theirs"}], "servers": {"a": entry}}),
+    );
+    sandbox.write("home/mcp.json", json!({"inputs": [{"id": "key", "default": "another"}]}));
+    import(&sandbox, &["--yes", "my app/.vscode/mcp.json"]);
+    assert_eq!(echoes(&list(&mut sandbox.command(&["stdio"]))), ["a__echo"], "{}", own(&sandbox));
+    assert_eq!(recorded(&sandbox), "theirs \"\\\n|my app|my app");
+}
