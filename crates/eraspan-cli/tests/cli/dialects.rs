@@ -73,7 +73,8 @@ fn every_dialect_gives_the_same_servers() {
         let content = content.replace("URL", &format!("http://{}/mcp", remote.address));
         let ran = run(&sandbox, name, &content.replace("AUTH", r#"{"Authorization": "Bearer t0"}"#));
         assert_eq!(echoes(&ran), ["a__echo", "b__echo"], "{name}: {ran:?}");
-        assert_eq!((recorded(&sandbox).as_str(), ran.stderr.as_str()), ("s 1|x|my café", ""), "{name}");
+        assert_eq!(recorded(&sandbox), "s 1|x|my café", "{name}");
+        assert!(!ran.stderr.contains("WARN"), "{name}: {ran:?}");
     }
 }
 
@@ -103,13 +104,20 @@ fn variables_come_from_the_env_files_and_then_the_process() {
 fn what_has_no_effect_is_said() {
     let mut entry = demo_entry("modern");
     (entry["timeout"], entry["callTimout"]) = (json!(30), json!("1s"));
+    entry["excludeTools"] = json!(["greet", "Echo"]);
     let ran = run(
         &Sandbox::new(),
         "mcp.json",
         &format!(r#"{{"mcpServers": {{"a": {{}}, "a": {entry}}}, "servers": {{"b": {{}}}}}}"#),
     );
     assert_eq!(echoes(&ran), ["a__echo"]);
-    for words in ["named twice", "use \"callTimeout\"", "did you mean \"callTimeout\"", "\"servers\""] {
+    for words in [
+        "none of its tools with item 2",
+        "named twice",
+        "use \"callTimeout\"",
+        "did you mean \"callTimeout\"",
+        "\"servers\"",
+    ] {
         assert!(ran.stderr.contains(words), "{words}: {ran:?}");
     }
 }

@@ -108,7 +108,26 @@ pub(super) fn read(path: &Path) -> Result<Node, String> {
     let is_toml = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
         || text.lines().any(|line| line.starts_with("[mcp_servers"));
     let parsed = if is_toml { parse_toml(&text) } else { parse_json(&text) };
-    parsed.map_err(|why| format!("{}:{why}", path.display()))
+    parsed.map_err(|Syntax { line, column, why }| {
+        let pasted = text.lines().nth(line.saturating_sub(1)).and_then(pasted_by_mistake).unwrap_or_default();
+        format!("{}:{line}:{column}: {why}{pasted}", path.display())
+    })
+}
+
+struct Syntax {
+    line: usize,
+    column: usize,
+    why: String,
+}
+
+/// What comes along from a web page, and is hard to see in an editor.
+fn pasted_by_mistake(line: &str) -> Option<&'static str> {
+    let marks = [
+        ("```", "; remove the Markdown fence"),
+        ("\u{a0}", "; the line has a no-break space"),
+        ("\u{201c}", "; the line has curly quotes"),
+    ];
+    marks.into_iter().find(|(mark, _)| line.contains(mark)).map(|(_, hint)| hint)
 }
 
 /// A file's text with no byte-order mark, and with `\n` for every line end.
@@ -148,16 +167,16 @@ impl Lines {
     }
 }
 
-fn parse_json(text: &str) -> Result<Node, String> {
-    let parsed = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &JSONC).map_err(|error| {
-        format!(
-            "{}:{}: this is not valid JSON: {}",
-            error.line_display(),
-            error.column_display(),
-            error.kind()
-        )
-    })?;
-    let root = parsed.value.ok_or("1:1: the file is empty; it needs an \"mcpServers\" object")?;
+fn parse_json(text: &str) -> Result<Node, Syntax> {
+    let parsed =
+        jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &JSONC).map_err(|error| Syntax {
+            line: error.line_display(),
+            column: error.column_display(),
+            why: format!("this is not valid JSON: {}", error.kind()),
+        })?;
+    let empty =
+        || Syntax { line: 1, column: 1, why: "the file is empty; it needs an \"mcpServers\" object".into() };
+    let root = parsed.value.ok_or_else(empty)?;
     Ok(from_json(root, &Lines::of(text)))
 }
 
@@ -181,13 +200,17 @@ fn from_json(value: ast::Value<'_>, lines: &Lines) -> Node {
     Node::new(value, line)
 }
 
-fn parse_toml(text: &str) -> Result<Node, String> {
+fn parse_toml(text: &str) -> Result<Node, Syntax> {
     let lines = Lines::of(text);
     let root = DeTable::parse(text).map_err(|error| {
         // The error's own display quotes the line, which may hold a secret.
         let before = text.get(..error.span().map_or(0, |span| span.start)).unwrap_or_default();
         let column = before.chars().rev().take_while(|character| *character != '\n').count() + 1;
-        format!("{}:{column}: this is not valid TOML: {}", lines.at(before.len()), error.message())
+        Syntax {
+            line: lines.at(before.len()),
+            column,
+            why: format!("this is not valid TOML: {}", error.message()),
+        }
     })?;
     Ok(from_toml(&Spanned::new(0..0, DeValue::Table(root.into_inner())), &lines))
 }

@@ -8,8 +8,9 @@ use eraspan::upstream::{Command, Protocol, UpstreamOptions};
 
 use super::document::{Node, Value};
 use super::field::Field;
+use super::globs::Globs;
 use super::keys::{Count, Named, Setting, choices, keys, set};
-use super::values::{Capabilities, Globs, HeaderValue, PLACEHOLDER, Prefix, Root, Word};
+use super::values::{Capabilities, HeaderValue, PLACEHOLDER, Prefix, Root, Word, has_placeholder};
 use super::{command_line, dotenv, environment, vetting};
 
 keys! {
@@ -133,7 +134,7 @@ impl Entry {
 
     fn remote(&self, field: &Field<'_>) -> Result<UpstreamOptions, String> {
         let (url, at) = (self.url.as_deref().unwrap_or_default(), field.get("url").unwrap_or(*field));
-        if super::values::has_placeholder(url) {
+        if has_placeholder(url) {
             return Err(at.fault(PLACEHOLDER));
         }
         let open = if self.kind == Some(Kind::Sse) { UpstreamOptions::sse_url } else { UpstreamOptions::url };
@@ -156,11 +157,7 @@ impl Entry {
         options.strict_fallback = self.fallback == Some(Fallback::Strict);
         options.capabilities = self.capabilities.clone().map(|Capabilities(declared)| declared);
         options.roots = self.roots.as_ref().map(|roots| Json::array(roots.iter().map(|Root(root)| root)));
-        if let Some(included) = self.include_tools.clone() {
-            options.hide_tools(move |name| !included.matches(name));
-        }
-        if let Some(excluded) = self.exclude_tools.clone() {
-            options.hide_tools(move |name| excluded.matches(name));
-        }
+        self.include_tools.iter().for_each(|globs| globs.include(options));
+        self.exclude_tools.iter().for_each(|globs| globs.exclude(options));
     }
 }

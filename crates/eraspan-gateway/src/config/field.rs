@@ -70,7 +70,7 @@ impl<'a> Field<'a> {
     }
 
     pub fn count(&self, least: usize) -> Result<usize, String> {
-        let count = self.text()?.parse().ok().filter(|count| *count >= least);
+        let count = self.text()?.trim_end_matches(".0").parse().ok().filter(|count| *count >= least);
         count.ok_or_else(|| self.fault(format!("must be a whole number of at least {least}")))
     }
 
@@ -83,7 +83,7 @@ impl<'a> Field<'a> {
 
     pub fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Result<T, String> {
         let text = self.text()?;
-        let chosen = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(&text));
+        let chosen = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text.trim()));
         chosen.map(|(_, value)| *value).ok_or_else(|| {
             let names: Vec<&str> = choices.iter().map(|(name, _)| *name).collect();
             self.fault(format!("must be one of {}", names.join(", ")))

@@ -7,7 +7,7 @@ use eraspan::Result;
 use eraspan::upstream::{Command, SseAttempt, UpstreamOptions};
 use globset::GlobBuilder;
 
-use super::values::Globs;
+use super::globs::{Globs, Pattern};
 use super::variables::Variables;
 use super::{Config, Isolation, command_line, environment, invalid};
 
@@ -77,13 +77,16 @@ impl Config {
         if patterns.is_empty() {
             return Ok(());
         }
-        let globs = patterns.iter().map(|pattern| GlobBuilder::new(pattern).case_insensitive(true).build());
-        let globs = globs.collect::<Result<_, _>>().and_then(Globs::new);
+        let read = |pattern: &String| {
+            // Among several servers, most have no such tool.
+            let unmet =
+                self.is_transparent.then(|| format!("--ignore-tool {pattern} matches none of its tools"));
+            Pattern::new(GlobBuilder::new(pattern).case_insensitive(true).build()?, unmet)
+        };
+        let globs = patterns.iter().map(read).collect::<Result<_, _>>().map(Globs::new);
         let globs = globs.map_err(|error| invalid(format!("--ignore-tool has a bad pattern: {error}")))?;
-        for options in self.servers.iter_mut().filter_map(|server| server.options.as_mut().ok()) {
-            let globs = globs.clone();
-            options.hide_tools(move |name| globs.matches(name));
-        }
+        let options = self.servers.iter_mut().filter_map(|server| server.options.as_mut().ok());
+        options.for_each(|options| globs.exclude(options));
         Ok(())
     }
 

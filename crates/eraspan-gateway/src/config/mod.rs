@@ -11,6 +11,7 @@ mod entry;
 mod environment;
 mod field;
 mod flags;
+mod globs;
 pub mod import;
 mod keys;
 mod nesting;

@@ -2,7 +2,6 @@
 
 use eraspan::upstream::Protocol;
 use eraspan::{Json, Object, Revision};
-use globset::{Glob, GlobSet};
 use serde_json::{Value as Schema, json};
 
 use super::document::Value;
@@ -66,44 +65,6 @@ pub(super) fn has_placeholder(text: &str) -> bool {
         })
     };
     ["${", "{env:", "{file:"].iter().any(|start| text.contains(start)) || text.split(' ').any(is_bare)
-}
-
-/// Patterns for tools' names.
-#[derive(Clone)]
-pub(crate) struct Globs {
-    globs: Vec<Glob>,
-    set: GlobSet,
-}
-
-impl Globs {
-    pub fn new(globs: Vec<Glob>) -> Result<Globs, globset::Error> {
-        Ok(Globs { set: GlobSet::new(&globs)?, globs })
-    }
-
-    pub fn matches(&self, name: &str) -> bool {
-        self.set.is_match(name)
-    }
-}
-
-impl PartialEq for Globs {
-    fn eq(&self, other: &Globs) -> bool {
-        self.globs == other.globs
-    }
-}
-
-impl Setting for Globs {
-    fn read(field: &Field<'_>) -> Result<Globs, String> {
-        let read = |item: &Field<'_>| {
-            Glob::new(&item.text()?)
-                .map_err(|error| item.fault(format!("has a bad pattern: {}", error.kind())))
-        };
-        let globs = field.items()?.iter().map(read).collect::<Result<_, _>>()?;
-        Globs::new(globs).map_err(|_| field.fault("has patterns that are too large; shorten them"))
-    }
-
-    fn schema() -> Schema {
-        json!({"type": "array", "items": {"type": "string"}})
-    }
 }
 
 impl Setting for Protocol {

@@ -80,6 +80,7 @@ fn a_broken_file_is_located_and_not_quoted() {
         ("a.toml", "x = 1\ntoken = hush hush", "a.toml:2:9"),
         ("a.toml", "[mcp_servers.a]\n[mcp_servers.a]", "duplicate"),
         ("a.toml", &format!("x = {}", "[".repeat(100_000)), "a.toml:1"),
+        ("a.json", "{\n“hush”: 1}", "curly quotes"),
         ("a.json", r#"{"mcpservers": {}}"#, r#"did you mean "mcpServers""#),
     ] {
         let folder = tempfile::tempdir().unwrap();

@@ -6,20 +6,28 @@ use eraspan_proto::{ListKind, Request, RpcError};
 
 use super::UpstreamOptions;
 use super::context::Context;
+use super::listing::Pages;
 use crate::{Caller, Result};
 
 type Rule = Arc<dyn Fn(&str) -> bool + Send + Sync>;
 
 #[derive(Clone, Default)]
-pub(super) struct HiddenTools(Vec<Rule>);
+pub(super) struct HiddenTools {
+    rules: Vec<Rule>,
+    /// What should match some tool, with the warning if it does not.
+    expected: Vec<(Rule, String)>,
+}
 
 impl HiddenTools {
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.rules.is_empty()
     }
 
-    pub fn contains(&self, name: &str) -> bool {
-        self.0.iter().any(|hides| hides(name))
+    pub fn remove_from(&self, tools: &mut Pages) {
+        let unmet = self.expected.iter().filter(|(matches, _)| !tools.keys().any(|name| matches(name)));
+        let warnings: Vec<String> = unmet.map(|(_, warning)| warning.clone()).collect();
+        tools.left_out.extend(warnings);
+        tools.retain(|name| !self.rules.iter().any(|hides| hides(name)));
     }
 }
 
@@ -27,7 +35,13 @@ impl UpstreamOptions {
     /// Takes the tools that `hides` picks off the list. From then on only listed tools can be called.
     #[doc(hidden)]
     pub fn hide_tools(&mut self, hides: impl Fn(&str) -> bool + Send + Sync + 'static) {
-        self.hidden.0.push(Arc::new(hides));
+        self.hidden.rules.push(Arc::new(hides));
+    }
+
+    /// Logs `warning` if no tool of the server matches, since a misspelt filter would hide nothing.
+    #[doc(hidden)]
+    pub fn expect_tool(&mut self, matches: impl Fn(&str) -> bool + Send + Sync + 'static, warning: String) {
+        self.hidden.expected.push((Arc::new(matches), warning));
     }
 }
 

@@ -115,6 +115,10 @@ impl Pages {
         }
     }
 
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.entries.iter().map(Entry::key)
+    }
+
     pub fn retain(&mut self, is_kept: impl Fn(&str) -> bool) {
         self.entries.retain(|entry| is_kept(&entry.key));
     }

@@ -101,7 +101,7 @@ impl Context {
         let begun_at = slot.state.lock().tick();
         let mut pages = self.read_pages(kind, caller, meta).await?;
         if kind == ListKind::Tools {
-            pages.retain(|name| !self.options.hidden.contains(name));
+            self.options.hidden.remove_from(&mut pages);
         }
         let left_out = std::mem::take(&mut pages.left_out);
         let listing = Arc::new(pages.finish(self.lists.last(kind).as_deref()));
