@@ -16,6 +16,8 @@ const EXAMPLES: &str = "\
 Examples:
   eraspan serve --demo
   eraspan serve --config mcp.json
+  eraspan import
+  eraspan https://example.com/mcp    (as mcp-remote; supergateway's and mcp-proxy's flags work too)
   eraspan serve -- npx -y @modelcontextprotocol/server-everything
   eraspan stdio --url https://example.com/mcp --header 'Authorization: Bearer ${TOKEN}'";
 

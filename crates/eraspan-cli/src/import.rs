@@ -52,7 +52,8 @@ fn is_confirmed(question: &str) -> Result<bool, Failure> {
             "nothing was written, since there is no terminal to ask on; pass --yes".into(),
         ));
     }
-    Ok(dialoguer::Confirm::new().with_prompt(question).default(false).interact().map_err(io::Error::from)?)
+    let answer = inputs::ask_line(&format!("{question} [y/N]")).unwrap_or_default();
+    Ok(matches!(answer.to_lowercase().as_str(), "y" | "yes"))
 }
 
 fn shown(path: &Path) -> String {

@@ -1,6 +1,6 @@
 //! Asks on the terminal for a config's `${input:id}`.
 
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Write};
 
 use eraspan::printable;
 use eraspan_gateway::config::{Input, Reader};
@@ -13,16 +13,23 @@ pub fn reader() -> Reader {
     if can_ask() { Reader::with_prompt(ask) } else { Reader::default() }
 }
 
+/// A plain line, since a prompt that hides the cursor leaves it hidden after Ctrl-C. Nothing means that stdin ended.
+pub fn ask_line(prompt: &str) -> Option<String> {
+    let mut line = String::new();
+    write!(io::stderr(), "{} ", printable(prompt)).ok()?;
+    io::stdin().read_line(&mut line).ok().filter(|count| *count > 0)?;
+    Some(line.trim().to_owned())
+}
+
 fn ask(input: &Input) -> Option<String> {
-    let prompt = printable(input.description.as_ref().unwrap_or(&input.id));
+    let about = input.description.as_ref().unwrap_or(&input.id);
     if !input.options.is_empty() {
-        let options = input.options.iter().map(|option| printable(option));
-        let chosen = dialoguer::Select::new().with_prompt(prompt).items(options).default(0).interact_opt();
-        return input.options.get(chosen.ok()??).cloned();
+        let prompt = format!("{about} ({}):", input.options.join(", "));
+        return std::iter::from_fn(|| ask_line(&prompt)).find(|answer| input.options.contains(answer));
     }
     if input.is_secret {
-        dialoguer::Password::new().with_prompt(prompt).interact().ok()
+        dialoguer::Password::new().with_prompt(printable(about)).allow_empty_password(true).interact().ok()
     } else {
-        dialoguer::Input::new().with_prompt(prompt).interact_text().ok()
+        ask_line(&format!("{about}:"))
     }
 }

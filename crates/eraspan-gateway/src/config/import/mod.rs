@@ -149,7 +149,8 @@ impl Import {
             return Err("it starts eraspan itself".into());
         }
         let is_ours = |(key, _): &(String, Node)| Entry::KEYS.contains(&key.as_str());
-        let (kept, dropped): (Vec<_>, Vec<_>) = entry.members().iter().cloned().partition(is_ours);
+        let (mut kept, dropped): (Vec<_>, Vec<_>) = entry.members().iter().cloned().partition(is_ours);
+        kept.sort_by_key(|(key, _)| Entry::KEYS.iter().position(|ours| ours == key));
         entry.value = Value::Table(kept);
         relocate::relocate(&mut entry, &source.workspace, is_project);
         entry.rewrite(&mut |text| {
