@@ -8,7 +8,6 @@ mod inputs;
 mod logging;
 mod serve;
 mod servers;
-mod signals;
 
 use std::process::ExitCode;
 

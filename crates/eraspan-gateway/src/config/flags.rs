@@ -29,9 +29,8 @@ impl Config {
 
     /// Like [`Config::command`], with an environment and a working directory.
     pub fn child(command: Command) -> Config {
-        let program = &command.program;
-        let name = Path::new(program).file_name().unwrap_or(program).to_string_lossy().into_owned();
-        Config::single(&name, child_options(command))
+        let options = child_options(command);
+        Config::single(&options.name(), options)
     }
 
     /// Adds a child process with the default settings.
@@ -62,8 +61,7 @@ impl Config {
             let unset = |why| invalid(format!("the header \"{name}\" {why}"));
             options.add_header(name, &Variables::new(&from_process).expand(value).map_err(unset)?)?;
         }
-        let host = url::Url::parse(url).ok().and_then(|url| url.host_str().map(String::from));
-        Ok(Config::single(&host.unwrap_or_default(), options))
+        Ok(Config::single(&options.name(), options))
     }
 
     /// The two demo servers, as children of the `eraspan` binary at this path.

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use eraspan_proto::{ListKind, Request, RpcError};
+use eraspan_proto::{ListKind, Request};
 
 use super::UpstreamOptions;
 use super::context::Context;
 use super::listing::Pages;
-use crate::{Caller, Result};
+use crate::{Caller, Error, Result};
 
 type Rule = Arc<dyn Fn(&str) -> bool + Send + Sync>;
 
@@ -55,7 +55,6 @@ impl Context {
         {
             return Ok(());
         }
-        Err(RpcError::invalid_params(format!("unknown tool \"{name:.200}\"; tools/list gives the names"))
-            .into())
+        Err(Error::unknown_item(ListKind::Tools, &name))
     }
 }

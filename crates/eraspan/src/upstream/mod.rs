@@ -30,6 +30,7 @@ use tokio_util::sync::DropGuard;
 
 use self::context::{Context, State};
 use self::flights::Clock;
+pub(crate) use self::line::own_info;
 pub use self::listing::{Entry, Listing};
 #[doc(hidden)]
 pub use self::options::SseAttempt;
