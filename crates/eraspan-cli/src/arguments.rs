@@ -1,7 +1,8 @@
 //! What users type.
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
 
+use crate::commands::{call, list, status, watch};
 use crate::servers::Servers;
 
 /// Connects any MCP client to any MCP server, whichever protocol era each speaks.
@@ -16,7 +17,9 @@ const EXAMPLES: &str = "\
 Examples:
   eraspan serve --demo
   eraspan serve --config mcp.json
-  eraspan import
+  eraspan import && eraspan status
+  eraspan list --demo
+  eraspan call legacy__echo text=hello --demo
   eraspan https://example.com/mcp    (as mcp-remote; supergateway's and mcp-proxy's flags work too)
   eraspan serve -- npx -y @modelcontextprotocol/server-everything
   eraspan stdio --url https://example.com/mcp --header 'Authorization: Bearer ${TOKEN}'";
@@ -24,15 +27,56 @@ Examples:
 #[derive(Subcommand)]
 pub enum Command {
     /// Run the gateway over HTTP
+    #[command(
+        after_help = "Examples:\n  eraspan serve --config mcp.json\n  ERASPAN_TOKEN=… eraspan serve --listen 0.0.0.0:8931"
+    )]
     Serve(Serve),
     /// Run the gateway on stdin and stdout, for a host that starts it
+    #[command(
+        after_help = "Examples:\n  eraspan stdio --config /path/to/mcp.json\n  eraspan stdio -- uvx mcp-server-time"
+    )]
     Stdio(Servers),
+    /// Start every server, and say how each is doing
+    Status(status::Status),
+    /// List tools, prompts, resources or templates
+    List(list::List),
+    /// Call a tool
+    #[command(after_help = call::CALL_EXAMPLES)]
+    Call(call::Call),
+    /// Read a resource
+    Read(call::Read),
+    /// Get a prompt
+    #[command(after_help = call::PROMPT_EXAMPLES)]
+    Prompt(call::Call),
+    /// Print changes as they come
+    Watch(watch::Watch),
     /// Run a small built-in server
     Demo(Demo),
     /// Copy the servers of your editors and other hosts into eraspan's own config
     Import(crate::import::Import),
     /// Print the JSON Schema of the config, for editors
     Schema,
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  source <(eraspan completions bash)")]
+    Completions { shell: clap_complete::Shell },
+}
+
+impl Command {
+    /// Whether it reports its servers' state itself, so that the log need not.
+    pub fn reports_servers(&self) -> bool {
+        matches!(
+            self,
+            Command::Status(_) | Command::List(_) | Command::Call(_) | Command::Read(_) | Command::Prompt(_)
+        )
+    }
+}
+
+/// The completion script for a shell.
+pub fn completions(shell: clap_complete::Shell) -> Vec<u8> {
+    // Made in memory, since the generator panics on a closed pipe.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "eraspan", &mut script);
+    script
 }
 
 #[derive(Args)]

@@ -1,10 +1,11 @@
 //! The one place where an error becomes a message and an exit code.
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use eraspan::ErrorKind;
 
+/// A reader such as `head` has had all that it wants.
+const READER_LEFT: u8 = 0;
 const FAILED: u8 = 1;
 const USAGE: u8 = 2;
 const UNAUTHORIZED: u8 = 3;
@@ -20,9 +21,25 @@ impl Failure {
         Failure { message, code: USAGE }
     }
 
+    pub fn failed(message: String) -> Failure {
+        Failure { message, code: FAILED }
+    }
+
+    /// Why a server would not start.
+    pub fn of_start(error: &eraspan::Error) -> Failure {
+        let failure = Failure::from(error.clone());
+        if failure.code == FAILED { Failure { code: UNREACHABLE, ..failure } } else { failure }
+    }
+
+    pub fn code(&self) -> ExitCode {
+        self.code.into()
+    }
+
     pub fn report(self) -> ExitCode {
-        _ = writeln!(std::io::stderr(), "error: {}", self.message);
-        ExitCode::from(self.code)
+        if self.code != READER_LEFT {
+            eraspan_terminal::output::error(&self.message);
+        }
+        self.code()
     }
 }
 
@@ -40,6 +57,7 @@ impl From<eraspan::Error> for Failure {
 
 impl From<std::io::Error> for Failure {
     fn from(error: std::io::Error) -> Failure {
-        Failure { message: error.to_string(), code: FAILED }
+        let code = if error.kind() == std::io::ErrorKind::BrokenPipe { READER_LEFT } else { FAILED };
+        Failure { message: error.to_string(), code }
     }
 }

@@ -9,7 +9,7 @@ use eraspan::printable;
 use eraspan_gateway::config::import::{self, Fate, Found, HostFile};
 
 use crate::failure::Failure;
-use crate::inputs;
+use crate::{inputs, print};
 
 #[derive(Args)]
 pub struct Import {
@@ -24,7 +24,7 @@ pub struct Import {
 pub fn run(arguments: &Import) -> Result<ExitCode, Failure> {
     let plan = import::Import::plan(&arguments.files, &std::env::current_exe()?)?;
     let (target, count) = (shown(plan.target()), plan.added());
-    print(&plan.files.iter().map(findings).collect::<String>())?;
+    print(plan.files.iter().map(findings).collect::<String>())?;
     for file in plan.passed_over.iter().map(|file| shown(file)) {
         _ = writeln!(io::stderr(), "{file} belongs to this folder; `eraspan import {file}` takes it too");
     }
@@ -33,15 +33,15 @@ pub fn run(arguments: &Import) -> Result<ExitCode, Failure> {
     }
     let servers = if count == 1 { "1 server".to_owned() } else { format!("{count} servers") };
     if count == 0 {
-        print(&format!("Nothing is new for {target}.\n"))?;
+        print(format!("Nothing is new for {target}.\n"))?;
     } else if arguments.yes || is_confirmed(&format!("Add {servers} to {target}?"))? {
         plan.write()?;
-        print(&format!("Added {servers} to {target}.\n"))?;
+        print(format!("Added {servers} to {target}.\n"))?;
     } else {
         return print("Nothing was written.\n");
     }
     if plan.target().exists() {
-        print(&plan.files.iter().filter_map(pointer).collect::<String>())?;
+        print(plan.files.iter().filter_map(pointer).collect::<String>())?;
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -91,12 +91,4 @@ fn pointer(file: &HostFile) -> Option<String> {
     let lines: String =
         file.pointer.as_ref()?.lines().map(|line| format!("  {}\n", printable(line))).collect();
     Some(format!("\nIn {}, replace the imported servers with:\n{lines}", title(file)))
-}
-
-/// Writes to stdout. A reader that has left is no failure.
-pub fn print(text: &str) -> Result<ExitCode, Failure> {
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(ExitCode::SUCCESS),
-    }
 }

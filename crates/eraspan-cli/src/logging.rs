@@ -1,25 +1,54 @@
 //! The log, on stderr.
 
+use std::io::{self, Write};
+
 use tracing::Level;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::Layer;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
-pub fn start(is_debug: bool) {
-    let level = if is_debug { Level::DEBUG } else { Level::INFO };
-    let default = || Targets::new().with_default(Level::WARN).with_target("eraspan", level);
+/// Where it is logged that a server started, fell back, failed or is missing from a list.
+const SERVER_STATE: [&str; 4] = [
+    "eraspan::upstream::supervisor",
+    "eraspan::upstream::open",
+    "eraspan_gateway::server",
+    "eraspan_gateway::combined",
+];
+
+/// A command that `reports_servers` itself gets only the other warnings, with no times.
+pub fn start(is_debug: bool, reports_servers: bool) {
+    let warnings = Targets::new().with_default(Level::WARN);
+    let default = match (is_debug, reports_servers) {
+        (true, _) => warnings.with_target("eraspan", Level::DEBUG),
+        (_, true) => warnings.with_targets(SERVER_STATE.map(|target| (target, LevelFilter::OFF))),
+        _ => warnings.with_target("eraspan", Level::INFO),
+    };
     let wanted = std::env::var("ERASPAN_LOG").ok().filter(|filter| !filter.is_empty());
-    let filter = wanted.map_or_else(|| Ok(default()), |filter| filter.parse());
+    let (filter, mistake) = match wanted.map(|filter| filter.parse::<Targets>()).transpose() {
+        Ok(filter) => (filter.unwrap_or(default), None),
+        Err(error) => (default, Some(error)),
+    };
     // Reporting a closed stderr on stderr would panic.
-    let lines = tracing_subscriber::fmt::layer()
-        .with_writer(std::io::stderr)
-        .with_target(false)
-        .log_internal_errors(false);
-    tracing_subscriber::registry()
-        .with(lines)
-        .with(filter.as_ref().map_or_else(|_| default(), Targets::clone))
-        .init();
-    if let Err(error) = filter {
+    let lines =
+        tracing_subscriber::fmt::layer().with_writer(|| Stderr).with_target(false).log_internal_errors(false);
+    let lines = if reports_servers { lines.without_time().boxed() } else { lines.boxed() };
+    tracing_subscriber::registry().with(lines).with(filter).init();
+    if let Some(error) = mistake {
         tracing::warn!("ERASPAN_LOG was ignored ({error}); write it like \"debug\" or \"eraspan=debug\"");
+    }
+}
+
+/// Stderr, with any spinner out of the way.
+struct Stderr;
+
+impl Write for Stderr {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        eraspan_terminal::progress::aside(|| io::stderr().write(line))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }

@@ -2,6 +2,7 @@
 
 mod aliases;
 mod arguments;
+mod commands;
 mod failure;
 mod import;
 mod inputs;
@@ -11,12 +12,14 @@ mod servers;
 
 use std::process::ExitCode;
 
+use eraspan::ListKind;
+
 use crate::arguments::Command;
 use crate::failure::Failure;
 
 fn main() -> ExitCode {
     let ended = aliases::parse().and_then(|(command, is_debug)| {
-        logging::start(is_debug);
+        logging::start(is_debug, command.reports_servers());
         run(command)
     });
     ended.unwrap_or_else(Failure::report)
@@ -29,12 +32,24 @@ fn run(command: Command) -> Result<ExitCode, Failure> {
         match command {
             Command::Serve(arguments) => serve::over_http(arguments).await,
             Command::Stdio(servers) => serve::over_stdio(servers).await,
+            Command::Status(arguments) => commands::status::run(arguments).await,
+            Command::List(arguments) => commands::list::run(arguments).await,
+            Command::Call(arguments) => commands::call::run(ListKind::Tools, arguments).await,
+            Command::Read(arguments) => commands::call::read(arguments).await,
+            Command::Prompt(arguments) => commands::call::run(ListKind::Prompts, arguments).await,
+            Command::Watch(arguments) => commands::watch::run(arguments).await,
             Command::Demo(arguments) => serve::demo(arguments).await,
             Command::Import(arguments) => import::run(&arguments),
-            Command::Schema => import::print(&eraspan_gateway::config::schema()),
+            Command::Schema => print(eraspan_gateway::config::schema()),
+            Command::Completions { shell } => print(arguments::completions(shell)),
         }
     });
     // A read of stdin cannot be cancelled, so it is not waited for.
     runtime.shutdown_background();
     ended
+}
+
+fn print(text: impl AsRef<[u8]>) -> Result<ExitCode, Failure> {
+    eraspan_terminal::output::write(text)?;
+    Ok(ExitCode::SUCCESS)
 }

@@ -3,14 +3,17 @@
 use std::io;
 use std::sync::Arc;
 
-use eraspan::Service;
+use eraspan::client::ClientBuilder;
 use eraspan::edge::{self, HttpEdge};
+use eraspan::upstream::Status;
+use eraspan::{Client, Service};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
 
 use crate::combined::Combined;
 use crate::config::{Config, Isolation, Settings};
 use crate::server::Server;
+use crate::status::ServerStatus;
 
 /// The servers of a [`Config`], running.
 pub struct Gateway {
@@ -53,7 +56,7 @@ impl Gateway {
         let servers = self.servers.clone();
         let edge = HttpEdge::new(self.settings.edge.clone(), self.settings.http.clone())
             .mount("", self.root.clone())
-            .ready_when(move || !servers.iter().any(|server| server.is_starting()));
+            .ready_when(move || !servers.iter().any(|server| matches!(server.status(), Status::Starting)));
         let mount = |edge: HttpEdge, server: &Arc<Server>| {
             edge.mount(&format!("/servers/{}", server.name), server.clone())
         };
@@ -67,6 +70,24 @@ impl Gateway {
         output: impl AsyncWrite + Unpin,
     ) -> io::Result<()> {
         edge::serve_streams(self.root.clone(), self.settings.edge.clone(), input, output).await
+    }
+
+    /// A client in this process, of what `/mcp` serves.
+    pub fn client(&self, builder: ClientBuilder) -> Client {
+        builder.attach(self.root.clone())
+    }
+
+    /// Waits until every server has started or failed, and says how each is doing for such a client.
+    pub async fn survey(&self, client: &ClientBuilder) -> Vec<ServerStatus> {
+        futures_util::future::join_all(
+            self.servers.iter().map(|server| ServerStatus::survey(server, client.clone())),
+        )
+        .await
+    }
+
+    /// Whether every server has failed.
+    pub fn is_down(&self) -> bool {
+        self.servers.iter().all(|server| matches!(server.status(), Status::Failed(_)))
     }
 
     /// Stops every child and ends every upstream session.

@@ -8,6 +8,7 @@ pub mod config;
 mod demo;
 mod gateway;
 mod server;
+mod status;
 mod tenants;
 
 #[doc(hidden)]
@@ -15,6 +16,7 @@ pub use {
     config::{Config, guard_by_environment},
     demo::demo_server,
     gateway::Gateway,
+    status::ServerStatus,
 };
 
 #[cfg(test)]

@@ -40,8 +40,10 @@ impl Server {
         Server { name, prefix, running }
     }
 
-    pub fn is_starting(&self) -> bool {
-        self.running.as_ref().is_ok_and(|running| matches!(running.first.status(), Status::Starting))
+    pub fn status(&self) -> Status {
+        self.running
+            .as_ref()
+            .map_or_else(|error| Status::Failed(error.clone()), |running| running.first.status())
     }
 
     pub fn isolates_sessions(&self) -> bool {

@@ -19,13 +19,18 @@ impl std::str::FromStr for Pair {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Pair, &'static str> {
-        let (key, value) = text.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or("write it as key=value")?;
+        let (key, value) =
+            text.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or("write it as key=value")?;
         Ok(Pair { key: key.to_owned(), value: value.to_owned() })
     }
 }
 
 /// Lays pairs over `arguments`, typed by the schema. An array's key may be repeated.
-pub fn lay_over<'p>(mut arguments: Object, schema: &Schema, pairs: impl IntoIterator<Item = &'p Pair>) -> Result<Object, String> {
+pub fn lay_over<'p>(
+    mut arguments: Object,
+    schema: &Schema,
+    pairs: impl IntoIterator<Item = &'p Pair>,
+) -> Result<Object, String> {
     let mut seen = HashSet::new();
     for Pair { key, value } in pairs {
         let mut value = match schema.field(key) {
@@ -33,7 +38,10 @@ pub fn lay_over<'p>(mut arguments: Object, schema: &Schema, pairs: impl IntoIter
             None => unlisted(schema, key).map(|()| value.as_str().into())?,
         };
         if !seen.insert(key) {
-            let (earlier, more) = arguments.array(key).zip(value.to_array()).ok_or(format!("{key} is given twice, and is no array"))?;
+            let (earlier, more) = arguments
+                .array(key)
+                .zip(value.to_array())
+                .ok_or(format!("{key} is given twice, and is no array"))?;
             value = Json::array(earlier.into_iter().chain(more));
         }
         arguments.set(key.clone(), value);
@@ -54,8 +62,10 @@ fn unlisted(schema: &Schema, key: &str) -> Result<(), String> {
 }
 
 pub fn check_required(arguments: &Object, schema: &Schema) -> Result<(), String> {
-    let missing = schema.fields().into_iter().filter(|field| field.is_required && !arguments.contains(field.name));
-    let missing: Vec<String> = missing.map(|field| format!("{}=<{:.100}>", field.name, field.type_name())).collect();
+    let missing =
+        schema.fields().into_iter().filter(|field| field.is_required && !arguments.contains(field.name));
+    let missing: Vec<String> =
+        missing.map(|field| format!("{}=<{:.100}>", field.name, field.type_name())).collect();
     if missing.is_empty() { Ok(()) } else { Err(format!("it needs {}", missing.join(" "))) }
 }
 
@@ -66,8 +76,11 @@ mod tests {
     use super::*;
 
     fn read(pairs: &[&str]) -> Result<String, String> {
-        let fields = json!({"text": {"type": "string"}, "ids": {"type": "array", "items": {"type": "integer"}}});
-        let schema = Schema::new(Some(json!({"properties": fields, "required": ["text"], "additionalProperties": false}).into()));
+        let fields =
+            json!({"text": {"type": "string"}, "ids": {"type": "array", "items": {"type": "integer"}}});
+        let schema = Schema::new(Some(
+            json!({"properties": fields, "required": ["text"], "additionalProperties": false}).into(),
+        ));
         let pairs: Vec<Pair> = pairs.iter().map(|pair| pair.parse().unwrap()).collect();
         let arguments = lay_over(Object::new().with("ids", Json::array([0])), &schema, &pairs)?;
         check_required(&arguments, &schema).map(|()| arguments.to_string())

@@ -28,7 +28,8 @@ pub fn suggestion<T: AsRef<str>>(typed: &str, names: impl IntoIterator<Item = T>
         let alike = |name: &str| strsim::normalized_damerau_levenshtein(&typed, name);
         alike(&name).max(alike(unprefixed)).max(if name.contains(&typed) { CLOSE } else { 0.0 })
     };
-    let scored = names.into_iter().map(|name| (likeness(name.as_ref()), name)).filter(|(score, _)| *score >= CLOSE);
+    let scored =
+        names.into_iter().map(|name| (likeness(name.as_ref()), name)).filter(|(score, _)| *score >= CLOSE);
     let best = scored.reduce(|best, next| if next.0 > best.0 { next } else { best });
     best.map(|(_, name)| format!("; did you mean {}?", eraspan::printable(name.as_ref()))).unwrap_or_default()
 }

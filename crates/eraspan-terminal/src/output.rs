@@ -16,7 +16,8 @@ pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
 const WARNING: Style = AnsiColor::Yellow.on_default().bold();
 
-static STDOUT_HAS_COLOUR: LazyLock<bool> = LazyLock::new(|| AutoStream::choice(&io::stdout()) != ColorChoice::Never);
+static STDOUT_HAS_COLOUR: LazyLock<bool> =
+    LazyLock::new(|| AutoStream::choice(&io::stdout()) != ColorChoice::Never);
 
 /// One line of outside text, styled if stdout takes colour.
 pub fn styled(style: Style, text: &str) -> String {
@@ -46,10 +47,20 @@ pub fn text(text: &str) -> io::Result<()> {
 
 /// Writes JSON as it is, and a line break.
 pub fn json(value: &Json) -> io::Result<()> {
-    let mut line = value.to_string();
+    write_json(value.to_string())
+}
+
+/// Writes JSON as one line. Its own line breaks can stand only between tokens.
+pub fn json_line(value: &Json) -> io::Result<()> {
+    write_json(value.to_string().replace(['\r', '\n'], ""))
+}
+
+fn write_json(mut line: String) -> io::Result<()> {
     if io::stdout().is_terminal() {
         // JSON escapes the other controls itself, and these can stand only inside a string.
-        let escaped = |c: char| if c.is_control() && c >= '\x7f' { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
+        let escaped = |c: char| {
+            if c.is_control() && c >= '\x7f' { format!("\\u{:04x}", u32::from(c)) } else { c.into() }
+        };
         line = line.chars().map(escaped).collect();
     }
     write(line + "\n")
@@ -69,13 +80,19 @@ pub fn error(text: impl AsRef<str>) {
 }
 
 fn labelled(style: Style, label: &str, text: &str) {
-    progress::aside(|| _ = writeln!(anstream::stderr(), "{style}{label}{style:#} {}", for_terminal(text.trim_end())));
+    progress::aside(|| {
+        _ = writeln!(anstream::stderr(), "{style}{label}{style:#} {}", for_terminal(text.trim_end()))
+    });
 }
 
 /// Keeps lines and tabs, and shows every other control as an escape.
 pub fn for_terminal(text: &str) -> Cow<'_, str> {
     let is_unsafe = |character: char| character.is_control() && !matches!(character, '\n' | '\t');
-    if text.contains('\r') { escape(&text.replace("\r\n", "\n"), is_unsafe).into_owned().into() } else { escape(text, is_unsafe) }
+    if text.contains('\r') {
+        escape(&text.replace("\r\n", "\n"), is_unsafe).into_owned().into()
+    } else {
+        escape(text, is_unsafe)
+    }
 }
 
 fn starts_sequence(character: char) -> bool {

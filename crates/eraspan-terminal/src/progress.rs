@@ -42,7 +42,11 @@ fn style(template: &str) -> ProgressStyle {
 
 impl Spinner {
     pub fn start(message: &str) -> Spinner {
-        let bar = SCREEN.add(ProgressBar::new(STEPS).with_style(style("{spinner} {wide_msg}")).with_message(printable(message)));
+        let bar = SCREEN.add(
+            ProgressBar::new(STEPS)
+                .with_style(style("{spinner} {wide_msg}"))
+                .with_message(printable(message)),
+        );
         if !bar.is_hidden() {
             bar.enable_steady_tick(Duration::from_millis(100));
         }

@@ -45,7 +45,12 @@ impl Answerer {
     }
 
     fn give_up<T>(&self, question: &str, why: &str) -> HandlerResult<T> {
-        Err(self.0.unanswered.get_or_init(|| format!("the server asked \"{question:.300}\", and {why}")).as_str().into())
+        Err(self
+            .0
+            .unanswered
+            .get_or_init(|| format!("the server asked \"{question:.300}\", and {why}"))
+            .as_str()
+            .into())
     }
 
     fn given(&self, key: &str) -> Option<&str> {
@@ -92,11 +97,15 @@ impl Answerer {
             (_, Ok(content)) => content,
         };
         let is_needed = |field: &Field<'_>| field.is_required && field.default().is_none();
-        let open: Vec<Field<'_>> = schema.fields().into_iter().filter(|field| !content.contains(field.name)).collect();
+        let open: Vec<Field<'_>> =
+            schema.fields().into_iter().filter(|field| !content.contains(field.name)).collect();
         if (action.is_some() || !content.is_empty()) && !open.iter().any(is_needed) {
             return Ok(Elicited::Accepted(content));
         }
-        let flags: Vec<String> = open.iter().map(|field| format!("--answer {}=<{:.100}>", field.name, field.type_name())).collect();
+        let flags: Vec<String> = open
+            .iter()
+            .map(|field| format!("--answer {}=<{:.100}>", field.name, field.type_name()))
+            .collect();
         let flags = if flags.is_empty() { "--answer action=accept".to_owned() } else { flags.join(" ") };
         let dialogue = move || ask_fields(&schema, content);
         Ok(self.on_terminal(&message, &flags, dialogue).await?.unwrap_or(Elicited::Cancelled))
@@ -109,7 +118,10 @@ impl Answerer {
             return Ok(action);
         }
         let dialogue = || confirm("Go on? [Y/n]", ());
-        Ok(self.on_terminal(&question, "--answer action=accept", dialogue).await?.unwrap_or(Elicited::Cancelled))
+        Ok(self
+            .on_terminal(&question, "--answer action=accept", dialogue)
+            .await?
+            .unwrap_or(Elicited::Cancelled))
     }
 
     /// There is no model here, so the user stands in for one.
@@ -117,7 +129,12 @@ impl Answerer {
         let messages: Vec<String> = sampling.messages().iter().map(|message| message.text()).collect();
         let text = match self.given("text") {
             Some(text) => Some(text.to_owned()),
-            None => self.on_terminal(&messages.join("\n"), "--answer text=<string>", || prompt("Answer in place of a model:")).await?,
+            None => {
+                self.on_terminal(&messages.join("\n"), "--answer text=<string>", || {
+                    prompt("Answer in place of a model:")
+                })
+                .await?
+            }
         };
         Ok(Sampled::new("user", text.ok_or("the user gave no answer")?))
     }
@@ -164,7 +181,11 @@ fn ask_field(field: &Field<'_>) -> io::Result<Option<Json>> {
         let read = match field.items().filter(|_| !line.starts_with('[')) {
             _ if line.is_empty() && !hint.is_empty() => return Ok(None),
             _ if line.is_empty() => Err("this is required; Ctrl-D cancels the form".to_owned()),
-            Some(items) => line.split(',').map(|item| items.read(item.trim())).collect::<Result<Vec<_>, _>>().map(Json::array),
+            Some(items) => line
+                .split(',')
+                .map(|item| items.read(item.trim()))
+                .collect::<Result<Vec<_>, _>>()
+                .map(Json::array),
             None => field.read(&line),
         };
         match read {

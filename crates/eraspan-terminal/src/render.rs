@@ -24,7 +24,10 @@ pub struct Rendered {
 fn part(text: Option<String>, bytes: Option<Vec<u8>>, raw: &Object) -> Part {
     match (text, bytes) {
         (Some(text), _) => Part::Text(text),
-        (_, Some(bytes)) => Part::Binary { bytes, mime_type: raw.str("mimeType").unwrap_or("binary data".into()).into_owned() },
+        (_, Some(bytes)) => Part::Binary {
+            bytes,
+            mime_type: raw.str("mimeType").unwrap_or("binary data".into()).into_owned(),
+        },
         _ => Part::Text(raw.to_string()),
     }
 }
@@ -46,7 +49,8 @@ impl From<ToolResult> for Rendered {
     fn from(result: ToolResult) -> Rendered {
         let mut parts: Vec<Part> = result.content().iter().map(Part::from).collect();
         if parts.is_empty() {
-            parts.extend(result.raw().present("structuredContent").map(|value| Part::Text(value.to_string())));
+            parts
+                .extend(result.raw().present("structuredContent").map(|value| Part::Text(value.to_string())));
         }
         Rendered { parts, is_error: result.is_error(), raw: result.into() }
     }
@@ -54,7 +58,11 @@ impl From<ToolResult> for Rendered {
 
 impl From<ReadResult> for Rendered {
     fn from(result: ReadResult) -> Rendered {
-        Rendered { parts: result.contents().iter().map(Part::from).collect(), is_error: false, raw: result.into() }
+        Rendered {
+            parts: result.contents().iter().map(Part::from).collect(),
+            is_error: false,
+            raw: result.into(),
+        }
     }
 }
 
@@ -63,7 +71,13 @@ impl From<PromptResult> for Rendered {
         let (messages, mut parts) = (result.messages(), Vec::new());
         for message in &messages {
             // One message is the prompt itself, fit to be piped.
-            parts.extend(message.raw().str("role").filter(|_| messages.len() > 1).map(|role| Part::Text(format!("[{role}]"))));
+            parts.extend(
+                message
+                    .raw()
+                    .str("role")
+                    .filter(|_| messages.len() > 1)
+                    .map(|role| Part::Text(format!("[{role}]"))),
+            );
             parts.extend(message.content().iter().map(Part::from));
         }
         Rendered { parts, is_error: false, raw: result.into() }
@@ -72,7 +86,9 @@ impl From<PromptResult> for Rendered {
 
 impl Rendered {
     fn texts(&self) -> impl Iterator<Item = &str> {
-        self.parts.iter().filter_map(|part| if let Part::Text(text) = part { Some(text.as_str()) } else { None })
+        self.parts
+            .iter()
+            .filter_map(|part| if let Part::Text(text) = part { Some(text.as_str()) } else { None })
     }
 
     fn binaries(&self) -> impl Iterator<Item = (&[u8], &str)> {
@@ -99,12 +115,17 @@ impl Rendered {
             self.texts().try_for_each(output::text)?;
         }
         match file.filter(|_| !self.is_error) {
-            Some(file) if has_binaries => self.binaries().enumerate().try_for_each(|(place, (bytes, _))| save(file, place, bytes))?,
+            Some(file) if has_binaries => {
+                self.binaries().enumerate().try_for_each(|(place, (bytes, _))| save(file, place, bytes))?
+            }
             Some(file) => save(file, 0, self.texts().collect::<Vec<_>>().join("\n").as_bytes())?,
             None if as_json => {}
             None => {
                 for (bytes, mime_type) in self.binaries() {
-                    output::warn(format!("{} bytes of {mime_type:.80} were not shown; save them with --output FILE", bytes.len()));
+                    output::warn(format!(
+                        "{} bytes of {mime_type:.80} were not shown; save them with --output FILE",
+                        bytes.len()
+                    ));
                 }
                 // A redirected stdout would be an empty file.
                 return Ok(!self.is_error && (!has_binaries || self.texts().next().is_some()));
@@ -121,7 +142,11 @@ pub fn check_writable(file: &Path) -> io::Result<()> {
     if file == Path::new("-") || existed && !file.is_file() && !file.is_dir() {
         return Ok(());
     }
-    std::fs::File::options().append(true).create(true).open(file).map_err(|error| unwritable(file, &error))?;
+    std::fs::File::options()
+        .append(true)
+        .create(true)
+        .open(file)
+        .map_err(|error| unwritable(file, &error))?;
     if existed { Ok(()) } else { std::fs::remove_file(file) }
 }
 
@@ -153,10 +178,17 @@ mod tests {
     fn each_binary_part_gets_a_file_and_text_alone_is_saved_exactly() {
         let folder = tempfile::tempdir().unwrap();
         let saved = |name: &str| std::fs::read(folder.path().join(name)).unwrap();
-        let media = ToolResult::new([Content::image([1], "image/png"), Content::resource("x://1", ResourceContents::bytes([2]))]);
+        let media = ToolResult::new([
+            Content::image([1], "image/png"),
+            Content::resource("x://1", ResourceContents::bytes([2])),
+        ]);
         assert!(Rendered::from(media).show(false, Some(&folder.path().join("out.png"))).unwrap());
         assert_eq!((saved("out.png"), saved("out-2.png")), (vec![1], vec![2]));
-        assert!(Rendered::from(ToolResult::new(["\x1b[1m\r"])).show(false, Some(&folder.path().join("text"))).unwrap());
+        assert!(
+            Rendered::from(ToolResult::new(["\x1b[1m\r"]))
+                .show(false, Some(&folder.path().join("text")))
+                .unwrap()
+        );
         assert_eq!(saved("text"), b"\x1b[1m\r");
     }
 
@@ -165,6 +197,8 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         check_writable(&folder.path().join("new")).unwrap();
         assert!(!folder.path().join("new").exists());
-        assert!(check_writable(folder.path()).is_err() && check_writable(&folder.path().join("no/file")).is_err());
+        assert!(
+            check_writable(folder.path()).is_err() && check_writable(&folder.path().join("no/file")).is_err()
+        );
     }
 }

@@ -28,7 +28,9 @@ impl Schema {
     /// The fields, in the schema's order.
     pub fn fields(&self) -> Vec<Field<'_>> {
         let root = &self.0;
-        let is_required = |name: &str| root["required"].as_array().is_some_and(|names| names.iter().any(|other| other == name));
+        let is_required = |name: &str| {
+            root["required"].as_array().is_some_and(|names| names.iter().any(|other| other == name))
+        };
         let fields = root["properties"].as_object().into_iter().flatten();
         fields.map(|(name, value)| Field { name, is_required: is_required(name), value, root }).collect()
     }
@@ -57,10 +59,15 @@ impl<'a> Field<'a> {
         let (mut pending, mut found) = (std::collections::VecDeque::from([self.value]), Vec::new());
         for _ in 0..MAX_ALTERNATIVES {
             let Some(schema) = pending.pop_front() else { break };
-            let target = schema["$ref"].as_str().and_then(|reference| self.root.pointer(reference.strip_prefix('#')?));
+            let target =
+                schema["$ref"].as_str().and_then(|reference| self.root.pointer(reference.strip_prefix('#')?));
             match (target, ["anyOf", "oneOf", "allOf"].iter().find_map(|key| schema[key].as_array())) {
                 (Some(target), _) => pending.push_back(target),
-                (None, Some(parts)) if parts.iter().any(|part| ["type", "const", "enum", "$ref"].iter().any(|key| part.get(key).is_some())) => {
+                (None, Some(parts))
+                    if parts.iter().any(|part| {
+                        ["type", "const", "enum", "$ref"].iter().any(|key| part.get(key).is_some())
+                    }) =>
+                {
                     pending.extend(parts)
                 }
                 _ => found.push(schema),
@@ -75,7 +82,12 @@ impl<'a> Field<'a> {
         for schema in self.alternatives() {
             match (schema.get("const"), schema["enum"].as_array(), &schema["type"]) {
                 (Some(only), ..) => choices.push((only, schema["title"].as_str())),
-                (_, Some(values), _) => choices.extend(values.iter().enumerate().map(|(place, value)| (value, schema["enumNames"][place].as_str()))),
+                (_, Some(values), _) => choices.extend(
+                    values
+                        .iter()
+                        .enumerate()
+                        .map(|(place, value)| (value, schema["enumNames"][place].as_str())),
+                ),
                 (.., Value::Array(names)) => types.extend(names.iter().filter_map(Value::as_str)),
                 (.., name) => types.push(name.as_str().unwrap_or("any")),
             }
@@ -91,7 +103,9 @@ impl<'a> Field<'a> {
 
     /// The field of its items, if it can be an array.
     pub fn items(&self) -> Option<Field<'a>> {
-        let is_array = |name: &Value| name == "array" || name.as_array().is_some_and(|names| names.iter().any(|name| name == "array"));
+        let is_array = |name: &Value| {
+            name == "array" || name.as_array().is_some_and(|names| names.iter().any(|name| name == "array"))
+        };
         let array = self.alternatives().into_iter().find(|schema| is_array(&schema["type"]))?;
         Some(Field { value: &array["items"], ..*self })
     }
@@ -103,7 +117,11 @@ impl<'a> Field<'a> {
 
     fn names(&self, depth: usize) -> Vec<String> {
         let (choices, types) = self.allowed();
-        let type_name = |name: &str| match self.items().filter(|_| name == "array" && depth > 0).map(|items| items.names(depth - 1)) {
+        let type_name = |name: &str| match self
+            .items()
+            .filter(|_| name == "array" && depth > 0)
+            .map(|items| items.names(depth - 1))
+        {
             Some(names) if names.len() > 1 => format!("({})[]", names.join(" | ")),
             Some(names) => format!("{}[]", names.concat()),
             None => name.to_owned(),
@@ -120,11 +138,20 @@ impl<'a> Field<'a> {
     /// A text as a value of this field. Where a string would do, the text stays one unless it is JSON of another allowed type.
     pub fn read(&self, text: &str) -> Result<Json, String> {
         let (choices, types) = self.allowed();
-        let chosen = choices.iter().find(|(value, _)| plain(value) == text).map(|(value, _)| Json::from((*value).clone()));
+        let chosen = choices
+            .iter()
+            .find(|(value, _)| plain(value) == text)
+            .map(|(value, _)| Json::from((*value).clone()));
         let json = Json::parse(text.trim().to_owned()).ok();
         let fitting = || json.clone().filter(|json| types.iter().any(|name| is_of_type(json, name)));
         let as_text = || types.iter().any(|name| matches!(*name, "string" | "any")).then(|| text.into());
-        let as_item = || Some(Json::array([self.items().filter(|items| items.items().is_none() && !text.starts_with('['))?.read(text).ok()?]));
+        let as_item = || {
+            Some(Json::array([self
+                .items()
+                .filter(|items| items.items().is_none() && !text.starts_with('['))?
+                .read(text)
+                .ok()?]))
+        };
         (chosen.or_else(fitting).or_else(as_text))
             .or_else(|| types.iter().find_map(|name| loosely(text.trim(), name)))
             .or_else(as_item)
@@ -139,7 +166,10 @@ pub(crate) fn plain(value: &Value) -> String {
 
 fn is_of_type(json: &Json, name: &str) -> bool {
     match name {
-        "integer" => json.is_number() && (json.as_i64().is_some() || !json.as_bytes().iter().any(|byte| b".eE".contains(byte))),
+        "integer" => {
+            json.is_number()
+                && (json.as_i64().is_some() || !json.as_bytes().iter().any(|byte| b".eE".contains(byte)))
+        }
         "number" => json.is_number(),
         "boolean" => json.as_bool().is_some(),
         "null" => json.is_null(),
@@ -169,7 +199,9 @@ mod tests {
     use super::*;
 
     fn schema(field: Value) -> Schema {
-        Schema(json!({"properties": {"x": field}, "$defs": {"n": {"type": "integer"}, "loop": {"type": "array", "items": {"$ref": "#/$defs/loop"}}}}))
+        Schema(
+            json!({"properties": {"x": field}, "$defs": {"n": {"type": "integer"}, "loop": {"type": "array", "items": {"$ref": "#/$defs/loop"}}}}),
+        )
     }
 
     #[test]

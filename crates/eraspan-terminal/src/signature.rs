@@ -26,9 +26,16 @@ impl From<ToolDefinition> for Callable {
 impl From<PromptDefinition> for Callable {
     fn from(prompt: PromptDefinition) -> Callable {
         let arguments = prompt.arguments();
-        let fields = arguments.iter().map(|argument| (argument.name().into_owned(), argument.raw().clone().with("type", "string").into()));
-        let required = arguments.iter().filter(|argument| argument.is_required()).map(|argument| argument.name().into_owned());
-        let schema = Object::new().with("properties", fields.collect::<Object>()).with("required", Json::array(required));
+        let fields = arguments.iter().map(|argument| {
+            (argument.name().into_owned(), argument.raw().clone().with("type", "string").into())
+        });
+        let required = arguments
+            .iter()
+            .filter(|argument| argument.is_required())
+            .map(|argument| argument.name().into_owned());
+        let schema = Object::new()
+            .with("properties", fields.collect::<Object>())
+            .with("required", Json::array(required));
         let description = prompt.description().or(prompt.title()).unwrap_or_default().into_owned();
         Callable { name: prompt.name().into_owned(), description, schema: Schema::new(Some(schema.into())) }
     }
@@ -42,7 +49,12 @@ impl Callable {
 
     pub fn parameters(&self) -> String {
         let parameter = |field: &Field<'_>| {
-            format!("{}{}: {}", field.name, if field.is_required { "" } else { "?" }, shortened(&field.type_name(), LONGEST_TYPE))
+            format!(
+                "{}{}: {}",
+                field.name,
+                if field.is_required { "" } else { "?" },
+                shortened(&field.type_name(), LONGEST_TYPE)
+            )
         };
         printable(&self.schema.fields().iter().map(parameter).collect::<Vec<_>>().join(", "))
     }
@@ -64,7 +76,11 @@ impl Callable {
                 None => "optional".to_owned(),
             };
             help += &format!("  {}  {}\n", styled(STRONG, &label(field)), styled(FAINT, &need));
-            field.description().unwrap_or_default().lines().for_each(|line| help += &format!("      {}\n", printable(line.trim())));
+            field
+                .description()
+                .unwrap_or_default()
+                .lines()
+                .for_each(|line| help += &format!("      {}\n", printable(line.trim())));
         }
         help
     }

@@ -40,6 +40,8 @@ mod wait;
 pub mod client;
 pub mod edge;
 #[doc(hidden)]
+pub mod files;
+#[doc(hidden)]
 pub mod process;
 pub mod server;
 pub mod testing;

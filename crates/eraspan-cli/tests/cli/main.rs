@@ -5,6 +5,7 @@
 #[cfg(unix)]
 mod aliases;
 mod certificates;
+mod commands;
 #[cfg(unix)]
 mod dialects;
 mod hidden_tools;

@@ -2,7 +2,7 @@
 
 mod description;
 mod lists;
-mod names;
+pub(crate) mod names;
 mod resources;
 mod table;
 mod view;

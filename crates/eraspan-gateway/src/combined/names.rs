@@ -5,7 +5,7 @@ use eraspan::ListKind;
 /// An underscore and eight hexadecimal digits.
 const HASH_LENGTH: usize = 9;
 
-pub(super) struct Naming {
+pub(crate) struct Naming {
     server: String,
     /// `<prefix>__`, or nothing.
     stem: String,
@@ -59,11 +59,11 @@ impl Naming {
         &self.stem[..self.stem.len().min(self.max_length.saturating_sub(HASH_LENGTH))]
     }
 
-    pub fn may_own(&self, name: &str) -> bool {
+    fn may_own(&self, name: &str) -> bool {
         name.starts_with(self.sure_start())
     }
 
-    pub fn may_collide_with(&self, other: &Naming) -> bool {
+    fn may_collide_with(&self, other: &Naming) -> bool {
         self.may_own(other.sure_start()) || other.may_own(self.sure_start())
     }
 
@@ -71,6 +71,17 @@ impl Naming {
     pub fn strip_alias<'u>(&self, uri: &'u str) -> Option<&'u str> {
         uri.strip_prefix(&self.alias)
     }
+}
+
+/// The servers that may own a name, and those with their rivals too.
+///
+/// The rivals' lists are needed as well, so that who wins a collision does not depend on who is called first.
+pub(crate) fn claimants(namings: &[&Naming], name: &str) -> (Vec<usize>, Vec<usize>) {
+    let owners: Vec<usize> = (0..namings.len()).filter(|server| namings[*server].may_own(name)).collect();
+    let is_rival =
+        |server: &usize| owners.iter().any(|owner| namings[*owner].may_collide_with(namings[*server]));
+    let with_rivals = (0..namings.len()).filter(is_rival).collect();
+    (owners, with_rivals)
 }
 
 #[cfg(test)]

@@ -7,7 +7,7 @@ use eraspan::{Caller, ChangeHub, Error, ErrorKind, ListKind, Request, Result, Se
 use futures_util::future::join_all;
 use parking_lot::{Mutex, MutexGuard};
 
-use super::names::Naming;
+use super::names::{Naming, claimants};
 use super::resources::Askers;
 use super::table::{Route, Table};
 use crate::server::Server;
@@ -133,13 +133,8 @@ impl View {
     }
 
     async fn look_for_name(&self, kind: ListKind, name: &str, caller: &Caller) -> Result<Route> {
-        let naming = |server: &usize| &self.members[*server].naming;
-        let owners: Vec<usize> =
-            (0..self.members.len()).filter(|server| naming(server).may_own(name)).collect();
-        // Rivals are read too, so that who wins a collision does not depend on who is called first.
-        let is_rival =
-            |server: &usize| owners.iter().any(|owner| naming(owner).may_collide_with(naming(server)));
-        let servers: Vec<usize> = (0..self.members.len()).filter(is_rival).collect();
+        let (owners, servers) =
+            claimants(&self.members.iter().map(|member| &member.naming).collect::<Vec<_>>(), name);
         let lists = self.read_lists(kind, &servers, None, caller).await;
         if let Some(route) = self.table(kind).route(name) {
             return Ok(route);

@@ -1,15 +1,13 @@
 //! A config file as a tree that remembers where each value stands.
 
-use std::io::Read;
 use std::path::Path;
 
+use eraspan::files::read_text;
 use eraspan::{Json, Object};
 use jsonc_parser::common::Ranged;
 use jsonc_parser::{CollectOptions, ParseOptions, ast};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
-
-const MAX_FILE_BYTES: u64 = 64 << 20;
 
 /// Hosts read the same file, and accept no more than this.
 pub(super) const JSONC: ParseOptions = ParseOptions {
@@ -128,30 +126,6 @@ fn pasted_by_mistake(line: &str) -> Option<&'static str> {
         ("\u{201c}", "; the line has curly quotes"),
     ];
     marks.into_iter().find(|(mark, _)| line.contains(mark)).map(|(_, hint)| hint)
-}
-
-/// A file's text with no byte-order mark, and with `\n` for every line end.
-pub(super) fn read_text(path: &Path) -> Result<String, String> {
-    let mut bytes = Vec::new();
-    std::fs::File::open(path)
-        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
-        .map_err(|error| format!("{} cannot be read: {error}", path.display()))?;
-    if bytes.len() as u64 > MAX_FILE_BYTES {
-        return Err(format!("{} is larger than 64 MiB, so it is no config file", path.display()));
-    }
-    let text = decode(bytes)
-        .ok_or_else(|| format!("{} is neither UTF-8 nor UTF-16; save it as UTF-8", path.display()))?;
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
-}
-
-fn decode(bytes: Vec<u8>) -> Option<String> {
-    let unit = match bytes[..] {
-        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => u16::from_be_bytes,
-        _ => return String::from_utf8(bytes).ok(),
-    };
-    let (pairs, []) = bytes.as_chunks() else { return None };
-    char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>().ok()
 }
 
 /// Where each line of a text ends.

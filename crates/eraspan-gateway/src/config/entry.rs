@@ -11,7 +11,7 @@ use super::field::Field;
 use super::globs::Globs;
 use super::keys::{Count, Named, Setting, choices, keys, set};
 use super::values::{Capabilities, HeaderValue, PLACEHOLDER, Prefix, Root, Word, has_placeholder};
-use super::{command_line, dotenv, environment, vetting};
+use super::{command_line, environment, vetting};
 
 keys! {
     /// A server, with its variables and its `envFile` filled in: equal entries run the same server.
@@ -122,7 +122,8 @@ impl Entry {
         set(&mut command.inherit_env, self.inherit_env);
         let Named(env) = self.env.get_or_insert(Named(Vec::new()));
         if let Some(file) = &self.env_file {
-            let read = dotenv::read(file).map_err(|why| key("envFile").fault(format!("is wrong: {why}")))?;
+            let read = environment::read_file(file)
+                .map_err(|why| key("envFile").fault(format!("is wrong: {why}")))?;
             env.splice(..0, read.into_iter().map(|(name, value)| (name, Some(value))));
         }
         command.env = env.iter().map(|(name, value)| (name.into(), value.as_ref().map(Into::into))).collect();

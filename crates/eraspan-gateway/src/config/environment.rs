@@ -29,3 +29,10 @@ pub(super) fn prepare(command: &mut Command, configs: &[PathBuf]) {
     command.env.splice(..0, base);
     command.env.extend(nesting::marks(configs));
 }
+
+/// The variables of a `.env` file. Other programs read it too, so a line that is none only gets a warning.
+pub(super) fn read_file(path: &std::path::Path) -> Result<Vec<(String, String)>, String> {
+    let read = eraspan::files::dotenv::read(path)?;
+    read.complaint.iter().for_each(|why| tracing::warn!("{}; it was left out", eraspan::printable(why)));
+    Ok(read.variables)
+}

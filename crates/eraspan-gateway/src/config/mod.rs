@@ -6,7 +6,6 @@
 mod command_line;
 mod dialect;
 mod document;
-mod dotenv;
 mod entry;
 mod environment;
 mod field;
@@ -40,6 +39,7 @@ pub use self::reader::Reader;
 pub use self::schema::schema;
 pub use self::scope::Input;
 pub(crate) use self::settings::Settings;
+use crate::combined::names::{Naming, claimants};
 
 /// The servers and settings of a gateway.
 #[derive(Default)]
@@ -104,6 +104,16 @@ impl Config {
     pub fn pin(&mut self, protocol: Protocol) {
         let options = self.servers.iter_mut().filter_map(|server| server.options.as_mut().ok());
         options.for_each(|options| options.protocol = protocol);
+    }
+
+    /// Drops the servers that have no bearing on a tool or prompt of this name. If it is nobody's, all stay.
+    pub fn keep_owners_of(&mut self, name: &str) {
+        let naming =
+            |server: &ServerConfig| Naming::new(&server.name, &server.prefix, self.settings.max_name_length);
+        let namings: Vec<Naming> = self.servers.iter().map(naming).collect();
+        let ((_, needed), mut places) = (claimants(&namings.iter().collect::<Vec<_>>(), name), 0..);
+        self.servers
+            .retain(|_| needed.is_empty() || places.next().is_some_and(|place| needed.contains(&place)));
     }
 
     /// Who may reach the HTTP edge.

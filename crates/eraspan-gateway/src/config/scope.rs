@@ -4,11 +4,11 @@ use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::path::{MAIN_SEPARATOR_STR, Path, PathBuf};
 
-use super::document::{self, Node, Value};
+use super::document::{Node, Value};
 use super::reader::Reader;
 use super::source::Source;
 use super::variables::{self, Variables};
-use super::{dotenv, own_file};
+use super::{environment, own_file};
 
 /// The later one wins, and the process over both.
 pub(super) const DOTENV_FILES: [&str; 2] = [".env", ".env.local"];
@@ -62,8 +62,10 @@ impl<'a> Scope<'a> {
             let files = DOTENV_FILES.map(|name| self.source.workspace.join(name));
             self.files.borrow_mut().extend(files.clone());
             // A folder named `.env` is a Python environment.
-            let read =
-                files.iter().filter(|file| file.exists() && !file.is_dir()).map(|file| dotenv::read(file));
+            let read = files
+                .iter()
+                .filter(|file| file.exists() && !file.is_dir())
+                .map(|file| environment::read_file(file));
             Ok(read.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
         });
         let unreadable = |why| format!("uses the variable {name:.80}, but {why}");
@@ -76,8 +78,8 @@ impl<'a> Scope<'a> {
         let path =
             self.source.workspace.join(Variables::new(&places).expand(&variables::with_home(written))?);
         self.files.borrow_mut().push(path.clone());
-        let text =
-            document::read_text(&path).map_err(|why| format!("takes its value from a file, but {why}"))?;
+        let text = eraspan::files::read_text(&path)
+            .map_err(|why| format!("takes its value from a file, but {why}"))?;
         Ok(text.trim().to_owned())
     }
 

@@ -5,6 +5,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::files::dotenv;
 use crate::{Error, ErrorKind, Result};
 
 const FILES_VARIABLE: &str = "ERASPAN_ENV_FILE";
@@ -85,17 +86,10 @@ impl fmt::Debug for Environment {
     }
 }
 
+/// A server may have no log, so a line that is left out is an error.
 fn read_env_file(file: &Path) -> Result<Vec<(String, String)>> {
-    let unusable = |why: String| Error::new(ErrorKind::Config, format!("{} {why}", file.display()));
-    let text = std::fs::read_to_string(file).map_err(|error| unusable(format!("cannot be read: {error}")))?;
-    let text = text.trim_start_matches('\u{feff}');
-    dotenvy::from_read_iter(text.as_bytes()).collect::<Result<_, _>>().map_err(|error| {
-        // The parser's own message quotes the line, value and all.
-        let quoted = if let dotenvy::Error::LineParse(line, _) = &error { line.lines().next() } else { None };
-        let line = quoted.and_then(|quoted| text.lines().position(|line| line.contains(quoted.trim())));
-        let place = line.map_or("a line".into(), |line| format!("line {}", line + 1));
-        unusable(format!("has {place} that is not NAME=value; put quotes around a value with spaces"))
-    })
+    let read = dotenv::read(file).and_then(|read| read.complaint.map_or(Ok(read.variables), Err));
+    read.map_err(|why| Error::new(ErrorKind::Config, why))
 }
 
 #[cfg(test)]
@@ -147,7 +141,7 @@ mod tests {
 
     #[test]
     fn a_bad_line_is_located_and_not_quoted() {
-        let error = layered(&[], &[(".env", "A=1\nB=two words")]).unwrap_err().to_string();
+        let error = layered(&[], &[(".env", "A=1\ntwo words")]).unwrap_err().to_string();
         assert!(error.contains("line 2") && !error.contains("two words"), "{error}");
     }
 }

@@ -264,6 +264,11 @@ impl Line {
         self.context.tasks.spawn_on(chore, &runtime);
     }
 
+    /// Waits until what was posted has been sent, or has failed.
+    pub async fn chores_done(&self) {
+        _ = self.chores.acquire_many(MAX_CHORES as u32).await;
+    }
+
     pub fn complain(&self, what: impl std::fmt::Display) {
         match self.noise.admit() {
             Some(1) => self.context.warn(what),

@@ -68,7 +68,7 @@ impl Shelf {
 
 impl Target {
     pub fn open(file: PathBuf) -> Result<Target, String> {
-        let text = if file.exists() { document::read_text(&file)? } else { String::new() };
+        let text = if file.exists() { eraspan::files::read_text(&file)? } else { String::new() };
         if text.trim().is_empty() {
             return Ok(Target {
                 file,

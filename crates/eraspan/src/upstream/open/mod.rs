@@ -69,7 +69,8 @@ fn modern(line: OwnedLine, discovered: Object) -> Connection {
 /// Logs the one warning of a fallback, and remembers the verdict.
 fn fell_back(connection: Connection) -> Connection {
     let context = &connection.line.context;
-    context.warn(format!("using the legacy era ({}), because {}", connection.revision, connection.reason));
+    let why = format!("using the legacy era ({}), because {}", connection.revision, connection.reason);
+    tracing::warn!("{}", context.error(ErrorKind::Protocol, why));
     hints::remember_legacy(&context.options.target);
     connection
 }

@@ -55,6 +55,8 @@ pub(in crate::upstream) fn open_streamable(context: &Arc<Context>, client: &Arc<
         if let Wire::Http(http) = &line.wire
             && http.session.get().is_some()
         {
+            // A cancellation that came after the session's end would be refused.
+            _ = tokio::time::timeout(DELETE_TIMEOUT / 4, line.chores_done()).await;
             let headers = http.session_headers(&line);
             _ = tokio::time::timeout(
                 DELETE_TIMEOUT,

@@ -6,16 +6,23 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use super::{document, variables};
+use super::{read_text, references};
 
-/// The variables in their order. A line that is none is left out with a warning.
-pub(super) fn read(path: &Path) -> Result<Vec<(String, String)>, String> {
-    let (found, bad_lines) = parse(&document::read_text(path)?);
-    if let Some(line) = bad_lines.first() {
-        let place = eraspan::printable(&format!("{}:{line}", path.display()));
-        tracing::warn!("{place} is not NAME=value, or leaves a quote open; {} left out", bad_lines.len());
-    }
-    Ok(found)
+/// What a file holds.
+#[derive(Debug)]
+pub struct Dotenv {
+    /// The variables in their order.
+    pub variables: Vec<(String, String)>,
+    /// Where lines were left out. It never quotes one.
+    pub complaint: Option<String>,
+}
+
+/// Reads a file. The error names it.
+pub fn read(path: &Path) -> Result<Dotenv, String> {
+    let (variables, bad_lines) = parse(&read_text(path)?);
+    let complaint =
+        |line| format!("{} line {line} is not NAME=value, or leaves a quote open", path.display());
+    Ok(Dotenv { variables, complaint: bad_lines.first().map(complaint) })
 }
 
 /// Lines that refer to each other could otherwise double a value again and again.
@@ -32,7 +39,7 @@ fn parse(text: &str) -> (Vec<(String, String)>, Vec<usize>) {
                 filled += value.len();
                 (filled <= MAX_FILLED_BYTES).then_some(value)
             };
-            let value = if is_literal { value } else { variables::replace(&value, fill) };
+            let value = if is_literal { value } else { references::replace(&value, fill) };
             earlier.insert(name, value.clone());
             found.push((name.to_owned(), value));
             after = left.split_once('\n').map_or("", |(_, after)| after);
@@ -49,7 +56,7 @@ fn parse(text: &str) -> (Vec<(String, String)>, Vec<usize>) {
 fn assignment<'a>(line: &'a str, text: &'a str) -> Option<(&'a str, String, bool, &'a str)> {
     let (name, written) = line.split_once('=')?;
     let name = name.trim().strip_prefix("export ").unwrap_or(name).trim();
-    let is_allowed = |character| variables::is_name_character(character) || matches!(character, '.' | '-');
+    let is_allowed = |character| references::is_name_character(character) || matches!(character, '.' | '-');
     if name.is_empty() || !name.chars().all(is_allowed) {
         return None;
     }
