@@ -10,6 +10,7 @@ use eraspan_proto::{
     RpcError, code, convert, method,
 };
 use parking_lot::Mutex;
+use tokio::sync::OnceCell;
 
 use super::in_flight::InFlight;
 use super::{Edge, MAX_SUBSCRIPTIONS};
@@ -24,14 +25,9 @@ pub(super) struct LegacyClient {
     pub session: Arc<Session>,
     pub in_flight: Arc<InFlight>,
     profile: Mutex<Arc<Profile>>,
-    /// Held across a subscription's set-up, so that an unsubscribe sent after it waits its turn.
-    watches: tokio::sync::Mutex<Watches>,
-}
-
-#[derive(Default)]
-struct Watches {
-    lists: Option<Watch>,
-    resources: HashMap<String, Watch>,
+    lists: OnceCell<Watch>,
+    /// A cell is entered before its set-up, so that an unsubscribe sent meanwhile finds it and no other URI waits.
+    resources: Mutex<HashMap<String, Arc<OnceCell<Watch>>>>,
 }
 
 /// What a transport knows of a client before its handshake.
@@ -90,7 +86,8 @@ impl LegacyClient {
             session,
             in_flight,
             profile,
-            watches: Default::default(),
+            lists: OnceCell::new(),
+            resources: Mutex::default(),
         }))
     }
 
@@ -98,9 +95,9 @@ impl LegacyClient {
         self.profile.lock().revision
     }
 
-    /// Whether `initialize` has succeeded. Ask it only while no request is running.
+    /// Whether `initialize` has succeeded.
     pub fn has_shaken_hands(&self) -> bool {
-        self.watches.try_lock().is_ok_and(|watches| watches.lists.is_some())
+        self.lists.initialized()
     }
 
     pub fn end(&self) {
@@ -222,7 +219,7 @@ impl LegacyClient {
             method::SUBSCRIBE => Box::pin(self.subscribe(&request.required_str("uri")?, caller)).await,
             method::UNSUBSCRIBE => {
                 let uri = request.required_str("uri")?;
-                self.watches.lock().await.resources.remove(&*uri);
+                let _ended = self.resources.lock().remove(&*uri);
                 Ok(Object::new())
             }
             name if method::only_era(name) == Some(Era::Modern) => {
@@ -249,23 +246,31 @@ impl LegacyClient {
 
     async fn initialize(&self, caller: &Caller) -> Result<Object> {
         let description = self.edge.service.describe(caller).await?;
-        let mut watches = self.watches.lock().await;
-        if watches.lists.is_none() {
-            watches.lists = Some(self.edge.service.watch(Filter::lists(), self.sink(), caller).await?);
-        }
+        self.lists.get_or_try_init(|| self.edge.service.watch(Filter::lists(), self.sink(), caller)).await?;
         Ok(convert::initialize_result(description.0, caller.revision()))
     }
 
     async fn subscribe(&self, uri: &str, caller: &Caller) -> Result<Object> {
-        let mut watches = self.watches.lock().await;
-        if watches.resources.contains_key(uri) {
-            return Ok(Object::new());
+        let cell = self.cell_for(uri)?;
+        cell.get_or_try_init(|| self.watch_resource(uri, caller)).await?;
+        Ok(Object::new())
+    }
+
+    fn cell_for(&self, uri: &str) -> Result<Arc<OnceCell<Watch>>> {
+        let mut resources = self.resources.lock();
+        if resources.len() >= MAX_SUBSCRIPTIONS {
+            // A set-up that failed or was cancelled leaves its cell empty.
+            resources.retain(|_, cell| cell.initialized() || Arc::strong_count(cell) > 1);
         }
-        if watches.resources.len() >= MAX_SUBSCRIPTIONS {
+        if resources.len() >= MAX_SUBSCRIPTIONS && !resources.contains_key(uri) {
             let message =
                 format!("a session holds at most {MAX_SUBSCRIPTIONS} subscriptions; unsubscribe from some");
             return Err(RpcError::invalid_params(message).into());
         }
+        Ok(resources.entry(uri.to_owned()).or_default().clone())
+    }
+
+    async fn watch_resource(&self, uri: &str, caller: &Caller) -> Result<Watch> {
         let filter = Filter::from_iter([Change::Resource(uri.to_owned())]);
         let watch = self.edge.service.watch(filter, self.sink(), caller).await?;
         if watch.honoured().is_empty() {
@@ -276,8 +281,7 @@ impl LegacyClient {
             };
             return Err(watch.refusal().cloned().unwrap_or_else(unexplained));
         }
-        watches.resources.insert(uri.to_owned(), watch);
-        Ok(Object::new())
+        Ok(watch)
     }
 
     fn sink(&self) -> ChangeSink {

@@ -190,3 +190,14 @@ async fn many_subscriptions_to_a_modern_server_share_few_streams_and_all_hold() 
     assert!(open.len() <= 16, "{}", open.len());
     assert!(uris.iter().all(|uri| open.iter().any(|listen| listen.raw.contains(&format!("\"{uri}\"")))));
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_unsubscribe_ends_a_subscription_that_is_still_being_set_up() {
+    let (client, server) = pair(Legacy, Legacy).await;
+    server.holds("resources/subscribe");
+    client.send("resources/subscribe", json!({"uri": "a:b"}));
+    let subscribe = server.next("resources/subscribe").await;
+    client.request("resources/unsubscribe", json!({"uri": "a:b"})).await;
+    server.reply(&subscribe, json!({}));
+    assert_eq!(server.next("resources/unsubscribe").await["params"]["uri"], "a:b");
+}
