@@ -1,6 +1,7 @@
 //! Several servers behind one endpoint.
 
 mod description;
+mod learning;
 mod lists;
 mod names;
 mod resources;

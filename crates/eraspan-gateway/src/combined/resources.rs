@@ -53,18 +53,26 @@ impl Askers {
 impl View {
     /// The servers to try for a URI, in order.
     pub async fn candidates(&self, uri: &str, caller: &Caller) -> Vec<Candidate> {
-        let mut servers = 0..self.members.len();
-        loop {
-            if let Some(route) = self.table(ListKind::Resources).route(uri) {
-                return vec![Candidate { route, has_claim: true }];
+        let listed = || {
+            self.table(ListKind::Resources).route(uri).map(|route| vec![Candidate { route, has_claim: true }])
+        };
+        if let Some(owner) = listed() {
+            return owner;
+        }
+        // One by one, so that a later server that is slow to start delays little or nothing.
+        let mut is_claimed = false;
+        for server in 0..self.members.len() {
+            self.learn(ListKind::Resources, server, !is_claimed, caller).await;
+            if let Some(owner) = listed() {
+                return owner;
             }
-            // One by one, so that a later server that is slow to start delays nothing.
-            let Some(server) = servers.next() else { break };
-            self.learn(ListKind::Resources, server, caller).await;
+            self.learn(ListKind::Templates, server, false, caller).await;
+            is_claimed |=
+                self.table(ListKind::Templates).items(server).iter().any(|(template, _)| fits(template, uri));
         }
         let (mut claims, mut aliased, mut guesses) = (Vec::new(), Vec::new(), Vec::new());
         for (server, member) in self.members.iter().enumerate() {
-            self.learn(ListKind::Templates, server, caller).await;
+            self.learn(ListKind::Templates, server, !is_claimed, caller).await;
             let candidate =
                 |key: &str, has_claim| Candidate { route: Route { server, key: key.into() }, has_claim };
             let templates = self.table(ListKind::Templates);
@@ -73,18 +81,14 @@ impl View {
                 matching.and_then(|(name, _)| Some(name.len() - templates.route(name)?.key.len()));
             match (alias_length.and_then(|length| uri.get(length..)), member.naming.strip_alias(uri)) {
                 (Some(own), _) => claims.push(candidate(own, true)),
-                (None, Some(own)) => aliased.push(candidate(own, false)),
-                (None, None) => guesses.push(candidate(uri, false)),
+                (None, own) => {
+                    aliased.extend(own.map(|own| candidate(own, false)));
+                    // What looks like an alias may be the URI's own scheme, as in `git+ssh://`.
+                    guesses.push(candidate(uri, false));
+                }
             }
         }
         claims.into_iter().chain(aliased).chain(guesses).collect()
-    }
-
-    /// Reads a list that has never been read. A failure shows when the server is tried.
-    async fn learn(&self, kind: ListKind, server: usize, caller: &Caller) {
-        if !self.table(kind).knows(server) {
-            self.read_lists(kind, &[server], None, caller).await;
-        }
     }
 
     pub async fn read_resource(&self, request: Request, caller: &Caller) -> Result<Outcome> {

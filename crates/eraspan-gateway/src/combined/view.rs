@@ -9,6 +9,7 @@ use eraspan::{
 use futures_util::future::join_all;
 use parking_lot::{Mutex, MutexGuard};
 
+use super::learning::Lag;
 use super::names::Naming;
 use super::resources::Askers;
 use super::table::{Route, Table};
@@ -25,6 +26,7 @@ pub(super) struct View {
 pub(super) struct Member {
     pub server: Arc<Server>,
     pub naming: Naming,
+    pub lag: Arc<Lag>,
     joined: OnceLock<Result<(Upstream, Watch)>>,
 }
 
@@ -36,6 +38,7 @@ impl View {
         let member = |server: &Arc<Server>| Member {
             naming: Naming::new(&server.name, &server.prefix, max_name_length),
             server: server.clone(),
+            lag: Arc::default(),
             joined: OnceLock::new(),
         };
         let view = View {
@@ -56,9 +59,12 @@ impl View {
     pub fn upstream(&self, server: usize, caller: &Caller) -> Result<&Upstream> {
         let member = &self.members[server];
         let joined = member.joined.get_or_init(|| {
-            let (upstream, hub) = (member.server.upstream(caller)?, self.hub.clone());
-            let watch =
-                upstream.watch_lists(Arc::new(move |announcement| hub.announce(announcement.clone())));
+            let (upstream, hub, lag) =
+                (member.server.upstream(caller)?, self.hub.clone(), member.lag.clone());
+            let watch = upstream.watch_lists(Arc::new(move |announcement| {
+                lag.hear(announcement.change());
+                hub.announce(announcement.clone());
+            }));
             Ok((upstream, watch))
         });
         joined.as_ref().map(|(upstream, _)| upstream).map_err(Error::clone)

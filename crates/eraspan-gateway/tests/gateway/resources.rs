@@ -1,5 +1,8 @@
+use std::time::Duration;
+
 use eraspan::Era;
 use serde_json::json;
+use tokio::time::Instant;
 
 use crate::support::{Client, ERAS, Mock, config_of};
 
@@ -67,9 +70,69 @@ async fn an_unlisted_uri_is_tried_at_each_server() {
 
 #[tokio::test(start_paused = true)]
 async fn not_found_is_not_said_while_a_server_is_down() {
-    let down = Mock { starts_after: std::time::Duration::from_secs(500), ..Mock::named("down") };
+    let down = Mock { starts_after: Duration::from_secs(500), ..Mock::named("down") };
     let [first, _] = twins();
     let mut client = Client::connect(Era::Legacy, config_of(&[first, down])).await;
     let error = client.request("resources/read", json!({"uri": "z://none"})).await["error"].take();
     assert!(error["code"] == -32603 && error["message"].as_str().unwrap().contains("\"down\""), "{error}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_server_delays_reads_by_anothers_template_briefly_and_once() {
+    let starting = Mock { starts_after: Duration::from_secs(500), ..Mock::named("b") };
+    let deaf = Mock {
+        resources: vec!["z://1"],
+        ignored: vec!["resources/list", "resources/templates/list"],
+        ..Mock::named("b")
+    };
+    for slow in [starting, deaf] {
+        let [first, _] = twins();
+        let mut client = Client::connect(Era::Modern, config_of(&[first, slow])).await;
+        for seconds in [5, 0] {
+            let began = Instant::now();
+            assert_eq!(read(&mut client, "x://items/7").await, "a x://items/7");
+            assert!(began.elapsed() <= Duration::from_secs(seconds), "{:?}", began.elapsed());
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_list_that_a_server_lacks_is_not_asked_for_on_every_read() {
+    let server = Mock { unlisted: vec!["z://1"], ..Mock::named("a") };
+    let mut client = Client::connect(Era::Modern, config_of(std::slice::from_ref(&server))).await;
+    for _ in 0..3 {
+        read(&mut client, "z://1").await;
+    }
+    assert_eq!(
+        server.methods.lock().iter().filter(|method| *method == "resources/templates/list").count(),
+        1
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_resource_is_read_from_the_server_that_announced_it() {
+    let [first, _] = twins();
+    let second = Mock { resources: vec!["z://1"], added: vec!["x://items/new"], ..Mock::named("b") };
+    let mut client = Client::connect(Era::Modern, config_of(&[first, second])).await;
+    client.result("resources/list", json!({})).await;
+    client.result("tools/call", json!({"name": "b__echo"})).await;
+    assert_eq!(read(&mut client, "x://items/new").await, "b x://items/new");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_scheme_that_looks_like_an_alias_is_read_as_it_is() {
+    let git = Mock { unlisted: vec!["git+ssh://host/repo"], ..Mock::named("git") };
+    let mut client = Client::connect(Era::Modern, config_of(&[git])).await;
+    assert_eq!(read(&mut client, "git+ssh://host/repo").await, "git git+ssh://host/repo");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_subscription_does_not_wait_for_one_at_another_server() {
+    let deaf = Mock { resources: vec!["z://1"], ignored: vec!["resources/subscribe"], ..Mock::named("deaf") };
+    let [first, _] = twins();
+    let mut client = Client::connect(Era::Legacy, config_of(&[first, deaf])).await;
+    let began = Instant::now();
+    client.send("resources/subscribe", json!({"uri": "z://1"})).await;
+    client.subscribe(Some("x://1")).await;
+    assert_eq!(began.elapsed(), Duration::ZERO);
 }

@@ -22,6 +22,10 @@ pub struct Mock {
     pub templates: Vec<&'static str>,
     /// Readable, but in no list.
     pub unlisted: Vec<&'static str>,
+    /// Listed and readable once a tool has been called, which announces the change.
+    pub added: Vec<&'static str>,
+    /// Methods that get no answer.
+    pub ignored: Vec<&'static str>,
     pub starts_after: Duration,
     pub methods: Arc<Mutex<Vec<String>>>,
 }
@@ -44,12 +48,20 @@ impl Mock {
         })
     }
 
-    async fn serve(self, stream: DuplexStream) {
+    async fn serve(mut self, stream: DuplexStream) {
         let mut lines = BufReader::new(stream).lines();
         while let Ok(Some(line)) = lines.next_line().await {
             let request: Value = serde_json::from_str(&line).unwrap();
             let (Some(method), Some(id)) = (request["method"].as_str(), request.get("id")) else { continue };
             self.methods.lock().push(method.to_owned());
+            if self.ignored.contains(&method) {
+                continue;
+            }
+            if method == "tools/call" && !self.added.is_empty() {
+                self.resources.append(&mut self.added);
+                let change = json!({"jsonrpc": "2.0", "method": "notifications/resources/list_changed"});
+                _ = lines.get_mut().write_all(format!("{change}\n").as_bytes()).await;
+            }
             let mut out = match self.answer(method, &request["params"]) {
                 Ok(result) => format!("{}\n", json!({"jsonrpc": "2.0", "id": id, "result": result})),
                 Err(code) => format!(
@@ -146,7 +158,7 @@ impl Client {
         client
     }
 
-    async fn send(&mut self, method: &str, mut params: Value) {
+    pub async fn send(&mut self, method: &str, mut params: Value) {
         if self.era == Era::Modern {
             params["_meta"] = json!({"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}});
         }
