@@ -13,7 +13,7 @@ async fn http_proxy_is_used_unless_no_proxy_names_the_host() {
     }
     let [origin, proxy] = [(); 2].map(|()| Site::start(Server::plain(Modern)));
     let with_credentials = proxy.url.replace("//", "//user:word@").replace("/mcp", "");
-    for (no_proxy, probes) in [("", (0, 1)), ("127.0.0.1", (1, 1))] {
+    for (no_proxy, probes) in [("", (0, 1)), ("127.0.0.1", (1, 1)), ("*", (2, 1))] {
         let mut child = tokio::process::Command::new(std::env::current_exe().unwrap());
         child.arg("http_proxy_is_used_unless_no_proxy_names_the_host").kill_on_drop(true);
         child.envs([(TARGET, &*origin.url), ("HTTP_PROXY", &with_credentials), ("NO_PROXY", no_proxy)]);

@@ -11,7 +11,7 @@ use http::{Method, StatusCode, Uri};
 use http_body_util::Full;
 use hyper::body::Incoming;
 use hyper_util::client::legacy::Client;
-use hyper_util::client::proxy::matcher::Matcher;
+use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 use parking_lot::Mutex;
 use percent_encoding::percent_decode_str;
@@ -37,6 +37,7 @@ pub(in crate::upstream) struct HttpClient {
     origin: url::Origin,
     /// The server, and any proxy, as errors name them. Paths and queries can hold secrets.
     place: String,
+    is_proxied: bool,
     /// Follows the redirects of the configured URL.
     endpoint: Mutex<Uri>,
     headers: HeaderMap,
@@ -46,13 +47,36 @@ fn to_uri(url: &Url) -> Option<Uri> {
     format!("{}://{}", url.scheme(), &url[Position::BeforeHost..Position::AfterQuery]).parse().ok()
 }
 
+fn proxy_for(endpoint: &Uri) -> Option<Intercept> {
+    // The matcher takes `*` for every name, but for no IP address.
+    let exempt = std::env::var("NO_PROXY").or_else(|_| std::env::var("no_proxy")).unwrap_or_default();
+    Matcher::from_env().intercept(endpoint).filter(|_| !exempt.split(',').any(|host| host.trim() == "*"))
+}
+
+/// What to do about a failure to connect. The causes come from several crates, so they are told by their words.
+fn remedy(cause: &str, is_proxied: bool) -> &'static str {
+    if cause.contains("CaUsedAsEndEntity") {
+        "its certificate is a CA's own; give the server one with CA:FALSE"
+    } else if cause.contains("UnknownIssuer") {
+        "if you trust its CA, add that to the system's roots or name it in SSL_CERT_FILE"
+    } else if cause.contains("certificate") {
+        "check that its certificate is for this host, and has not expired"
+    } else if cause.contains("corrupt message") {
+        "it does not seem to speak TLS; check whether the URL should start with http://"
+    } else if is_proxied {
+        "check the proxy and its credentials, or add the host to NO_PROXY"
+    } else {
+        "check the URL, and that the server is running"
+    }
+}
+
 impl HttpClient {
     pub fn new(context: &Context, url: &Url) -> Result<HttpClient> {
         let unusable = |why: String| context.error(ErrorKind::Config, why);
         let endpoint = to_uri(url).ok_or_else(|| {
             unusable("its URL is too long, or has characters that need percent-encoding".into())
         })?;
-        let (is_https, proxy) = (url.scheme() == "https", Matcher::from_env().intercept(&endpoint));
+        let (is_https, proxy) = (url.scheme() == "https", proxy_for(&endpoint));
         let mut place = url.origin().ascii_serialization();
         let mut headers = context.options.headers.clone();
         let mut default =
@@ -73,6 +97,7 @@ impl HttpClient {
             place = format!("{place} through the proxy {}", proxy.uri());
             default(header::PROXY_AUTHORIZATION, proxy.basic_auth().filter(|_| !is_https).cloned());
         }
+        let is_proxied = proxy.is_some();
         let connector = connector(is_https, proxy).map_err(|error| {
             unusable(format!(
                 "TLS cannot be set up ({error}); install the system's CA certificates, or set SSL_CERT_FILE"
@@ -83,7 +108,14 @@ impl HttpClient {
             .pool_idle_timeout(if is_https { TLS_IDLE_TIMEOUT } else { IDLE_TIMEOUT })
             .set_host(false)
             .build(connector);
-        Ok(HttpClient { client, origin: url.origin(), place, endpoint: Mutex::new(endpoint), headers })
+        Ok(HttpClient {
+            client,
+            origin: url.origin(),
+            place,
+            is_proxied,
+            endpoint: Mutex::new(endpoint),
+            headers,
+        })
     }
 
     /// Resolves a reference that the server gave, unless it leads to another origin.
@@ -119,8 +151,9 @@ impl HttpClient {
                 let cause = std::error::Error::source(&error).map_or_else(|| error.to_string(), with_causes);
                 let why = if error.is_connect() {
                     format!(
-                        "could not connect to {}: {cause}; check the URL, and that the server is running",
-                        self.place
+                        "could not connect to {}: {cause}; {}",
+                        self.place,
+                        remedy(&cause, self.is_proxied)
                     )
                 } else {
                     format!("the connection to {} broke, and the request may have run: {cause}", self.place)
@@ -209,5 +242,23 @@ pub(super) fn release(mut body: Incoming) {
         tokio::spawn(tokio::time::timeout(Duration::from_secs(1), async move {
             _ = collect::body(&mut body, 4 << 10, None).await
         }));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rustls::{CertificateError, Error, InvalidMessage};
+
+    use super::remedy;
+
+    #[test]
+    fn a_tls_failure_has_a_remedy_of_its_own() {
+        for (error, words) in [
+            (Error::from(CertificateError::UnknownIssuer), "SSL_CERT_FILE"),
+            (CertificateError::Expired.into(), "expired"),
+            (InvalidMessage::InvalidContentType.into(), "http://"),
+        ] {
+            assert!(remedy(&error.to_string(), true).contains(words), "{error}");
+        }
     }
 }
