@@ -2,15 +2,22 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use eraspan::Service;
 use eraspan::edge::{self, HttpEdge};
+use eraspan::upstream::Upstream;
+use futures_util::future::join_all;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
+use tokio::sync::oneshot;
 
 use crate::combined::Combined;
 use crate::config::{Config, Isolation, Settings};
 use crate::server::Server;
+
+/// Shorter than the edge's own grace, so that a call that is cut off still gets its error.
+const CALL_GRACE: Duration = Duration::from_millis(1_500);
 
 /// The servers of a [`Config`], running.
 pub struct Gateway {
@@ -44,7 +51,7 @@ impl Gateway {
         Gateway::start(config)
     }
 
-    /// Serves `/mcp`, `/sse` and each server's own endpoints, until `shutdown` completes.
+    /// Serves `/mcp`, `/sse` and each server's own endpoints, until `shutdown` completes, and stops the servers.
     pub async fn serve_http(
         &self,
         listener: TcpListener,
@@ -57,7 +64,22 @@ impl Gateway {
         let mount = |edge: HttpEdge, server: &Arc<Server>| {
             edge.mount(&format!("/servers/{}", server.name), server.clone())
         };
-        self.servers.iter().fold(edge, mount).serve(listener, shutdown).await
+        let ((stop, to_stop), (serving, served)) = (oneshot::channel(), oneshot::channel::<()>());
+        let serve = async {
+            let _serving = serving;
+            // Taken before the sessions end, which would drop theirs with nobody waiting for them.
+            let shutdown = async {
+                shutdown.await;
+                _ = stop.send(self.upstreams());
+            };
+            self.servers.iter().fold(edge, mount).serve(listener, shutdown).await
+        };
+        let stop = async {
+            let upstreams = to_stop.await.unwrap_or_default();
+            _ = tokio::time::timeout(CALL_GRACE, served).await;
+            join_all(upstreams.iter().map(Upstream::stop)).await;
+        };
+        tokio::join!(serve, stop).0
     }
 
     /// Serves one client until its input ends and its replies are written.
@@ -71,6 +93,10 @@ impl Gateway {
 
     /// Stops every child and ends every upstream session.
     pub async fn stop(&self) {
-        futures_util::future::join_all(self.servers.iter().map(|server| server.stop())).await;
+        join_all(self.upstreams().iter().map(Upstream::stop)).await;
+    }
+
+    fn upstreams(&self) -> Vec<Upstream> {
+        self.servers.iter().flat_map(|server| server.upstreams()).collect()
     }
 }

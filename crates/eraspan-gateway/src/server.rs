@@ -81,10 +81,9 @@ impl Server {
         }))
     }
 
-    pub async fn stop(&self) {
-        let Ok(running) = &self.running else { return };
-        let others = running.others.all();
-        futures_util::future::join_all(others.iter().chain([&running.first]).map(Upstream::stop)).await;
+    pub fn upstreams(&self) -> Vec<Upstream> {
+        let Ok(running) = &self.running else { return Vec::new() };
+        running.others.all().into_iter().chain([running.first.clone()]).collect()
     }
 }
 

@@ -107,3 +107,22 @@ fn a_signal_stops_the_children_and_sets_the_exit_code() {
     assert_eq!(gateway.child.wait().unwrap().code(), Some(143));
     assert!(!signal("0", std::fs::read_to_string(sandbox.0.path().join("pid")).unwrap().trim()));
 }
+
+#[cfg(unix)]
+#[test]
+fn a_sessions_own_child_has_time_to_finish_when_we_stop() {
+    let (sandbox, script) = (
+        Sandbox::new(),
+        r#"trap '' TERM; "$0" demo | tee out.$$; grep -q hello out.$$ && sleep 0.5 && echo done > finished"#,
+    );
+    let entry =
+        json!({"command": "sh", "args": ["-c", script, crate::support::BINARY], "isolation": "session"});
+    let mut gateway = serve(&sandbox, json!({"mcpServers": {"a": entry}}));
+    let session = gateway.post("/mcp", &initialize(), &[]).session.unwrap();
+    let call = legacy(1, "tools/call", json!({"name": "a__echo", "arguments": {"text": "hello"}}));
+    assert_eq!(text_of(&gateway.post("/mcp", &call, &[("Mcp-Session-Id", &session)]).body), "hello");
+    let signal = format!("kill -TERM {}", gateway.child.id());
+    assert!(std::process::Command::new("sh").args(["-c", &signal]).status().unwrap().success());
+    gateway.child.wait().unwrap();
+    assert!(sandbox.0.path().join("finished").exists());
+}

@@ -20,7 +20,7 @@ fn both_eras_reach_both_demo_servers_and_every_reply_is_written_before_the_exit(
         legacy(4, "tools/call", echo("modern__echo")),
     ];
     let ran = Sandbox::new().run(&["stdio", "--demo"], &lines(&requests));
-    assert_eq!(ran.code, Some(0));
+    assert!(ran.code == Some(0) && !ran.stderr.contains("ERROR"), "{ran:?}");
     for (id, text) in (1..).zip(["legacy__echo", "modern__echo", "legacy__echo", "modern__echo"]) {
         assert_eq!(text_of(&ran.response(id)), text);
     }

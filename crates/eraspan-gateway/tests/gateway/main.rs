@@ -5,5 +5,6 @@
 mod config;
 mod lists;
 mod resources;
+mod stopping;
 mod support;
 mod tools;

@@ -45,6 +45,9 @@ async fn keep_connected(context: &Arc<Context>, wanted: &Wanted) {
             context.set_state(State::Starting);
             continue;
         };
+        if context.stop.is_cancelled() {
+            return;
+        }
         if last_failure.replace(failure.to_string()) != last_failure {
             tracing::error!("{failure}");
         }
