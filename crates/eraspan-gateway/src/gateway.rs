@@ -2,18 +2,24 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use eraspan::client::ClientBuilder;
 use eraspan::edge::{self, HttpEdge};
-use eraspan::upstream::Status;
+use eraspan::upstream::{Status, Upstream};
 use eraspan::{Client, Service};
+use futures_util::future::join_all;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
+use tokio::sync::oneshot;
 
 use crate::combined::Combined;
 use crate::config::{Config, Isolation, Settings};
 use crate::server::Server;
 use crate::status::ServerStatus;
+
+/// Shorter than the edge's own grace, so that a call that is cut off still gets its error.
+const CALL_GRACE: Duration = Duration::from_millis(1_500);
 
 /// The servers of a [`Config`], running.
 pub struct Gateway {
@@ -47,7 +53,7 @@ impl Gateway {
         Gateway::start(config)
     }
 
-    /// Serves `/mcp`, `/sse` and each server's own endpoints, until `shutdown` completes.
+    /// Serves `/mcp`, `/sse` and each server's own endpoints, until `shutdown` completes, and stops the servers.
     pub async fn serve_http(
         &self,
         listener: TcpListener,
@@ -60,7 +66,22 @@ impl Gateway {
         let mount = |edge: HttpEdge, server: &Arc<Server>| {
             edge.mount(&format!("/servers/{}", server.name), server.clone())
         };
-        self.servers.iter().fold(edge, mount).serve(listener, shutdown).await
+        let ((stop, to_stop), (serving, served)) = (oneshot::channel(), oneshot::channel::<()>());
+        let serve = async {
+            let _serving = serving;
+            // Taken before the sessions end, which would drop theirs with nobody waiting for them.
+            let shutdown = async {
+                shutdown.await;
+                _ = stop.send(self.upstreams());
+            };
+            self.servers.iter().fold(edge, mount).serve(listener, shutdown).await
+        };
+        let stop = async {
+            let upstreams = to_stop.await.unwrap_or_default();
+            _ = tokio::time::timeout(CALL_GRACE, served).await;
+            join_all(upstreams.iter().map(Upstream::stop)).await;
+        };
+        tokio::join!(serve, stop).0
     }
 
     /// Serves one client until its input ends and its replies are written.
@@ -79,10 +100,7 @@ impl Gateway {
 
     /// Waits until every server has started or failed, and says how each is doing for such a client.
     pub async fn survey(&self, client: &ClientBuilder) -> Vec<ServerStatus> {
-        futures_util::future::join_all(
-            self.servers.iter().map(|server| ServerStatus::survey(server, client.clone())),
-        )
-        .await
+        join_all(self.servers.iter().map(|server| ServerStatus::survey(server, client.clone()))).await
     }
 
     /// Whether every server has failed.
@@ -92,6 +110,10 @@ impl Gateway {
 
     /// Stops every child and ends every upstream session.
     pub async fn stop(&self) {
-        futures_util::future::join_all(self.servers.iter().map(|server| server.stop())).await;
+        join_all(self.upstreams().iter().map(Upstream::stop)).await;
+    }
+
+    fn upstreams(&self) -> Vec<Upstream> {
+        self.servers.iter().flat_map(|server| server.upstreams()).collect()
     }
 }

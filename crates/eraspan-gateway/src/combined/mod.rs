@@ -1,6 +1,7 @@
 //! Several servers behind one endpoint.
 
 mod description;
+mod learning;
 mod lists;
 pub(crate) mod names;
 mod resources;
