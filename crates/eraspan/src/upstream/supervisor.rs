@@ -20,12 +20,7 @@ use crate::{Error, ErrorKind, Result};
 const STREAM_HEAD_START: Duration = Duration::from_secs(1);
 
 pub(super) async fn supervise(context: Arc<Context>, wanted: Arc<Wanted>) {
-    // The stop comes first, or the line that it closes would be logged as a failure.
-    tokio::select! {
-        biased;
-        () = context.stop.cancelled() => {}
-        () = keep_connected(&context, &wanted) => {}
-    }
+    context.stop.run_until_cancelled(keep_connected(&context, &wanted)).await;
     context.set_state(State::Failed(context.stopped()));
 }
 
