@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 
-pub(crate) enum Unread {
+pub enum Unread {
     TooLarge,
     Stalled,
     Broken(hyper::Error),
@@ -16,7 +16,7 @@ pub(crate) enum Unread {
 const MAX_RESERVED: usize = 4 << 20;
 
 /// Reads a body of at most `limit` bytes. One that arrives in one piece is not copied.
-pub(crate) async fn body(
+pub async fn body(
     body: &mut Incoming,
     limit: usize,
     pause_timeout: Option<Duration>,

@@ -12,7 +12,7 @@ const READ_SIZE: usize = 64 << 10;
 /// A write buffer that one large message grew past this is given back.
 const KEPT_BUFFER: usize = 256 << 10;
 
-pub(crate) struct LineReader<R> {
+pub struct LineReader<R> {
     stream: R,
     decoder: LineDecoder,
     buffer: Vec<u8>,

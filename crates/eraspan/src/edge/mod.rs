@@ -1,7 +1,7 @@
 //! The server side: serves a [`Service`] to clients of every revision, over stdio or HTTP.
 
 mod duplex;
-mod http;
+pub(crate) mod http;
 mod in_flight;
 mod legacy;
 mod listen;

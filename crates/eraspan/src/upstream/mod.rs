@@ -32,6 +32,8 @@ use self::flights::Clock;
 pub use self::listing::{Entry, Listing};
 pub use self::options::{Command, Protocol, Transport, UpstreamOptions};
 use self::subscriptions::Subscriptions;
+#[doc(hidden)]
+pub use self::wire::raw;
 use crate::{
     BoxFuture, Caller, ChangeSink, Description, Error, ErrorKind, Outcome, Reply, Result, Service, Tool,
     Watch,

@@ -1,7 +1,7 @@
 //! The HTTP edge: connections, and the path that each request takes.
 
 mod body;
-mod guard;
+pub(crate) mod guard;
 mod legacy;
 mod modern;
 mod response;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::io::AsyncReadExt;
-use tokio::process::ChildStderr;
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Wire;
@@ -22,7 +22,7 @@ use crate::upstream::line::Line;
 use crate::{Error, ErrorKind, Result};
 
 /// When one sign of a child's end has come, how long the others may take.
-const SETTLE: Duration = Duration::from_millis(300);
+pub(super) const SETTLE: Duration = Duration::from_millis(300);
 const KEPT_LINES: usize = 10;
 const KEPT_LINE_BYTES: usize = 8 << 10;
 
@@ -30,26 +30,7 @@ pub(in crate::upstream) fn spawn_child(
     context: &Arc<Context>,
     command: &Command,
 ) -> Result<(OwnedLine, Stderr)> {
-    let failed = |why: String| {
-        context.error(
-            ErrorKind::Unreachable,
-            format!("could not start \"{}\": {why}", command.program.display()),
-        )
-    };
-    let mut launch = tokio::process::Command::new(resolve(command).map_err(failed)?);
-    launch.args(&command.args);
-    if !command.inherit_env {
-        launch.env_clear();
-    }
-    for (name, value) in &command.env {
-        match value {
-            Some(value) => launch.env(name, value),
-            None => launch.env_remove(name),
-        };
-    }
-    command.cwd.iter().for_each(|cwd| _ = launch.current_dir(cwd));
-    let (mut process, stdin, stdout, stderr) =
-        Process::spawn(launch).map_err(|error| failed(error.to_string()))?;
+    let (mut process, stdin, stdout, stderr) = start(context, command)?;
 
     let (outbox, last_words) = (Arc::new(Outbox::default()), Stderr::default());
     let line = Line::new(context, Wire::Pipe(outbox.clone()));
@@ -87,6 +68,28 @@ pub(in crate::upstream) fn spawn_child(
     Ok(spawned)
 }
 
+pub(super) fn start(context: &Context, command: &Command) -> Result<(Process, ChildStdin, ChildStdout, ChildStderr)> {
+    let failed = |why: String| {
+        context.error(
+            ErrorKind::Unreachable,
+            format!("could not start \"{}\": {why}", command.program.display()),
+        )
+    };
+    let mut launch = tokio::process::Command::new(resolve(command).map_err(failed)?);
+    launch.args(&command.args);
+    if !command.inherit_env {
+        launch.env_clear();
+    }
+    for (name, value) in &command.env {
+        match value {
+            Some(value) => launch.env(name, value),
+            None => launch.env_remove(name),
+        };
+    }
+    command.cwd.iter().for_each(|cwd| _ = launch.current_dir(cwd));
+    Process::spawn(launch).map_err(|error| failed(error.to_string()))
+}
+
 /// Finds the program as the child's own `PATH` and working directory would. The error says where we looked.
 fn resolve(command: &Command) -> Result<PathBuf, String> {
     let cwd = command.cwd.as_deref().unwrap_or(Path::new("."));
@@ -118,7 +121,7 @@ impl Stderr {
     }
 
     /// Reads from the start, since a child blocks when the pipe is full.
-    async fn drain(self, context: Arc<Context>, mut stderr: ChildStderr) {
+    pub(super) async fn drain(self, context: Arc<Context>, mut stderr: ChildStderr) {
         let (mut buffer, mut line) = (Vec::with_capacity(16 << 10), Vec::new());
         while stderr.read_buf(&mut buffer).await.is_ok_and(|count| count > 0) {
             for piece in buffer.split_inclusive(|byte| *byte == b'\n') {

@@ -6,6 +6,7 @@ mod connector;
 mod events;
 mod pipe;
 mod process;
+pub mod raw;
 mod sse;
 mod streamable;
 

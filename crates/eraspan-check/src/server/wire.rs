@@ -1,0 +1,114 @@
+//! The bytes to and from a server, on each transport.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use bytes::Bytes;
+use eraspan::upstream::raw::{self, Child, Diagnostics, EventStream, Http, LineReader, Peer, Unread};
+use eraspan::{Error, ErrorKind, Result};
+use eraspan_proto::detect;
+use eraspan_proto::framing::{self, EventDecoder, Frame};
+use http::{Method, Response, Uri, header};
+use hyper::body::Incoming;
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+
+/// How long a child's exit may lag behind the end of its stdout.
+const EXIT_LAG: Duration = Duration::from_secs(1);
+
+/// Where messages arrive.
+pub(super) enum Inbox {
+    Lines(LineReader<Box<dyn AsyncRead + Send + Unpin>>, VecDeque<Frame>),
+    Events(EventStream, Box<EventDecoder>),
+}
+
+impl Inbox {
+    pub fn events(peer: &Peer, body: Incoming) -> Inbox {
+        Inbox::Events(EventStream::new(body), Box::new(EventDecoder::new(peer.options().max_message_bytes)))
+    }
+
+    /// The next line, or the next event of this name. It is safe to cancel.
+    pub async fn next(&mut self, name: &str) -> Option<Frame> {
+        match self {
+            Inbox::Lines(reader, unread) => {
+                while unread.is_empty() && reader.read(|line| unread.push_back(line)).await.unwrap_or(false) {}
+                unread.pop_front()
+            }
+            Inbox::Events(stream, decoder) => loop {
+                let event = stream.next(decoder).await.ok()??;
+                // An empty event only primes the stream for resuming.
+                if event.name == name && !event.data.as_ref().is_ok_and(Bytes::is_empty) {
+                    return Some(event.data);
+                }
+            },
+        }
+    }
+}
+
+pub(super) struct Pipe {
+    stdin: Option<Box<dyn AsyncWrite + Send + Unpin>>,
+    child: Child,
+}
+
+impl Pipe {
+    pub fn open(peer: &Peer) -> Result<(Pipe, Inbox)> {
+        let pipes = peer.spawn(&[], Diagnostics::Kept)?;
+        let lines = LineReader::new(pipes.stdout, peer.options().max_message_bytes);
+        Ok((Pipe { stdin: Some(pipes.stdin), child: pipes.child }, Inbox::Lines(lines, VecDeque::new())))
+    }
+
+    /// A child that is gone shows at its stdout, so a failed write is not reported.
+    pub async fn write(&mut self, message: &[u8]) {
+        let (Some(stdin), mut line) = (&mut self.stdin, Vec::new()) else { return };
+        framing::write_line(&mut line, message);
+        _ = stdin.write_all(&line).await;
+        _ = stdin.flush().await;
+    }
+
+    pub async fn why_closed(&mut self, peer: &Peer) -> Error {
+        let status = tokio::time::timeout(EXIT_LAG, self.child.ended()).await.ok().flatten();
+        let sign = status.map_or("it closed its stdout".into(), |status| format!("it exited ({status})"));
+        self.child.explain(peer.error(ErrorKind::Unreachable, sign))
+    }
+
+    pub async fn stop(&mut self) {
+        self.stdin = None;
+        self.child.stop().await;
+    }
+}
+
+/// Opens the HTTP+SSE transport, and returns its events and its endpoint.
+pub(super) async fn open_events(peer: &Peer, http: &Http) -> Result<(Inbox, Uri)> {
+    let response = http.send(Method::GET, None, &Vec::new(), Bytes::new()).await?;
+    let status = response.status();
+    if !status.is_success() || !has_type(&response, "text/event-stream") {
+        let kind = if matches!(status.as_u16(), 401 | 403) { ErrorKind::Unauthorized } else { ErrorKind::Unreachable };
+        return Err(peer.error(kind, format!("GET got HTTP {status} and no event stream; check the URL and the credentials")));
+    }
+    let mut inbox = Inbox::events(peer, response.into_body());
+    let named = inbox.next("endpoint").await.and_then(Result::ok).ok_or_else(|| "no endpoint".to_owned());
+    let endpoint = named.and_then(|named| http.resolve(String::from_utf8_lossy(&named).trim()));
+    Ok((inbox, endpoint.map_err(|why| peer.error(ErrorKind::Protocol, format!("its event stream names {why}")))?))
+}
+
+pub(super) fn has_type(response: &Response<Incoming>, media_type: &str) -> bool {
+    let content_type = response.headers().get(header::CONTENT_TYPE);
+    content_type.is_some_and(|value| detect::is_media_type(value.as_bytes(), media_type))
+}
+
+/// A whole body, or a description of why there is none.
+pub(super) async fn read_body(peer: &Peer, body: &mut Incoming) -> Result<Bytes, String> {
+    raw::read_body(body, peer.options().max_message_bytes, None).await.map_err(|unread| match unread {
+        Unread::TooLarge => "a body larger than maxMessageBytes".into(),
+        _ => "a body that broke off".into(),
+    })
+}
+
+pub(super) fn describe_body(peer: &Peer, response: &Response<Incoming>, body: &[u8]) -> String {
+    let content_type = response.headers().get(header::CONTENT_TYPE);
+    match content_type.map(|value| peer.excerpt(value.as_bytes())) {
+        _ if body.is_empty() => "an empty body".into(),
+        _ if has_type(response, "text/html") => "a web page".into(),
+        Some(content_type) => format!("this {content_type}: {}", peer.excerpt(body)),
+        None => format!("no Content-Type, and this: {}", peer.excerpt(body)),
+    }
+}
