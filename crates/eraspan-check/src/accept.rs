@@ -16,7 +16,10 @@ const MAX_CONNECTIONS: usize = 1_024;
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(50);
 
 /// Serves until it is dropped, which closes every connection.
-pub(crate) async fn serve<F, B>(listener: &TcpListener, respond: impl Fn(Request<Incoming>) -> F) -> Infallible
+pub(crate) async fn serve<F, B>(
+    listener: &TcpListener,
+    respond: impl Fn(Request<Incoming>) -> F,
+) -> Infallible
 where
     F: Future<Output = Response<B>>,
     B: Body + 'static,

@@ -36,7 +36,13 @@ impl Check {
     }
 
     /// A broken rule, with the evidence.
-    pub(crate) fn breach(id: &'static str, status: Status, sent: impl Display, got: impl Display, rule: impl Display) -> Check {
+    pub(crate) fn breach(
+        id: &'static str,
+        status: Status,
+        sent: impl Display,
+        got: impl Display,
+        rule: impl Display,
+    ) -> Check {
         let lines = [format!("sent: {sent}"), format!("got: {got}"), format!("rule: {rule}")];
         Check { id, status, lines: lines.iter().map(|line| eraspan::printable(line)).collect() }
     }

@@ -27,6 +27,12 @@ pub enum Command {
     Stdio(Servers),
     /// Run a small built-in server
     Demo(Demo),
+    /// Report which revisions a server speaks, and which rules it breaks
+    Check(crate::check::Check),
+    /// Report how a client copes with servers of each era
+    CheckClient(crate::check::CheckClient),
+    /// Relay a server unchanged, and record the wire as JSON lines
+    Tap(crate::tap::Tap),
 }
 
 #[derive(Args)]

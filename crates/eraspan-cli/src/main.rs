@@ -1,11 +1,13 @@
 //! The `eraspan` binary: arguments and presentation.
 
 mod arguments;
+mod check;
 mod failure;
 mod logging;
 mod serve;
 mod servers;
 mod signals;
+mod tap;
 
 use std::process::ExitCode;
 
@@ -28,6 +30,9 @@ fn run(command: Command) -> Result<ExitCode, Failure> {
             Command::Serve(arguments) => serve::over_http(arguments).await,
             Command::Stdio(servers) => serve::over_stdio(servers).await,
             Command::Demo(arguments) => serve::demo(arguments).await,
+            Command::Check(arguments) => check::servers(arguments).await,
+            Command::CheckClient(arguments) => check::client(arguments).await,
+            Command::Tap(arguments) => tap::run(arguments).await,
         }
     });
     // A read of stdin cannot be cancelled, so it is not waited for.

@@ -68,15 +68,20 @@ async fn until_stopped(
 
 /// Binds the address and prints its URL. `may_be_remote` allows an address that is not loopback.
 async fn listen(address: &str, may_be_remote: bool) -> Result<TcpListener, Failure> {
+    bind(address, (!may_be_remote).then_some("set ERASPAN_TOKEN, or pass --no-auth to allow that")).await
+}
+
+/// With a remedy, an address that is not loopback is refused.
+pub async fn bind(address: &str, remedy: Option<&str>) -> Result<TcpListener, Failure> {
     let shown = eraspan::printable(address);
     let unusable = |error| {
         Failure::usage(format!("--listen {shown} is no address ({error}); write it like 127.0.0.1:8931"))
     };
     let addresses: Vec<_> = tokio::net::lookup_host(address).await.map_err(unusable)?.collect();
-    if !may_be_remote && addresses.iter().any(|address| !address.ip().to_canonical().is_loopback()) {
-        return Err(Failure::usage(format!(
-            "anyone who reaches {shown} could use the servers; set ERASPAN_TOKEN, or pass --no-auth to allow that"
-        )));
+    if let Some(remedy) = remedy
+        && addresses.iter().any(|address| !address.ip().to_canonical().is_loopback())
+    {
+        return Err(Failure::usage(format!("anyone who reaches {shown} could use the servers; {remedy}")));
     }
     let taken = |error| {
         Failure::unreachable(format!(

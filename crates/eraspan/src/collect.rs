@@ -6,6 +6,7 @@ use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
 
+#[doc(hidden)]
 pub enum Unread {
     TooLarge,
     Stalled,

@@ -12,6 +12,7 @@ const READ_SIZE: usize = 64 << 10;
 /// A write buffer that one large message grew past this is given back.
 const KEPT_BUFFER: usize = 256 << 10;
 
+#[doc(hidden)]
 pub struct LineReader<R> {
     stream: R,
     decoder: LineDecoder,

@@ -67,35 +67,65 @@ fn missing_capability(id: &Id) -> Vec<u8> {
 }
 
 fn unsupported(id: &Id) -> Vec<u8> {
-    let data = Object::new().with("supported", Json::array([UNKNOWN_REVISION])).with("requested", eraspan_proto::detect::MODERN);
+    let data = Object::new()
+        .with("supported", Json::array([UNKNOWN_REVISION]))
+        .with("requested", eraspan_proto::detect::MODERN);
     error(Some(id), RpcError::new(code::UNSUPPORTED_REVISION, "Unsupported protocol version").with_data(data))
 }
 
 fn malformed(id: &Id) -> Vec<u8> {
-    let envelope = Object::new().with("id", id.json()).with("error", Object::new().with("code", code::HEADER_MISMATCH));
+    let envelope =
+        Object::new().with("id", id.json()).with("error", Object::new().with("code", code::HEADER_MISMATCH));
     envelope.to_string().into()
 }
 
-pub(super) const NO_SESSION: Refusal = Refusal { status: 400, content_type: JSON, body: |_| error(None, no_session()) };
+pub(super) const NO_SESSION: Refusal =
+    Refusal { status: 400, content_type: JSON, body: |_| error(None, no_session()) };
 
 pub(super) fn all() -> Vec<Case> {
     use Expectation::{Fallback, NoFallback, OptionalFallback};
     let modern = NoFallback("a modern error marks a modern server, so there is no fallback");
     let undecided = NoFallback("this status says nothing about the era, so there is no fallback");
     let json = |status, body| Server::Legacy(Refusal { status, content_type: JSON, body });
-    let text = |status| Server::Legacy(Refusal { status, content_type: "text/plain", body: |_| b"Refused".into() });
+    let text =
+        |status| Server::Legacy(Refusal { status, content_type: "text/plain", body: |_| b"Refused".into() });
     let case = |id, sent, server, expectation| Case { id, sent, server, expectation };
     vec![
-        case("modern-first", "the answers of a server that is only modern", Server::Modern, Expectation::ValidModern),
+        case(
+            "modern-first",
+            "the answers of a server that is only modern",
+            Server::Modern,
+            Expectation::ValidModern,
+        ),
         case("fallback-legacy-error", "400 with error -32000", Server::Legacy(NO_SESSION), Fallback),
         case("fallback-empty", "400 with an empty body", json(400, |_| Vec::new()), Fallback),
         case("fallback-not-json", "400 with plain text", text(400), Fallback),
         case("fallback-malformed", "400 with -32020 in no JSON-RPC envelope", json(400, malformed), Fallback),
-        case("fallback-other-id", "400 with -32020 for another id", json(400, |_| error(Id::new("another request".into()).as_ref(), mismatch())), Fallback),
-        case("fallback-oversized", "400 with 8 MiB of error -32000", json(400, |id| error(Some(id), no_session().with_data("x".repeat(OVERSIZED)))), Fallback),
-        case("no-fallback-32020", "400 with error -32020", json(400, |id| error(Some(id), mismatch())), modern),
+        case(
+            "fallback-other-id",
+            "400 with -32020 for another id",
+            json(400, |_| error(Id::new("another request".into()).as_ref(), mismatch())),
+            Fallback,
+        ),
+        case(
+            "fallback-oversized",
+            "400 with 8 MiB of error -32000",
+            json(400, |id| error(Some(id), no_session().with_data("x".repeat(OVERSIZED)))),
+            Fallback,
+        ),
+        case(
+            "no-fallback-32020",
+            "400 with error -32020",
+            json(400, |id| error(Some(id), mismatch())),
+            modern,
+        ),
         case("no-fallback-32021", "400 with error -32021", json(400, missing_capability), modern),
-        case("no-fallback-32022", "400 with error -32022, naming only 2099-01-01", json(400, unsupported), modern),
+        case(
+            "no-fallback-32022",
+            "400 with error -32022, naming only 2099-01-01",
+            json(400, unsupported),
+            modern,
+        ),
         case("no-fallback-401", "401", text(401), undecided),
         case("no-fallback-403", "403", text(403), undecided),
         case("no-fallback-429", "429", text(429), undecided),
@@ -103,10 +133,35 @@ pub(super) fn all() -> Vec<Case> {
         case("no-fallback-503", "503", text(503), undecided),
         case("status-404", "404", text(404), OptionalFallback),
         case("status-405", "405", text(405), OptionalFallback),
-        case("status-200", "200 with error -32601", json(200, |id| error(Some(id), RpcError::new(code::METHOD_NOT_FOUND, "Method not found"))), OptionalFallback),
-        case("unknown-revision", "an initialize result for 2099-01-01", Server::UnknownRevision, Expectation::Disconnect),
-        case("empty-cursor", "a page of tools with \"nextCursor\": \"\"", Server::Paged, Expectation::SecondPage),
-        case("era-cache", "the answers of a legacy server, in two runs", Server::Legacy(NO_SESSION), Expectation::NoteCache),
-        case("era-change", "-32022 naming 2026-07-28, after a handshake", Server::Upgraded, Expectation::NoteRedetection),
+        case(
+            "status-200",
+            "200 with error -32601",
+            json(200, |id| error(Some(id), RpcError::new(code::METHOD_NOT_FOUND, "Method not found"))),
+            OptionalFallback,
+        ),
+        case(
+            "unknown-revision",
+            "an initialize result for 2099-01-01",
+            Server::UnknownRevision,
+            Expectation::Disconnect,
+        ),
+        case(
+            "empty-cursor",
+            "a page of tools with \"nextCursor\": \"\"",
+            Server::Paged,
+            Expectation::SecondPage,
+        ),
+        case(
+            "era-cache",
+            "the answers of a legacy server, in two runs",
+            Server::Legacy(NO_SESSION),
+            Expectation::NoteCache,
+        ),
+        case(
+            "era-change",
+            "-32022 naming 2026-07-28, after a handshake",
+            Server::Upgraded,
+            Expectation::NoteRedetection,
+        ),
     ]
 }

@@ -93,10 +93,16 @@ impl Fixture {
         }
         let unusable = |status, fault: &str| {
             self.remember(Visit { method: "POST".into(), fault: Some(fault.into()), ..Visit::default() });
-            plain(status, "application/json", encode_response(None, &Err(RpcError::new(code::INVALID_REQUEST, fault))))
+            plain(
+                status,
+                "application/json",
+                encode_response(None, &Err(RpcError::new(code::INVALID_REQUEST, fault))),
+            )
         };
         match read_body(&mut body, MAX_BODY, None).await.map(Payload::parse) {
-            Ok(Ok(Payload::Single(Message::Request(id, request)))) => self.answer(&head.headers, &id, &request),
+            Ok(Ok(Payload::Single(Message::Request(id, request)))) => {
+                self.answer(&head.headers, &id, &request)
+            }
             Ok(Ok(Payload::Single(_))) => plain(202, "text/plain", ""),
             Err(Unread::TooLarge) => unusable(413, "the body must be at most 1 MiB"),
             _ => unusable(400, "the body must be one JSON-RPC message"),
@@ -142,11 +148,14 @@ impl Fixture {
                 }
                 Err(error) => {
                     // Naming a later revision is no fault, if the client then takes ours.
-                    visit.fault = (error.code() != code::UNSUPPORTED_REVISION).then(|| error.message().into());
+                    visit.fault =
+                        (error.code() != code::UNSUPPORTED_REVISION).then(|| error.message().into());
                     reply(400, Err(error))
                 }
             },
-            (Server::Modern, false) => reply(400, Err(RpcError::unsupported_revision(HANDSHAKE.name(), &[MODERN]))),
+            (Server::Modern, false) => {
+                reply(400, Err(RpcError::unsupported_revision(HANDSHAKE.name(), &[MODERN])))
+            }
             (Server::Legacy(refusal), true) => refuse(refusal, id),
             (_, true) => refuse(NO_SESSION, id),
             (_, false) if !is_handshake && !was_greeted => refuse(NO_SESSION, id),
@@ -158,23 +167,33 @@ impl Fixture {
 
     fn modern(&self, request: &Request) -> Answer {
         let result = match request.method() {
-            method::DISCOVER => Object::new().with("supportedVersions", Json::array([MODERN])).with("capabilities", capabilities()),
+            method::DISCOVER => Object::new()
+                .with("supportedVersions", Json::array([MODERN]))
+                .with("capabilities", capabilities()),
             method::LIST_TOOLS => self.tools(request),
             other => return Err(RpcError::method_not_found(other)),
         };
         let stamp = Object::new().with(meta::SERVER_INFO, identity());
-        Ok(result.with("resultType", "complete").with("ttlMs", 0).with("cacheScope", "private").with(meta::KEY, stamp))
+        Ok(result
+            .with("resultType", "complete")
+            .with("ttlMs", 0)
+            .with("cacheScope", "private")
+            .with(meta::KEY, stamp))
     }
 
     fn legacy(&self, request: &Request) -> Answer {
         match request.method() {
             method::INITIALIZE => {
-                let offered = request.params().str("protocolVersion").and_then(|name| Revision::from_name(&name));
+                let offered =
+                    request.params().str("protocolVersion").and_then(|name| Revision::from_name(&name));
                 let agreed = match self.server {
                     Server::UnknownRevision => UNKNOWN_REVISION,
                     _ => offered.filter(|offered| offered.era() == Era::Legacy).unwrap_or(HANDSHAKE).name(),
                 };
-                Ok(Object::new().with("protocolVersion", agreed).with("capabilities", capabilities()).with("serverInfo", identity()))
+                Ok(Object::new()
+                    .with("protocolVersion", agreed)
+                    .with("capabilities", capabilities())
+                    .with("serverInfo", identity()))
             }
             method::LIST_TOOLS => Ok(self.tools(request)),
             method::PING => Ok(Object::new()),
@@ -184,7 +203,8 @@ impl Fixture {
 
     fn tools(&self, request: &Request) -> Object {
         let page = |name| {
-            let tool = Object::new().with("name", name).with("inputSchema", Object::new().with("type", "object"));
+            let tool =
+                Object::new().with("name", name).with("inputSchema", Object::new().with("type", "object"));
             Object::new().with("tools", Json::array([tool]))
         };
         match (self.server, request.params().present("cursor")) {

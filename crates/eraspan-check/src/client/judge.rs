@@ -54,17 +54,27 @@ pub(super) fn judge(case: &Case, trial: &Trial, options: Options) -> Check {
             None if !has_listed => fail("the command must list the tools at the URL"),
             None => pass("it opens with a valid modern request, and lists tools"),
         },
-        Expectation::SecondPage if trial.lists().any(|visit| visit.has_empty_cursor) => pass("it follows an empty cursor"),
+        Expectation::SecondPage if trial.lists().any(|visit| visit.has_empty_cursor) => {
+            pass("it follows an empty cursor")
+        }
         Expectation::SecondPage => fail("an empty string is a cursor, and does not end a list"),
         Expectation::Disconnect if handshake.is_none() => skip("needs a client that sends initialize"),
-        Expectation::Disconnect if has_listed => fail("a client disconnects from a revision that it does not know"),
+        Expectation::Disconnect if has_listed => {
+            fail("a client disconnects from a revision that it does not know")
+        }
         Expectation::Disconnect => pass("it refuses an unknown legacy revision"),
         Expectation::NoteRedetection if handshake.is_none() => skip("needs a client that sends initialize"),
-        Expectation::NoteRedetection if has_listed => note("it detects the era again when a server turns modern".into()),
-        Expectation::NoteRedetection => note("it does not detect the era again when a server turns modern".into()),
+        Expectation::NoteRedetection if has_listed => {
+            note("it detects the era again when a server turns modern".into())
+        }
+        Expectation::NoteRedetection => {
+            note("it does not detect the era again when a server turns modern".into())
+        }
         _ if !trial.opened_modern() => skip("needs a client that opens with a modern request"),
         Expectation::Fallback => match handshake {
-            None => fail("a 400 with no modern error for the request marks a legacy server, so the client falls back"),
+            None => fail(
+                "a 400 with no modern error for the request marks a legacy server, so the client falls back",
+            ),
             Some(visit) if visit.offered.as_deref() != Some(HANDSHAKE.name()) => {
                 fail(&format!("a fallback offers exactly {HANDSHAKE}, the last revision with a handshake"))
             }
@@ -72,9 +82,13 @@ pub(super) fn judge(case: &Case, trial: &Trial, options: Options) -> Check {
             Some(_) => pass(&format!("it falls back after {sent}")),
         },
         Expectation::NoFallback(rule) if handshake.is_some() => fail(rule),
-        Expectation::OptionalFallback if options.strict && handshake.is_some() => fail("with --strict, only status 400 leads to a fallback"),
+        Expectation::OptionalFallback if options.strict && handshake.is_some() => {
+            fail("with --strict, only status 400 leads to a fallback")
+        }
         Expectation::OptionalFallback if handshake.is_some() => note(format!("it falls back after {sent}")),
-        Expectation::OptionalFallback if !options.strict => note(format!("it does not fall back after {sent}, which some legacy servers send")),
+        Expectation::OptionalFallback if !options.strict => {
+            note(format!("it does not fall back after {sent}, which some legacy servers send"))
+        }
         _ => pass(&format!("no fallback after {sent}")),
     }
 }
@@ -84,7 +98,8 @@ pub(super) fn cache(case: &Case, first: &Trial, second: &Trial) -> Check {
     if !first.opened_modern() || first.handshake().is_none() {
         return Check::new(case.id, Status::Skip, "needs a client that falls back");
     }
-    let probes_again = first.visits.iter().skip_while(|visit| visit.offered.is_none()).any(|visit| visit.is_modern);
+    let probes_again =
+        first.visits.iter().skip_while(|visit| visit.offered.is_none()).any(|visit| visit.is_modern);
     let detail = match (probes_again, second.opened_modern()) {
         (true, _) => "it does not keep the era: it sends modern requests after its handshake",
         (false, true) => "it keeps the era within a run, and probes again in the next",

@@ -67,7 +67,11 @@ pub async fn check(run: impl AsyncFn(&str) -> Result<String>, options: Options) 
     let trial = first.try_out(&run, options).await?;
     let mut checks = vec![judge::judge(&first.case, &trial, options)];
     if trial.visits.is_empty() {
-        checks.extend(others.iter().map(|stage| Check::new(stage.case.id, Status::Skip, "needs a client that connects")));
+        checks.extend(
+            others
+                .iter()
+                .map(|stage| Check::new(stage.case.id, Status::Skip, "needs a client that connects")),
+        );
         return Ok(checks);
     }
     let judged = stream::iter(others).map(async |stage| {

@@ -12,14 +12,22 @@ pub(super) fn modern_request(headers: &HeaderMap, request: &Request) -> Result<(
     let revision = stamp.str(meta::REVISION).ok_or_else(|| meta::missing(meta::REVISION))?;
     stamp.get(meta::CAPABILITIES).filter(Json::is_object).ok_or_else(|| meta::missing(meta::CAPABILITIES))?;
     let name = header::name_of(request);
-    for (label, wanted) in [("MCP-Protocol-Version", Some(&*revision)), ("Mcp-Method", Some(request.method())), ("Mcp-Name", name.as_deref())] {
+    for (label, wanted) in [
+        ("MCP-Protocol-Version", Some(&*revision)),
+        ("Mcp-Method", Some(request.method())),
+        ("Mcp-Name", name.as_deref()),
+    ] {
         let found = headers.get(label).and_then(|value| header::decode(value.as_bytes()));
         if let Some(wanted) = wanted.filter(|wanted| found.as_deref() != Some(wanted)) {
-            return Err(RpcError::new(code::HEADER_MISMATCH, format!("the {label} header must be {wanted:.100}")));
+            return Err(RpcError::new(
+                code::HEADER_MISMATCH,
+                format!("the {label} header must be {wanted:.100}"),
+            ));
         }
     }
     let accepts = |wanted| {
-        let mut listed = headers.get_all(ACCEPT).iter().flat_map(|value| value.as_bytes().split(|byte| *byte == b','));
+        let mut listed =
+            headers.get_all(ACCEPT).iter().flat_map(|value| value.as_bytes().split(|byte| *byte == b','));
         listed.any(|listed| is_media_type(listed, wanted))
     };
     let invalid = |why| Err(RpcError::new(code::INVALID_REQUEST, why));

@@ -37,8 +37,15 @@ impl Definitions {
         findings.pass(id::NAMES, "all are well formed and unique");
         let is_callable = matches!(self.kind, ListKind::Tools | ListKind::Prompts);
         if self.keys.len() < MAX_REMEMBERED && !self.keys.insert(self.hasher.hash_one(&key)) {
-            let (got, rule) = (format!("\"{key:.140}\" twice"), format!("a {field} identifies one item, or the other cannot be reached"));
-            if is_callable { findings.fail(id::NAMES, sent, got, rule) } else { findings.advise(id::NAMES, sent, got, rule) }
+            let (got, rule) = (
+                format!("\"{key:.140}\" twice"),
+                format!("a {field} identifies one item, or the other cannot be reached"),
+            );
+            if is_callable {
+                findings.fail(id::NAMES, sent, got, rule)
+            } else {
+                findings.advise(id::NAMES, sent, got, rule)
+            }
         }
         if self.kind == ListKind::Tools {
             let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte);
@@ -57,19 +64,37 @@ impl Definitions {
             if !is_input && (schema.is_none() || self.revision < Revision::V2025_06_18) {
                 continue;
             }
-            let Some((schema, root)) = schema.and_then(|schema| Some((schema.clone(), schema.to_object()?))) else {
-                findings.fail(id::SCHEMAS, sent, format!("{tool}, whose {key} is no object"), format!("an {key} is a JSON Schema object"));
+            let Some((schema, root)) = schema.and_then(|schema| Some((schema.clone(), schema.to_object()?)))
+            else {
+                findings.fail(
+                    id::SCHEMAS,
+                    sent,
+                    format!("{tool}, whose {key} is no object"),
+                    format!("an {key} is a JSON Schema object"),
+                );
                 continue;
             };
             if (is_input || is_legacy) && root.str("type").as_deref() != Some("object") {
                 let got = format!("{tool}, whose {key} is not of the type \"object\"");
-                findings.fail(id::SCHEMAS, sent, got, format!("an {key} has \"type\": \"object\" at its root"));
+                findings.fail(
+                    id::SCHEMAS,
+                    sent,
+                    got,
+                    format!("an {key} has \"type\": \"object\" at its root"),
+                );
             }
             match schema::validate(&schema, self.revision) {
                 Verdict::Valid => findings.pass(id::SCHEMAS, "all are valid JSON Schema"),
-                Verdict::Unchecked(why) => findings.note(id::SCHEMAS, format!("the {key} of {tool} was not checked: {why}")),
+                Verdict::Unchecked(why) => {
+                    findings.note(id::SCHEMAS, format!("the {key} of {tool} was not checked: {why}"))
+                }
                 Verdict::Invalid(why) => {
-                    findings.fail(id::SCHEMAS, sent, format!("{tool}, whose {key} has {why}"), "a schema is valid in its dialect, which is 2020-12 unless it names one");
+                    findings.fail(
+                        id::SCHEMAS,
+                        sent,
+                        format!("{tool}, whose {key} has {why}"),
+                        "a schema is valid in its dialect, which is 2020-12 unless it names one",
+                    );
                 }
             }
         }
@@ -77,8 +102,15 @@ impl Definitions {
             Ok(params) if params.is_empty() => {}
             Ok(_) => findings.pass(id::PARAM_HEADERS, "every annotation is valid"),
             Err(why) => {
-                let (got, rule) = (format!("{tool}: {why}"), "a modern HTTP client drops a tool with an invalid x-mcp-header");
-                if is_legacy { findings.advise(id::PARAM_HEADERS, sent, got, rule) } else { findings.fail(id::PARAM_HEADERS, sent, got, rule) }
+                let (got, rule) = (
+                    format!("{tool}: {why}"),
+                    "a modern HTTP client drops a tool with an invalid x-mcp-header",
+                );
+                if is_legacy {
+                    findings.advise(id::PARAM_HEADERS, sent, got, rule)
+                } else {
+                    findings.fail(id::PARAM_HEADERS, sent, got, rule)
+                }
             }
         }
     }

@@ -79,7 +79,8 @@ impl Findings {
     }
 
     fn add(&mut self, finding: Check) {
-        let alike = || self.all.iter().filter(|other| (other.id, other.status) == (finding.id, finding.status));
+        let alike =
+            || self.all.iter().filter(|other| (other.id, other.status) == (finding.id, finding.status));
         if alike().count() < SHOWN + COUNTED && alike().all(|other| other.lines != finding.lines) {
             self.all.push(finding);
         }
@@ -93,7 +94,8 @@ impl Findings {
         let counts = |(place, finding): &(usize, &Check)| {
             finding.status == Status::Fail && (*place < self.modern || finding.id == id::DISCOVER)
         };
-        let failed = |id: &&str| self.all.iter().enumerate().filter(counts).any(|(_, finding)| finding.id == *id);
+        let failed =
+            |id: &&str| self.all.iter().enumerate().filter(counts).any(|(_, finding)| finding.id == *id);
         ORDER.iter().map(|(id, _)| *id).filter(failed).collect()
     }
 
@@ -106,8 +108,11 @@ impl Findings {
             };
             let weightiest = || own().filter(|finding| finding.status == status);
             let shown = if status == Status::Pass { COUNTED } else { SHOWN };
-            let mut lines: Vec<String> =
-                weightiest().take(shown).flat_map(|finding| &finding.lines).map(|line| peer.mask(line.clone())).collect();
+            let mut lines: Vec<String> = weightiest()
+                .take(shown)
+                .flat_map(|finding| &finding.lines)
+                .map(|line| peer.mask(line.clone()))
+                .collect();
             match weightiest().skip(shown).count() {
                 0 => {}
                 COUNTED => lines.push(format!("and {COUNTED} or more others")),

@@ -11,7 +11,10 @@ use super::link::Link;
 use super::{NO_SUCH_METHOD, Run, UNKNOWN_REVISION, wire};
 
 pub(super) fn initialize(revision: &str) -> Draft {
-    let params = Object::new().with("protocolVersion", revision).with("capabilities", Object::new()).with("clientInfo", identity());
+    let params = Object::new()
+        .with("protocolVersion", revision)
+        .with("capabilities", Object::new())
+        .with("clientInfo", identity());
     Draft::legacy(method::INITIALIZE, params).described(format!("for {revision}"))
 }
 
@@ -45,7 +48,9 @@ impl<'a> Run<'a> {
                 }
                 None => {
                     if handshake.result().is_some() {
-                        let named = answered.map_or("no protocolVersion".into(), |name| format!("the protocolVersion {name:.40}"));
+                        let named = answered.map_or("no protocolVersion".into(), |name| {
+                            format!("the protocolVersion {name:.40}")
+                        });
                         handshake.outcome = Outcome::Other(named);
                     }
                     self.refusals.push(handshake);
@@ -85,33 +90,63 @@ impl<'a> Run<'a> {
         let (link, handshake) = self.shake_hands(UNKNOWN_REVISION).await?;
         let (sent, rule) = (&handshake.sent, "a server answers an unknown revision with one that it speaks");
         match answered_revision(&handshake) {
-            Some(name) if Revision::from_name(&name).is_some_and(|revision| revision.era() == Era::Legacy) => {
+            Some(name)
+                if Revision::from_name(&name).is_some_and(|revision| revision.era() == Era::Legacy) =>
+            {
                 self.findings.pass(id::NEGOTIATION, format!("an unknown revision is answered with {name}"));
             }
-            Some(name) if name == UNKNOWN_REVISION => self.findings.fail(id::NEGOTIATION, sent, "the same revision", rule),
-            Some(name) => self.findings.advise(id::NEGOTIATION, sent, format!("{name:.40}, which is no legacy revision"), rule),
+            Some(name) if name == UNKNOWN_REVISION => {
+                self.findings.fail(id::NEGOTIATION, sent, "the same revision", rule)
+            }
+            Some(name) => self.findings.advise(
+                id::NEGOTIATION,
+                sent,
+                format!("{name:.40}, which is no legacy revision"),
+                rule,
+            ),
             // The specification's own example of an error is such a refusal.
-            None if handshake.error().is_some() => self.findings.advise(id::NEGOTIATION, sent, &handshake, rule),
+            None if handshake.error().is_some() => {
+                self.findings.advise(id::NEGOTIATION, sent, &handshake, rule)
+            }
             None => self.findings.fail(id::NEGOTIATION, sent, &handshake, rule),
         }
         self.close(link).await;
         Ok(())
     }
 
-    async fn check_legacy(&mut self, link: &mut Link<'a>, handshake: &Exchange, revision: Revision) -> Result<()> {
+    async fn check_legacy(
+        &mut self,
+        link: &mut Link<'a>,
+        handshake: &Exchange,
+        revision: Revision,
+    ) -> Result<()> {
         let result = handshake.result().cloned().unwrap_or_default();
         let capabilities = self.capabilities_in(&handshake.sent, &result);
-        let is_named = result.object("serverInfo").is_some_and(|info| info.str("name").is_some() && info.str("version").is_some());
-        self.require_field(&handshake.sent, &result, "serverInfo", is_named, "an object with a name and a version");
+        let is_named = result
+            .object("serverInfo")
+            .is_some_and(|info| info.str("name").is_some() && info.str("version").is_some());
+        self.require_field(
+            &handshake.sent,
+            &result,
+            "serverInfo",
+            is_named,
+            "an object with a name and a version",
+        );
 
         let is_streamable = self.transport == Transport::Http;
         let has_header = is_streamable && revision >= Revision::V2025_06_18;
         if has_header {
-            link.session.push((HeaderName::from_static(header::REVISION), HeaderValue::from_static(revision.name())));
+            link.session
+                .push((HeaderName::from_static(header::REVISION), HeaderValue::from_static(revision.name())));
         }
         match link.notify(Draft::legacy(method::INITIALIZED, Object::new())).await.filter(|_| is_streamable) {
             Some(202) => self.findings.pass(id::STATUSES, "202 for a notification"),
-            Some(status) => self.findings.fail(id::STATUSES, method::INITIALIZED, format!("HTTP {status}"), "a notification gets 202"),
+            Some(status) => self.findings.fail(
+                id::STATUSES,
+                method::INITIALIZED,
+                format!("HTTP {status}"),
+                "a notification gets 202",
+            ),
             None => {}
         }
         self.check_lists(link, revision, &capabilities).await?;
@@ -119,10 +154,17 @@ impl<'a> Run<'a> {
             self.check_origin(link, ping(), revision).await?;
         }
         if has_header {
-            let reply = link.ask(ping().header(header::REVISION, "none").described("with MCP-Protocol-Version: none")).await?;
+            let reply = link
+                .ask(ping().header(header::REVISION, "none").described("with MCP-Protocol-Version: none"))
+                .await?;
             match reply.status {
                 Some(400) => self.findings.pass(id::HEADERS, "an invalid MCP-Protocol-Version gets 400"),
-                _ => self.findings.fail(id::HEADERS, &reply.sent, &reply, "an invalid MCP-Protocol-Version gets 400"),
+                _ => self.findings.fail(
+                    id::HEADERS,
+                    &reply.sent,
+                    &reply,
+                    "an invalid MCP-Protocol-Version gets 400",
+                ),
             }
         }
         self.check_unknown_method(link).await?;
@@ -136,7 +178,9 @@ impl<'a> Run<'a> {
         let reply = link.ask(Draft::legacy(NO_SUCH_METHOD, Object::new())).await?;
         let rule = "an unknown method gets error -32601";
         match reply.code() {
-            Some(code::METHOD_NOT_FOUND) => self.findings.pass(id::UNKNOWN_METHOD, "an unknown method gets -32601"),
+            Some(code::METHOD_NOT_FOUND) => {
+                self.findings.pass(id::UNKNOWN_METHOD, "an unknown method gets -32601")
+            }
             // No legacy revision prescribes the code.
             Some(_) => self.findings.advise(id::UNKNOWN_METHOD, &reply.sent, &reply, rule),
             None => self.findings.fail(id::UNKNOWN_METHOD, &reply.sent, &reply, rule),
@@ -151,14 +195,29 @@ impl<'a> Run<'a> {
             if status == 405 || status.is_success() && wire::has_type(&response, "text/event-stream") {
                 self.findings.pass(id::STATUSES, rule);
             } else {
-                self.findings.fail(id::STATUSES, "GET", format!("HTTP {} and no event stream", status.as_u16()), rule);
+                self.findings.fail(
+                    id::STATUSES,
+                    "GET",
+                    format!("HTTP {} and no event stream", status.as_u16()),
+                    rule,
+                );
             }
         }
-        if link.has_session() && link.visit(Method::DELETE, &no_headers).await.is_some_and(|response| response.status().is_success()) {
+        if link.has_session()
+            && link
+                .visit(Method::DELETE, &no_headers)
+                .await
+                .is_some_and(|response| response.status().is_success())
+        {
             let reply = link.ask(ping().described("in a session that DELETE had ended")).await?;
             match reply.status {
                 Some(404) => self.findings.pass(id::STATUSES, "404 for a session that has ended"),
-                _ => self.findings.fail(id::STATUSES, &reply.sent, &reply, "a session that has ended gets 404, which tells a client to open another"),
+                _ => self.findings.fail(
+                    id::STATUSES,
+                    &reply.sent,
+                    &reply,
+                    "a session that has ended gets 404, which tells a client to open another",
+                ),
             }
             link.session.clear();
         }

@@ -55,13 +55,24 @@ impl<'a> Link<'a> {
             Transport::Sse => {
                 let http = peer.http()?;
                 let silent = |_| peer.error(ErrorKind::Unreachable, "its event stream names no endpoint");
-                let (inbox, endpoint) = timeout(ENDPOINT_TIMEOUT, wire::open_events(peer, &http)).await.map_err(silent)??;
+                let (inbox, endpoint) =
+                    timeout(ENDPOINT_TIMEOUT, wire::open_events(peer, &http)).await.map_err(silent)??;
                 (Wire::Http(Box::new(http), Some(endpoint)), Some(inbox))
             }
             _ => (Wire::Http(Box::new(peer.http()?), None), None),
         };
         let (session, last_method, strays) = (Headers::new(), String::new(), Vec::new());
-        Ok(Link { peer, wire, inbox, session, last_id: 0, last_method, heard_late: false, has_notified: false, strays })
+        Ok(Link {
+            peer,
+            wire,
+            inbox,
+            session,
+            last_id: 0,
+            last_method,
+            heard_late: false,
+            has_notified: false,
+            strays,
+        })
     }
 
     pub async fn ask(&mut self, draft: Draft) -> Result<Exchange> {
@@ -72,7 +83,8 @@ impl<'a> Link<'a> {
     pub async fn ask_within(&mut self, draft: Draft, limit: Duration) -> Result<Exchange> {
         (self.last_id, self.last_method) = (self.last_id + 1, draft.request.method().into());
         let mut status = None;
-        let outcome = timeout(limit, self.exchange(&draft, &mut status)).await.unwrap_or(Outcome::Silent(limit));
+        let outcome =
+            timeout(limit, self.exchange(&draft, &mut status)).await.unwrap_or(Outcome::Silent(limit));
         let exchange = Exchange { sent: draft.label, status, outcome };
         if status == Some(429) {
             let why = format!("{} got {exchange}; it limits requests, so check again later", exchange.sent);
@@ -89,7 +101,9 @@ impl<'a> Link<'a> {
             Ok(_) => return self.answer().await,
         };
         *status = Some(response.status().as_u16());
-        if let Some(session) = response.headers().get(header::SESSION).filter(|_| draft.request.method() == method::INITIALIZE) {
+        if let Some(session) =
+            response.headers().get(header::SESSION).filter(|_| draft.request.method() == method::INITIALIZE)
+        {
             self.session = vec![(HeaderName::from_static(header::SESSION), session.clone())];
         }
         if self.is_streamable() && wire::has_type(&response, "text/event-stream") {
@@ -156,8 +170,16 @@ impl<'a> Link<'a> {
                 return None;
             }
             Ok(_) => return None,
-            Err(invalid) if invalid.is_response && invalid.error.code() != eraspan::code::PARSE_ERROR && invalid.id.as_ref().is_some_and(is_last) => {
-                return Some(Outcome::Other(format!("{} ({})", self.peer.excerpt(&bytes), invalid.error.message())));
+            Err(invalid)
+                if invalid.is_response
+                    && invalid.error.code() != eraspan::code::PARSE_ERROR
+                    && invalid.id.as_ref().is_some_and(is_last) =>
+            {
+                return Some(Outcome::Other(format!(
+                    "{} ({})",
+                    self.peer.excerpt(&bytes),
+                    invalid.error.message()
+                )));
             }
             Err(_) => String::from("which is no JSON-RPC message"),
         };
@@ -192,7 +214,10 @@ impl<'a> Link<'a> {
     pub async fn visit(&self, method: Method, headers: &Headers) -> Option<Response<Incoming>> {
         let Wire::Http(http, _) = &self.wire else { return None };
         let headers = [&self.session[..], headers].concat();
-        timeout(self.peer.options().probe_timeout, http.send(method, None, &headers, Bytes::new())).await.ok()?.ok()
+        timeout(self.peer.options().probe_timeout, http.send(method, None, &headers, Bytes::new()))
+            .await
+            .ok()?
+            .ok()
     }
 
     pub fn has_session(&self) -> bool {

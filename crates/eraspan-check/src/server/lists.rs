@@ -19,11 +19,20 @@ fn draft(revision: Revision, kind: ListKind, cursor: Option<&Json>) -> Draft {
         Era::Modern => Draft::modern(kind.method(), params),
         Era::Legacy => Draft::legacy(kind.method(), params),
     };
-    cursor.iter().fold(draft, |draft, cursor| draft.described(format!("with the cursor {:.80}", cursor.to_string())))
+    cursor
+        .iter()
+        .fold(draft, |draft, cursor| draft.described(format!("with the cursor {:.80}", cursor.to_string())))
 }
 
 impl<'a> Run<'a> {
-    pub(super) fn require_field(&mut self, sent: &str, holder: &Object, key: &str, is_valid: bool, wanted: &str) {
+    pub(super) fn require_field(
+        &mut self,
+        sent: &str,
+        holder: &Object,
+        key: &str,
+        is_valid: bool,
+        wanted: &str,
+    ) {
         if is_valid {
             return self.findings.pass(id::RESULT_FIELDS, "every required field is there");
         }
@@ -40,7 +49,12 @@ impl<'a> Run<'a> {
         capabilities.unwrap_or_default().into_owned()
     }
 
-    pub(super) async fn check_lists(&mut self, link: &mut Link<'a>, revision: Revision, capabilities: &Object) -> Result<()> {
+    pub(super) async fn check_lists(
+        &mut self,
+        link: &mut Link<'a>,
+        revision: Revision,
+        capabilities: &Object,
+    ) -> Result<()> {
         for &kind in ListKind::ALL {
             let capability = kind.capability();
             if capabilities.present(capability).is_some() {
@@ -52,10 +66,20 @@ impl<'a> Run<'a> {
                     self.findings.fail(id::CAPABILITIES, &first.sent, &first, rule);
                 }
             } else if kind != ListKind::Templates {
-                let first = link.ask_within(draft(revision, kind, None), self.peer.options().probe_timeout).await?;
-                if first.result().and_then(|page| page.array(kind.field())).is_some_and(|items| !items.is_empty()) {
+                let first =
+                    link.ask_within(draft(revision, kind, None), self.peer.options().probe_timeout).await?;
+                if first
+                    .result()
+                    .and_then(|page| page.array(kind.field()))
+                    .is_some_and(|items| !items.is_empty())
+                {
                     let got = format!("{capability}, though the capabilities have no \"{capability}\"");
-                    self.findings.fail(id::CAPABILITIES, &first.sent, got, format!("a server with {capability} declares them, or no client asks"));
+                    self.findings.fail(
+                        id::CAPABILITIES,
+                        &first.sent,
+                        got,
+                        format!("a server with {capability} declares them, or no client asks"),
+                    );
                 }
             }
         }
@@ -63,7 +87,13 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    async fn walk(&mut self, link: &mut Link<'a>, revision: Revision, kind: ListKind, mut reply: Exchange) -> Result<()> {
+    async fn walk(
+        &mut self,
+        link: &mut Link<'a>,
+        revision: Revision,
+        kind: ListKind,
+        mut reply: Exchange,
+    ) -> Result<()> {
         // Only hashes are kept, since a cursor can be as large as a message.
         let (mut cursors, hasher) = (HashSet::new(), RandomState::new());
         let mut definitions = Definitions::new(kind, revision);
@@ -72,13 +102,23 @@ impl<'a> Run<'a> {
         for pages in 1..=MAX_PAGES {
             let sent = &reply.sent;
             let Some(page) = reply.result() else {
-                self.findings.fail(id::CURSORS, sent, &reply, "a cursor that the server gave leads to a page");
+                self.findings.fail(
+                    id::CURSORS,
+                    sent,
+                    &reply,
+                    "a cursor that the server gave leads to a page",
+                );
                 return Ok(());
             };
             if revision.era() == Era::Modern {
                 self.check_modern_fields(sent, page);
                 if scope_of(page) != first_scope {
-                    self.findings.fail(id::CURSORS, sent, "another cacheScope than on the first page", "all pages of a list have the same cacheScope");
+                    self.findings.fail(
+                        id::CURSORS,
+                        sent,
+                        "another cacheScope than on the first page",
+                        "all pages of a list have the same cacheScope",
+                    );
                 }
             }
             let items = page.array(kind.field());
@@ -88,15 +128,19 @@ impl<'a> Run<'a> {
             }
             let Some(cursor) = page.present("nextCursor") else {
                 let plural = if pages == 1 { "" } else { "s" };
-                self.findings.pass(id::CURSORS, format!("{}: {} in {pages} page{plural}", kind.method(), definitions.count));
+                self.findings.pass(
+                    id::CURSORS,
+                    format!("{}: {} in {pages} page{plural}", kind.method(), definitions.count),
+                );
                 return Ok(());
             };
             let shown = self.peer.excerpt(cursor.as_bytes());
             let fault = match cursor.as_str() {
                 None => Some((format!("the nextCursor {shown}"), "a cursor is a string")),
-                Some(text) if !cursors.insert(hasher.hash_one(&text)) => {
-                    Some((format!("a repeated cursor, {shown}"), "each cursor leads on, or the list never ends"))
-                }
+                Some(text) if !cursors.insert(hasher.hash_one(&text)) => Some((
+                    format!("a repeated cursor, {shown}"),
+                    "each cursor leads on, or the list never ends",
+                )),
                 Some(_) => None,
             };
             if let Some((got, rule)) = fault {
@@ -105,7 +149,12 @@ impl<'a> Run<'a> {
             }
             reply = link.ask(draft(revision, kind, Some(&cursor))).await?;
         }
-        self.findings.fail(id::CURSORS, kind.method(), format!("another cursor after {MAX_PAGES} pages"), "a list ends");
+        self.findings.fail(
+            id::CURSORS,
+            kind.method(),
+            format!("another cursor after {MAX_PAGES} pages"),
+            "a list ends",
+        );
         Ok(())
     }
 }

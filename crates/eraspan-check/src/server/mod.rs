@@ -77,7 +77,9 @@ impl<'a> Run<'a> {
     async fn close(&mut self, link: Link<'a>) {
         let strays = link.close().await;
         let (check, rule) = match self.transport {
-            Transport::Stdio => (id::STDOUT, "stdout carries only MCP messages, one on a line; logs belong on stderr"),
+            Transport::Stdio => {
+                (id::STDOUT, "stdout carries only MCP messages, one on a line; logs belong on stderr")
+            }
             _ => (id::STATUSES, "an event stream carries only MCP messages"),
         };
         self.findings.pass(id::STDOUT, "nothing but MCP messages");
@@ -88,11 +90,15 @@ impl<'a> Run<'a> {
 
     fn judge_eras(&mut self) -> Result<()> {
         if self.spoken.is_empty() {
-            let was_heard = |refusal: &Exchange| !matches!(refusal.outcome, Outcome::Silent(_) | Outcome::Lost(_));
+            let was_heard =
+                |refusal: &Exchange| !matches!(refusal.outcome, Outcome::Silent(_) | Outcome::Lost(_));
             if let Some(last) = self.refusals.last().filter(|_| !self.refusals.iter().any(was_heard)) {
                 return Err(match &last.outcome {
                     Outcome::Lost(error) => error.clone(),
-                    _ => self.peer.error(ErrorKind::Unreachable, format!("{} got {last}; check that it is an MCP server", last.sent)),
+                    _ => self.peer.error(
+                        ErrorKind::Unreachable,
+                        format!("{} got {last}; check that it is an MCP server", last.sent),
+                    ),
                 });
             }
             for refusal in &self.refusals {
@@ -106,7 +112,8 @@ impl<'a> Run<'a> {
             (true, false) => "the modern era",
             _ => "the legacy era",
         };
-        self.findings.pass(id::ERAS, format!("{era} over {}: {}", self.transport, Revision::join(&self.spoken)));
+        self.findings
+            .pass(id::ERAS, format!("{era} over {}: {}", self.transport, Revision::join(&self.spoken)));
         self.judge_claimed_revisions();
         Ok(())
     }
@@ -131,7 +138,9 @@ impl<'a> Run<'a> {
         ];
         match self.transport {
             Transport::Stdio => {}
-            Transport::Sse => lacks.push("Streamable HTTP, with no sessions and with validated Mcp-* headers"),
+            Transport::Sse => {
+                lacks.push("Streamable HTTP, with no sessions and with validated Mcp-* headers")
+            }
             _ => lacks.push("validation of the Mcp-* headers, with no sessions"),
         }
         let mut check = note("it lacks:".into());

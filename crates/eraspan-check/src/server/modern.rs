@@ -16,12 +16,22 @@ use super::{NO_SUCH_METHOD, UNKNOWN_REVISION};
 const NO_SUCH_PROMPT: &str = "eraspan-check-no-such-prompt";
 
 impl<'a> Run<'a> {
-    pub(super) async fn check_modern(&mut self, link: &mut Link<'a>, probe: &Exchange, result: &Object) -> Result<()> {
+    pub(super) async fn check_modern(
+        &mut self,
+        link: &mut Link<'a>,
+        probe: &Exchange,
+        result: &Object,
+    ) -> Result<()> {
         self.check_modern_fields(&probe.sent, result);
         let capabilities = self.capabilities_in(&probe.sent, result);
         if result.object(meta::KEY).is_none_or(|stamp| !stamp.contains(meta::SERVER_INFO)) {
             let rule = format!("server/discover should have {} in _meta", meta::SERVER_INFO);
-            self.findings.advise(id::RESULT_FIELDS, &probe.sent, "a result that does not name the server", rule);
+            self.findings.advise(
+                id::RESULT_FIELDS,
+                &probe.sent,
+                "a result that does not name the server",
+                rule,
+            );
         }
         self.check_lists(link, MODERN, &capabilities).await?;
         if self.transport == Transport::Http {
@@ -32,7 +42,13 @@ impl<'a> Run<'a> {
 
         let bare = discover().meta(|stamp| _ = stamp.remove(meta::CAPABILITIES));
         let reply = link.ask(bare.described("with no clientCapabilities in _meta")).await?;
-        self.expect_error(id::REQUIRED_META, &reply, code::INVALID_PARAMS, 400, "a request that lacks a required _meta field");
+        self.expect_error(
+            id::REQUIRED_META,
+            &reply,
+            code::INVALID_PARAMS,
+            400,
+            "a request that lacks a required _meta field",
+        );
         let reply = link.ask(Draft::modern(NO_SUCH_METHOD, Object::new())).await?;
         self.expect_error(id::UNKNOWN_METHOD, &reply, code::METHOD_NOT_FOUND, 404, "an unknown method");
         Ok(())
@@ -53,7 +69,8 @@ impl<'a> Run<'a> {
 
     /// The fields of a result that may be cached.
     pub(super) fn check_modern_fields(&mut self, sent: &str, result: &Object) {
-        let is_one_of = |key, allowed: &[&str]| result.str(key).is_some_and(|value| allowed.contains(&&*value));
+        let is_one_of =
+            |key, allowed: &[&str]| result.str(key).is_some_and(|value| allowed.contains(&&*value));
         let ttl = result.get("ttlMs").and_then(|ttl| ttl.as_i64());
         for (key, is_valid, wanted) in [
             ("resultType", is_one_of("resultType", &["complete"]), "\"complete\""),
@@ -69,10 +86,23 @@ impl<'a> Run<'a> {
             .meta(|stamp| stamp.set(meta::REVISION, UNKNOWN_REVISION))
             .header(header::REVISION, UNKNOWN_REVISION);
         let reply = link.ask(draft.described(format!("for the revision {UNKNOWN_REVISION}"))).await?;
-        self.expect_error(id::UNKNOWN_REVISION, &reply, code::UNSUPPORTED_REVISION, 400, "an unknown revision");
-        if reply.code() == Some(code::UNSUPPORTED_REVISION) && !named_revisions(&reply).iter().any(|name| name == MODERN.name()) {
+        self.expect_error(
+            id::UNKNOWN_REVISION,
+            &reply,
+            code::UNSUPPORTED_REVISION,
+            400,
+            "an unknown revision",
+        );
+        if reply.code() == Some(code::UNSUPPORTED_REVISION)
+            && !named_revisions(&reply).iter().any(|name| name == MODERN.name())
+        {
             let got = format!("{reply}, without {MODERN} in data.supported");
-            self.findings.fail(id::UNKNOWN_REVISION, &reply.sent, got, "data.supported lists the revisions that the server speaks");
+            self.findings.fail(
+                id::UNKNOWN_REVISION,
+                &reply.sent,
+                got,
+                "data.supported lists the revisions that the server speaks",
+            );
         }
         Ok(())
     }
@@ -87,18 +117,28 @@ impl<'a> Run<'a> {
         ];
         // A server that ignores the name could run a tool, so tools/call is not used for this.
         let named = match capabilities.contains("resources") {
-            true => Draft::modern(method::READ_RESOURCE, Object::new().with("uri", "eraspan-check://no-such-resource")),
+            true => Draft::modern(
+                method::READ_RESOURCE,
+                Object::new().with("uri", "eraspan-check://no-such-resource"),
+            ),
             false => Draft::modern(method::GET_PROMPT, Object::new().with("name", NO_SUCH_PROMPT)),
         };
         drafts.push(named.clone().described("with no Mcp-Name"));
         drafts.push(named.header(header::NAME, "another").described("with another Mcp-Name"));
         for draft in drafts {
-            let is_unoffered = draft.request.method() == method::GET_PROMPT && !capabilities.contains("prompts");
+            let is_unoffered =
+                draft.request.method() == method::GET_PROMPT && !capabilities.contains("prompts");
             let reply = link.ask(draft).await?;
             if is_unoffered && reply.code() == Some(code::METHOD_NOT_FOUND) {
                 continue;
             }
-            self.expect_error(id::HEADERS, &reply, code::HEADER_MISMATCH, 400, "a header that is missing or differs from the body");
+            self.expect_error(
+                id::HEADERS,
+                &reply,
+                code::HEADER_MISMATCH,
+                400,
+                "a header that is missing or differs from the body",
+            );
         }
         Ok(())
     }
@@ -109,9 +149,16 @@ impl<'a> Run<'a> {
             return Ok(());
         }
         let link = Link::open(self.peer, self.transport).await?;
-        if let Some(response) = link.visit(Method::GET, &Vec::new()).await.filter(|response| response.status() != 405) {
+        if let Some(response) =
+            link.visit(Method::GET, &Vec::new()).await.filter(|response| response.status() != 405)
+        {
             let got = format!("HTTP {}", response.status().as_u16());
-            self.findings.advise(id::STATUSES, "GET", got, "a server that is only modern should answer GET with 405");
+            self.findings.advise(
+                id::STATUSES,
+                "GET",
+                got,
+                "a server that is only modern should answer GET with 405",
+            );
         }
         Ok(())
     }

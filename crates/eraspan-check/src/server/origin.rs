@@ -13,7 +13,12 @@ use super::link::Link;
 const FOREIGN: &str = "https://eraspan-check.invalid";
 
 impl<'a> Run<'a> {
-    pub(super) async fn check_origin(&mut self, link: &mut Link<'a>, harmless: Draft, revision: Revision) -> Result<()> {
+    pub(super) async fn check_origin(
+        &mut self,
+        link: &mut Link<'a>,
+        harmless: Draft,
+        revision: Revision,
+    ) -> Result<()> {
         let draft = harmless.header("origin", FOREIGN);
         let (sent, status) = if self.transport == Transport::Sse {
             let response = link.visit(Method::GET, &draft.headers).await;
@@ -23,16 +28,28 @@ impl<'a> Run<'a> {
             (reply.sent, reply.status)
         };
         // Only since 2025-11-25 is the status prescribed.
-        let Some(status) = status.filter(|status| *status != 403 && (*status < 400 || revision >= Revision::V2025_11_25)) else {
+        let Some(status) =
+            status.filter(|status| *status != 403 && (*status < 400 || revision >= Revision::V2025_11_25))
+        else {
             self.findings.pass(id::ORIGIN, "a foreign Origin is refused");
             return Ok(());
         };
         let (sent, got) = (format!("{sent} with Origin: {FOREIGN}"), format!("HTTP {status}"));
         let url = self.peer.http()?.resolve("").ok();
         if status >= 400 || url.is_some_and(|url| url.host().is_some_and(is_loopback)) {
-            self.findings.fail(id::ORIGIN, sent, got, "an invalid Origin gets 403, or any web page can reach a local server by DNS rebinding");
+            self.findings.fail(
+                id::ORIGIN,
+                sent,
+                got,
+                "an invalid Origin gets 403, or any web page can reach a local server by DNS rebinding",
+            );
         } else {
-            self.findings.advise(id::ORIGIN, sent, got, "an invalid Origin gets 403; this is right only if the server is meant for every site");
+            self.findings.advise(
+                id::ORIGIN,
+                sent,
+                got,
+                "an invalid Origin gets 403; this is right only if the server is meant for every site",
+            );
         }
         Ok(())
     }

@@ -64,15 +64,19 @@ impl<'a> Run<'a> {
     async fn probe(&mut self) -> Result<(Link<'a>, Exchange)> {
         let (options, is_stdio) = (self.peer.options(), self.transport == Transport::Stdio);
         let mut link = Link::open(self.peer, self.transport).await?;
-        let limit = if self.transport == Transport::Http { options.startup_timeout } else { options.probe_timeout };
+        let limit =
+            if self.transport == Transport::Http { options.startup_timeout } else { options.probe_timeout };
         let mut probe = link.ask_within(discover(), limit).await?;
         if probe.is_silent() && is_stdio {
             // Only its answer to a handshake tells a slow start from a server that ignores the probe.
-            let nudge = link.ask_within(legacy::initialize(HANDSHAKE.name()), options.startup_timeout).await?;
+            let nudge =
+                link.ask_within(legacy::initialize(HANDSHAKE.name()), options.startup_timeout).await?;
             let was_only_slow = link.was_only_slow().await;
             link.close().await;
             if nudge.is_silent() && !was_only_slow {
-                let why = format!("server/discover and initialize got {nudge}; check that it is an MCP server, or raise startupTimeout");
+                let why = format!(
+                    "server/discover and initialize got {nudge}; check that it is an MCP server, or raise startupTimeout"
+                );
                 return Err(self.peer.error(ErrorKind::Unreachable, why));
             }
             link = Link::open(self.peer, self.transport).await?;
@@ -89,15 +93,25 @@ impl<'a> Run<'a> {
 
     pub(super) fn require_authorization(&self, opening: &Exchange) -> Result<()> {
         if matches!(opening.status, Some(401 | 403)) {
-            let why = format!("{} got {opening}; send credentials with --header, or \"headers\" in the config", opening.sent);
+            let why = format!(
+                "{} got {opening}; send credentials with --header, or \"headers\" in the config",
+                opening.sent
+            );
             return Err(self.peer.error(ErrorKind::Unauthorized, why));
         }
         Ok(())
     }
 
     async fn describe_refusal(&mut self, link: &mut Link<'a>, probe: &Exchange) -> Result<()> {
-        if names_modern(probe) || matches!(probe.code(), Some(code::HEADER_MISMATCH | code::MISSING_CAPABILITY)) {
-            self.findings.fail(id::DISCOVER, &probe.sent, probe, "a modern server answers a valid server/discover");
+        if names_modern(probe)
+            || matches!(probe.code(), Some(code::HEADER_MISMATCH | code::MISSING_CAPABILITY))
+        {
+            self.findings.fail(
+                id::DISCOVER,
+                &probe.sent,
+                probe,
+                "a modern server answers a valid server/discover",
+            );
             return Ok(());
         }
         self.findings.note(id::PROBE, manner(probe));
@@ -126,7 +140,12 @@ impl<'a> Run<'a> {
         for revision in claimed.iter().filter_map(|name| eraspan::Revision::from_name(name)) {
             if self.wants(revision) && !self.spoken.contains(&revision) {
                 let got = format!("supportedVersions with {revision}, which initialize does not agree to");
-                self.findings.fail(id::DISCOVER, &discovered.sent, got, "supportedVersions names only revisions that the server speaks");
+                self.findings.fail(
+                    id::DISCOVER,
+                    &discovered.sent,
+                    got,
+                    "supportedVersions names only revisions that the server speaks",
+                );
             }
         }
         self.findings.pass(id::DISCOVER, format!("it names {:.200}", claimed.join(", ")));

@@ -30,7 +30,8 @@ impl Inbox {
     pub async fn next(&mut self, name: &str) -> Option<Frame> {
         match self {
             Inbox::Lines(reader, unread) => {
-                while unread.is_empty() && reader.read(|line| unread.push_back(line)).await.unwrap_or(false) {}
+                while unread.is_empty() && reader.read(|line| unread.push_back(line)).await.unwrap_or(false) {
+                }
                 unread.pop_front()
             }
             Inbox::Events(stream, decoder) => loop {
@@ -81,13 +82,23 @@ pub(super) async fn open_events(peer: &Peer, http: &Http) -> Result<(Inbox, Uri)
     let response = http.send(Method::GET, None, &Vec::new(), Bytes::new()).await?;
     let status = response.status();
     if !status.is_success() || !has_type(&response, "text/event-stream") {
-        let kind = if matches!(status.as_u16(), 401 | 403) { ErrorKind::Unauthorized } else { ErrorKind::Unreachable };
-        return Err(peer.error(kind, format!("GET got HTTP {status} and no event stream; check the URL and the credentials")));
+        let kind = if matches!(status.as_u16(), 401 | 403) {
+            ErrorKind::Unauthorized
+        } else {
+            ErrorKind::Unreachable
+        };
+        return Err(peer.error(
+            kind,
+            format!("GET got HTTP {status} and no event stream; check the URL and the credentials"),
+        ));
     }
     let mut inbox = Inbox::events(peer, response.into_body());
     let named = inbox.next("endpoint").await.and_then(Result::ok).ok_or_else(|| "no endpoint".to_owned());
     let endpoint = named.and_then(|named| http.resolve(String::from_utf8_lossy(&named).trim()));
-    Ok((inbox, endpoint.map_err(|why| peer.error(ErrorKind::Protocol, format!("its event stream names {why}")))?))
+    Ok((
+        inbox,
+        endpoint.map_err(|why| peer.error(ErrorKind::Protocol, format!("its event stream names {why}")))?,
+    ))
 }
 
 pub(super) fn has_type(response: &Response<Incoming>, media_type: &str) -> bool {

@@ -28,7 +28,13 @@ enum Reader {
 }
 
 impl Recorded {
-    pub fn new(body: Incoming, headers: &HeaderMap, record: Arc<Record>, exchange: Object, limit: usize) -> Recorded {
+    pub fn new(
+        body: Incoming,
+        headers: &HeaderMap,
+        record: Arc<Record>,
+        exchange: Object,
+        limit: usize,
+    ) -> Recorded {
         let is_compressed = headers.get(CONTENT_ENCODING).is_some_and(|encoding| encoding != "identity");
         let reader = if is_compressed {
             // Tokens in it could not be masked.
@@ -55,7 +61,9 @@ impl Recorded {
                     self.record.write(Side::Server, with_content(fields, data.as_ref()));
                 }
             }
-            Reader::Whole { kept, limit, .. } if kept.len() + piece.len() <= *limit => kept.extend_from_slice(piece),
+            Reader::Whole { kept, limit, .. } if kept.len() + piece.len() <= *limit => {
+                kept.extend_from_slice(piece)
+            }
             Reader::Whole { .. } => {
                 self.record.write(Side::Server, with_content(self.exchange.clone(), None));
                 self.reader = Reader::Done;
@@ -68,7 +76,10 @@ impl Recorded {
         if let Reader::Whole { kept, is_form, .. } = std::mem::replace(&mut self.reader, Reader::Done)
             && !kept.is_empty()
         {
-            self.record.write(Side::Server, with_content(self.exchange.clone(), Some(&mask::body(kept.into(), is_form))));
+            self.record.write(
+                Side::Server,
+                with_content(self.exchange.clone(), Some(&mask::body(kept.into(), is_form))),
+            );
         }
     }
 }
@@ -77,7 +88,10 @@ impl Body for Recorded {
     type Data = Bytes;
     type Error = hyper::Error;
 
-    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, hyper::Error>>> {
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, hyper::Error>>> {
         let frame = ready!(Pin::new(&mut self.body).poll_frame(context));
         if let Some(piece) = frame.as_ref().and_then(|frame| frame.as_ref().ok()?.data_ref()) {
             self.read(piece);

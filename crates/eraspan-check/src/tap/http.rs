@@ -21,8 +21,15 @@ use super::record::{Record, Side, with_content};
 /// The path that stands for the server's own.
 const ALIAS: &str = "/mcp";
 /// These describe one connection, and so end with it.
-const HOP_BY_HOP: &[&str] =
-    &["connection", "keep-alive", "proxy-authorization", "proxy-connection", "te", "transfer-encoding", "upgrade"];
+const HOP_BY_HOP: &[&str] = &[
+    "connection",
+    "keep-alive",
+    "proxy-authorization",
+    "proxy-connection",
+    "te",
+    "transfer-encoding",
+    "upgrade",
+];
 
 type Refusal = (StatusCode, String);
 
@@ -57,7 +64,10 @@ impl Tap {
                 Response::from_parts(head, Either::Left(body))
             }
             Err((status, why)) => {
-                self.record.write(Side::Tap, exchange.with("status", u32::from(status.as_u16())).with("text", &*why));
+                self.record.write(
+                    Side::Tap,
+                    exchange.with("status", u32::from(status.as_u16())).with("text", &*why),
+                );
                 let mut response = Response::new(Either::Right(Full::from(format!("eraspan tap: {why}\n"))));
                 *response.status_mut() = status;
                 response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("text/plain"));
@@ -66,7 +76,11 @@ impl Tap {
         }
     }
 
-    async fn forward(&self, request: Request<Incoming>, exchange: &Object) -> Result<Response<Incoming>, Refusal> {
+    async fn forward(
+        &self,
+        request: Request<Incoming>,
+        exchange: &Object,
+    ) -> Result<Response<Incoming>, Refusal> {
         let (mut head, mut body) = request.into_parts();
         let fields = exchange
             .clone()
@@ -81,13 +95,20 @@ impl Tap {
         // The server sees its own name as the Host, so it cannot notice DNS rebinding by itself.
         let host = head.headers.get(header::HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
         if !host.is_some_and(|host| is_loopback(host.host())) {
-            return Err((StatusCode::FORBIDDEN, "this Host is not allowed; address the tap as localhost".into()));
+            return Err((
+                StatusCode::FORBIDDEN,
+                "this Host is not allowed; address the tap as localhost".into(),
+            ));
         }
         let body = body.map_err(|unread| match unread {
-            Unread::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, format!("the body is larger than {} bytes", self.limit)),
+            Unread::TooLarge => {
+                (StatusCode::PAYLOAD_TOO_LARGE, format!("the body is larger than {} bytes", self.limit))
+            }
             _ => (StatusCode::BAD_REQUEST, "the body broke off".into()),
         })?;
-        head.uri = self.target(&head.uri).map_err(|why| (StatusCode::BAD_REQUEST, format!("the request names {why}")))?;
+        head.uri = self
+            .target(&head.uri)
+            .map_err(|why| (StatusCode::BAD_REQUEST, format!("the request names {why}")))?;
         end_hop(&mut head.headers);
         let relayed = self.http.relay(Request::from_parts(head, Full::new(body))).await;
         relayed.map_err(|error| (StatusCode::BAD_GATEWAY, error.to_string()))

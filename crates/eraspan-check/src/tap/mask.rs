@@ -18,7 +18,8 @@ const SHOWN_PREFIXES: &[&str] = &["accept-", "access-control-", "sec-fetch-", he
 const URL_HEADERS: &[&str] = &["content-location", "location", "referer"];
 pub(super) const FORM: &str = "application/x-www-form-urlencoded";
 /// OAuth passes through the tap when it shares the server's origin.
-const OAUTH_KEYS: &[&str] = &["access_token", "client_secret", "id_token", "refresh_token", "registration_access_token"];
+const OAUTH_KEYS: &[&str] =
+    &["access_token", "client_secret", "id_token", "refresh_token", "registration_access_token"];
 
 /// Equal values get equal tags within one run, so a session can be followed. The key is never written.
 fn masked(value: &[u8]) -> String {
@@ -29,7 +30,9 @@ fn masked(value: &[u8]) -> String {
 fn pairs(query: &str) -> String {
     let pair = |pair: &str| match pair.split_once('=') {
         // Base64 ends in `=` too, and is then no name.
-        Some((name, value)) if !value.trim_matches('=').is_empty() => format!("{name}={}", masked(value.as_bytes())),
+        Some((name, value)) if !value.trim_matches('=').is_empty() => {
+            format!("{name}={}", masked(value.as_bytes()))
+        }
         _ => masked(pair.as_bytes()),
     };
     query.split('&').map(pair).collect::<Vec<_>>().join("&")
@@ -54,11 +57,14 @@ pub(super) fn headers(headers: &HeaderMap) -> Object {
     let mut shown = BTreeMap::<&str, Vec<String>>::new();
     for (name, value) in headers {
         let (name, text) = (name.as_str(), String::from_utf8_lossy(value.as_bytes()));
-        let is_shown = SHOWN.split(' ').any(|shown| shown == name) || SHOWN_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
+        let is_shown = SHOWN.split(' ').any(|shown| shown == name)
+            || SHOWN_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
         shown.entry(name).or_default().push(match text.split_once(' ') {
             _ if is_shown => text.to_string(),
             _ if URL_HEADERS.contains(&name) => url(&text),
-            Some((scheme @ ("Basic" | "Bearer" | "DPoP"), token)) => format!("{scheme} {}", masked(token.as_bytes())),
+            Some((scheme @ ("Basic" | "Bearer" | "DPoP"), token)) => {
+                format!("{scheme} {}", masked(token.as_bytes()))
+            }
             _ => masked(value.as_bytes()),
         });
     }

@@ -7,8 +7,8 @@ use std::time::SystemTime;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use eraspan::{Json, Object};
 use bytes::Bytes;
+use eraspan::{Json, Object};
 use eraspan_proto::framing;
 use parking_lot::Mutex;
 
@@ -50,7 +50,11 @@ impl Record {
             Side::Tap => "tap",
         };
         let time = humantime::format_rfc3339_micros(SystemTime::now()).to_string();
-        let head = Object::new().with("version", VERSION).with("time", time).with("pid", std::process::id()).with("from", from);
+        let head = Object::new()
+            .with("version", VERSION)
+            .with("time", time)
+            .with("pid", std::process::id())
+            .with("from", from);
         let entry = fields.iter().fold(head, |entry, (key, value)| entry.with(key.into_owned(), value));
         let mut line = Vec::new();
         framing::write_line(&mut line, terminal_safe(&entry.to_string()).as_bytes());

@@ -35,7 +35,13 @@ pub async fn relay_stdio(
 }
 
 /// Passes each piece on as it comes, whether or not it ends a line.
-async fn copy(mut from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin, side: Side, record: &Record, limit: usize) {
+async fn copy(
+    mut from: impl AsyncRead + Unpin,
+    mut to: impl AsyncWrite + Unpin,
+    side: Side,
+    record: &Record,
+    limit: usize,
+) {
     let (mut lines, mut buffer) = (LineDecoder::new(limit), Vec::with_capacity(READ_SIZE));
     let write = |line: Frame| record.write(side, with_content(Object::new(), line.ok().as_ref()));
     while from.read_buf(&mut buffer).await.is_ok_and(|count| count > 0) {

@@ -147,6 +147,11 @@ impl Config {
         options.for_each(|options| options.protocol = protocol);
     }
 
+    /// Each server's name, with its options or the reason why its entry is bad.
+    pub fn upstreams(&self) -> impl Iterator<Item = (&str, &Result<UpstreamOptions, String>)> {
+        self.servers.iter().map(|server| (&*server.name, &server.options))
+    }
+
     /// Who may reach the HTTP edge.
     pub fn http_options(&mut self) -> &mut HttpOptions {
         &mut self.settings.http

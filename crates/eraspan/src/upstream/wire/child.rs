@@ -68,7 +68,10 @@ pub(in crate::upstream) fn spawn_child(
     Ok(spawned)
 }
 
-pub(super) fn start(context: &Context, command: &Command) -> Result<(Process, ChildStdin, ChildStdout, ChildStderr)> {
+pub(super) fn start(
+    context: &Context,
+    command: &Command,
+) -> Result<(Process, ChildStdin, ChildStdout, ChildStderr)> {
     let failed = |why: String| {
         context.error(
             ErrorKind::Unreachable,

@@ -137,7 +137,11 @@ impl HttpClient {
     }
 
     /// Sends someone else's request as it is, but for the headers that the URL and the proxy call for.
-    pub(super) async fn relay(&self, context: &Context, mut request: http::Request<Full<Bytes>>) -> Result<Response> {
+    pub(super) async fn relay(
+        &self,
+        context: &Context,
+        mut request: http::Request<Full<Bytes>>,
+    ) -> Result<Response> {
         request.headers_mut().remove(header::HOST);
         for (name, value) in self.headers.iter().filter(|(name, _)| *name != header::USER_AGENT) {
             request.headers_mut().entry(name).or_insert_with(|| value.clone());
@@ -146,18 +150,18 @@ impl HttpClient {
     }
 
     async fn exchange(&self, context: &Context, request: http::Request<Full<Bytes>>) -> Result<Response> {
-self.client.request(request).await.map_err(|error| {
-                let cause = std::error::Error::source(&error).map_or_else(|| error.to_string(), with_causes);
-                let why = if error.is_connect() {
-                    format!(
-                        "could not connect to {}: {cause}; check the URL, and that the server is running",
-                        self.place
-                    )
-                } else {
-                    format!("the connection to {} broke, and the request may have run: {cause}", self.place)
-                };
-                context.error(ErrorKind::Unreachable, why)
-            })
+        self.client.request(request).await.map_err(|error| {
+            let cause = std::error::Error::source(&error).map_or_else(|| error.to_string(), with_causes);
+            let why = if error.is_connect() {
+                format!(
+                    "could not connect to {}: {cause}; check the URL, and that the server is running",
+                    self.place
+                )
+            } else {
+                format!("the connection to {} broke, and the request may have run: {cause}", self.place)
+            };
+            context.error(ErrorKind::Unreachable, why)
+        })
     }
 
     fn headers_for(&self, method: &Method, extra: &Headers) -> HeaderMap {

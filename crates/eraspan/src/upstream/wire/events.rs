@@ -4,6 +4,7 @@ use http_body_util::BodyExt;
 use hyper::body::Incoming;
 
 /// The events in a response's body. The decoder is borrowed, since it outlives a connection.
+#[doc(hidden)]
 pub struct EventStream {
     pub body: Incoming,
     unread: Bytes,

@@ -6,6 +6,7 @@ mod connector;
 mod events;
 mod pipe;
 mod process;
+#[doc(hidden)]
 pub mod raw;
 mod sse;
 mod streamable;

@@ -156,7 +156,13 @@ impl Http {
     }
 
     /// Sends a request with the configured headers to `target`, or to the URL.
-    pub async fn send(&self, method: Method, target: Option<&Uri>, extra: &Headers, body: Bytes) -> Result<Response<Incoming>> {
+    pub async fn send(
+        &self,
+        method: Method,
+        target: Option<&Uri>,
+        extra: &Headers,
+        body: Bytes,
+    ) -> Result<Response<Incoming>> {
         self.client.send(&self.context, method, target, extra, body).await
     }
 
