@@ -31,7 +31,7 @@ pub(super) mod id {
 /// The order of the report, with what each check needs in order to run.
 const ORDER: &[(&str, &str)] = &[
     (id::ERAS, "a server that answers"),
-    (id::PROBE, "a server that is only legacy"),
+    (id::PROBE, "a server that is only legacy, and no pinned protocol"),
     (id::NEGOTIATION, "the legacy era"),
     (id::DISCOVER, "the modern era"),
     (id::UNKNOWN_REVISION, "the modern era"),

@@ -5,14 +5,15 @@ use std::time::Duration;
 use bytes::Bytes;
 use eraspan::upstream::Transport;
 use eraspan::upstream::raw::{Http, Peer};
-use eraspan::{ErrorKind, Object, Result, RpcError, method};
+use eraspan::{ErrorKind, Result, method};
 use eraspan_proto::framing::Frame;
 use eraspan_proto::header;
-use eraspan_proto::message::{self, Id, Message, Payload};
+use eraspan_proto::message::{self, Message, Payload};
 use http::{HeaderName, Method, Response, Uri};
 use hyper::body::Incoming;
 use tokio::time::timeout;
 
+use super::arrival::{self, Arrival};
 use super::exchange::{Draft, Exchange, Headers, Outcome};
 use super::wire::{self, Inbox, Pipe};
 
@@ -145,47 +146,18 @@ impl<'a> Link<'a> {
 
     /// Takes in one frame, and returns it if it answers the last request.
     async fn receive(&mut self, frame: Frame) -> Option<Outcome> {
-        let bytes = match frame {
-            Ok(bytes) => bytes,
-            Err(_) => return Some(Outcome::Other("a message larger than maxMessageBytes".into())),
-        };
-        let is_last = |id: &Id| *id == self.last_id.into();
-        let fault = match Payload::parse(bytes.clone()) {
-            Ok(Payload::Single(Message::Response(id, answer))) => match id {
-                Some(id) if is_last(&id) => return Some(answer.map_or_else(Outcome::Error, Outcome::Result)),
-                Some(id) if (1..self.last_id).any(|earlier| id == earlier.into()) => {
-                    self.heard_late = true;
-                    return None;
-                }
-                // Until a notification has been sent, an error with no id can only be for the request.
-                None if !self.has_notified && answer.is_err() => return answer.err().map(Outcome::Error),
-                _ => "a response to no request".into(),
-            },
-            Ok(Payload::Single(Message::Request(id, request))) => {
-                let answer = match request.method() {
-                    method::PING => Ok(Object::new()),
-                    other => Err(RpcError::method_not_found(other)),
-                };
-                _ = self.post(message::encode_response(Some(&id), &answer), &Headers::new()).await;
-                return None;
-            }
-            Ok(_) => return None,
-            Err(invalid)
-                if invalid.is_response
-                    && invalid.error.code() != eraspan::code::PARSE_ERROR
-                    && invalid.id.as_ref().is_some_and(is_last) =>
-            {
-                return Some(Outcome::Other(format!(
-                    "{} ({})",
-                    self.peer.excerpt(&bytes),
-                    invalid.error.message()
-                )));
-            }
-            Err(_) => String::from("which is no JSON-RPC message"),
-        };
-        let what = format!("{fault}: {}", self.peer.excerpt(&bytes));
-        if self.strays.len() < MAX_STRAYS && self.strays.iter().all(|stray| stray.what != what) {
+        let (arrival, stray) = arrival::sort(self.peer, frame, self.last_id, self.has_notified);
+        if let Some(what) = stray
+            && self.strays.len() < MAX_STRAYS
+            && self.strays.iter().all(|stray| stray.what != what)
+        {
             self.strays.push(Stray { after: self.last_method.clone(), what });
+        }
+        match arrival {
+            Arrival::Answer(outcome) => return Some(outcome),
+            Arrival::Late => self.heard_late = true,
+            Arrival::Asks(reply) => _ = self.post(reply, &Headers::new()).await,
+            Arrival::Nothing => {}
         }
         None
     }

@@ -1,5 +1,6 @@
 //! `eraspan check`: what a server really speaks, and which rules it breaks. No tool is ever called.
 
+mod arrival;
 mod definitions;
 mod exchange;
 mod findings;
@@ -143,8 +144,7 @@ impl<'a> Run<'a> {
             }
             _ => lacks.push("validation of the Mcp-* headers, with no sessions"),
         }
-        let mut check = note("it lacks:".into());
-        check.lines = lacks.iter().map(|lack| format!("it lacks {lack}")).collect();
-        check
+        let lines = lacks.iter().map(|lack| format!("it lacks {lack}")).collect();
+        Check { id: id::READINESS, status: Status::Note, lines }
     }
 }

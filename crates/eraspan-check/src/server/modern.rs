@@ -85,7 +85,9 @@ impl<'a> Run<'a> {
         let draft = discover()
             .meta(|stamp| stamp.set(meta::REVISION, UNKNOWN_REVISION))
             .header(header::REVISION, UNKNOWN_REVISION);
-        let reply = link.ask(draft.described(format!("for the revision {UNKNOWN_REVISION}"))).await?;
+        let reply = link
+            .ask(draft.described(format!("for the revision {UNKNOWN_REVISION}, after valid requests")))
+            .await?;
         self.expect_error(
             id::UNKNOWN_REVISION,
             &reply,

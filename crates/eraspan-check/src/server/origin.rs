@@ -27,13 +27,15 @@ impl<'a> Run<'a> {
             let reply = link.ask(draft).await?;
             (reply.sent, reply.status)
         };
-        // Only since 2025-11-25 is the status prescribed.
-        let Some(status) =
-            status.filter(|status| *status != 403 && (*status < 400 || revision >= Revision::V2025_11_25))
-        else {
-            self.findings.pass(id::ORIGIN, "a foreign Origin is refused");
+        let Some(status) = status else {
+            self.findings.note(id::ORIGIN, format!("{sent} with Origin: {FOREIGN} got no HTTP status"));
             return Ok(());
         };
+        // Only since 2025-11-25 is the status prescribed.
+        if status == 403 || status >= 400 && revision < Revision::V2025_11_25 {
+            self.findings.pass(id::ORIGIN, "a foreign Origin is refused");
+            return Ok(());
+        }
         let (sent, got) = (format!("{sent} with Origin: {FOREIGN}"), format!("HTTP {status}"));
         let url = self.peer.http()?.resolve("").ok();
         if status >= 400 || url.is_some_and(|url| url.host().is_some_and(is_loopback)) {

@@ -72,11 +72,14 @@ impl<'a> Run<'a> {
             let nudge =
                 link.ask_within(legacy::initialize(HANDSHAKE.name()), options.startup_timeout).await?;
             let was_only_slow = link.was_only_slow().await;
-            link.close().await;
+            let strays = link.close().await;
             if nudge.is_silent() && !was_only_slow {
-                let why = format!(
-                    "server/discover and initialize got {nudge}; check that it is an MCP server, or raise startupTimeout"
-                );
+                let remedy = strays
+                    .first()
+                    .map_or("check that it is an MCP server, or raise startupTimeout".into(), |stray| {
+                        format!("its stdout has stray output, {}", stray.what)
+                    });
+                let why = format!("server/discover and initialize got {nudge}; {remedy}");
                 return Err(self.peer.error(ErrorKind::Unreachable, why));
             }
             link = Link::open(self.peer, self.transport).await?;
