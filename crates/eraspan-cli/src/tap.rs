@@ -55,7 +55,7 @@ pub async fn run(arguments: Tap) -> Result<ExitCode, Failure> {
     };
     let listener =
         bind(&arguments.listen, Some("the tap listens only on loopback, such as 127.0.0.1:8932")).await?;
-    let peer = Peer::new("--url", options);
+    let peer = Peer::new("tapped", options);
     match unless_stopped(&peer, relay_http(&peer, &listener, record), stop).await {
         Ok(Err(error)) => Err(error.into()),
         Err(code) => Ok(code),

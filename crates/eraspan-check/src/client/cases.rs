@@ -18,7 +18,7 @@ pub(super) struct Case {
 #[derive(Clone, Copy)]
 pub(super) enum Server {
     Modern,
-    /// Both eras, with a list whose first cursor is empty.
+    /// Both eras, with a list whose second cursor is empty.
     Paged,
     /// A legacy server that answers a modern request in this way.
     Legacy(Refusal),
@@ -31,7 +31,7 @@ pub(super) enum Server {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Expectation {
     ValidModern,
-    SecondPage,
+    LastPage,
     Fallback,
     /// The rule that forbids it.
     NoFallback(&'static str),
@@ -85,7 +85,8 @@ pub(super) const NO_SESSION: Refusal =
 pub(super) fn all() -> Vec<Case> {
     use Expectation::{Fallback, NoFallback, OptionalFallback};
     let modern = NoFallback("a modern error marks a modern server, so there is no fallback");
-    let undecided = NoFallback("this status says nothing about the era, so there is no fallback");
+    let undecided =
+        NoFallback("this status says nothing about the era, and a fallback hides it (eraspan's rule)");
     let json = |status, body| Server::Legacy(Refusal { status, content_type: JSON, body });
     let text =
         |status| Server::Legacy(Refusal { status, content_type: "text/plain", body: |_| b"Refused".into() });
@@ -147,9 +148,9 @@ pub(super) fn all() -> Vec<Case> {
         ),
         case(
             "empty-cursor",
-            "a page of tools with \"nextCursor\": \"\"",
+            "three pages of tools, the second with \"nextCursor\": \"\"",
             Server::Paged,
-            Expectation::SecondPage,
+            Expectation::LastPage,
         ),
         case(
             "era-cache",

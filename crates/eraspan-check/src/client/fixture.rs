@@ -31,7 +31,7 @@ pub(super) struct Visit {
     pub is_modern: bool,
     /// The revision that an `initialize` offered.
     pub offered: Option<String>,
-    pub has_empty_cursor: bool,
+    pub cursor: Option<String>,
     /// Whether it got a result.
     pub was_served: bool,
     /// Why it was not valid.
@@ -128,7 +128,7 @@ impl Fixture {
             method: format!("{:.80}", request.method()),
             is_modern,
             offered: offered.map(|offered| format!("{offered:.40}")),
-            has_empty_cursor: request.params().str("cursor").is_some_and(|cursor| cursor.is_empty()),
+            cursor: request.params().str("cursor").map(|cursor| format!("{cursor:.40}")),
             ..Visit::default()
         };
         let was_greeted = self.visits.lock().iter().any(|visit| visit.offered.is_some());
@@ -207,9 +207,10 @@ impl Fixture {
                 Object::new().with("name", name).with("inputSchema", Object::new().with("type", "object"));
             Object::new().with("tools", Json::array([tool]))
         };
-        match (self.server, request.params().present("cursor")) {
-            (Server::Paged, None) => page("first").with("nextCursor", ""),
-            (Server::Paged, Some(_)) => page("second"),
+        match (self.server, request.params().str("cursor").as_deref()) {
+            (Server::Paged, None) => page("first").with("nextCursor", "second"),
+            (Server::Paged, Some("second")) => page("second").with("nextCursor", ""),
+            (Server::Paged, Some(_)) => page("third"),
             _ => page("first"),
         }
     }

@@ -54,10 +54,13 @@ pub(super) fn judge(case: &Case, trial: &Trial, options: Options) -> Check {
             None if !has_listed => fail("the command must list the tools at the URL"),
             None => pass("it opens with a valid modern request, and lists tools"),
         },
-        Expectation::SecondPage if trial.lists().any(|visit| visit.has_empty_cursor) => {
+        Expectation::LastPage if trial.lists().any(|visit| visit.cursor.as_deref() == Some("")) => {
             pass("it follows an empty cursor")
         }
-        Expectation::SecondPage => fail("an empty string is a cursor, and does not end a list"),
+        Expectation::LastPage if trial.lists().all(|visit| visit.cursor.is_none()) => {
+            fail("the command must follow nextCursor to the end of the list, and it follows none")
+        }
+        Expectation::LastPage => fail("an empty string is a cursor, and does not end a list"),
         Expectation::Disconnect if handshake.is_none() => skip("needs a client that sends initialize"),
         Expectation::Disconnect if has_listed => {
             fail("a client disconnects from a revision that it does not know")
@@ -73,7 +76,7 @@ pub(super) fn judge(case: &Case, trial: &Trial, options: Options) -> Check {
         _ if !trial.opened_modern() => skip("needs a client that opens with a modern request"),
         Expectation::Fallback => match handshake {
             None => fail(
-                "a 400 with no modern error for the request marks a legacy server, so the client falls back",
+                "a 400 with no modern error for the request marks a legacy server, so a client of both eras falls back",
             ),
             Some(visit) if visit.offered.as_deref() != Some(HANDSHAKE.name()) => {
                 fail(&format!("a fallback offers exactly {HANDSHAKE}, the last revision with a handshake"))

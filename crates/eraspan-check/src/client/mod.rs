@@ -20,6 +20,7 @@ use crate::{Check, Status};
 
 /// How many copies of the client run at once.
 const AT_ONCE: usize = 3;
+const SHOWN_STDERR: usize = 200;
 
 #[derive(Clone, Copy)]
 pub struct Options {
@@ -50,7 +51,13 @@ pub async fn run_command(command: &Peer, url: &str) -> Result<String> {
         never = discard => never,
     };
     let sign = status.map_or("it ended".into(), |status| format!("it exited ({status})"));
-    Ok(format!("{:.400}", child.explain(Error::new(ErrorKind::Unreachable, sign)).to_string()))
+    Ok(match child.last_words() {
+        Some(words) => format!(
+            "{sign}, and its stderr ends with: {}",
+            &words[words.ceil_char_boundary(words.len().saturating_sub(SHOWN_STDERR))..]
+        ),
+        None => sign,
+    })
 }
 
 /// Checks the client that `run` runs against a URL. It returns words on how the client ended.

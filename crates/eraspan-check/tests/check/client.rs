@@ -17,7 +17,7 @@ struct Client {
     falls_back: fn(u16, bool) -> bool,
     offers: &'static str,
     takes_any_revision: bool,
-    follows_empty_cursor: bool,
+    follows: fn(&str) -> bool,
     detects_again: bool,
 }
 
@@ -27,7 +27,7 @@ const CORRECT: Client = Client {
     falls_back: |status, is_modern| status == 400 && !is_modern,
     offers: "2025-11-25",
     takes_any_revision: false,
-    follows_empty_cursor: true,
+    follows: |_| true,
     detects_again: true,
 };
 
@@ -68,10 +68,12 @@ impl Client {
                 return;
             }
         }
-        let (_, page) = self.ask(url, is_modern, "tools/list", json!({})).await;
-        if page["result"]["nextCursor"] == "" && self.follows_empty_cursor {
-            self.ask(url, is_modern, "tools/list", json!({"cursor": ""})).await;
-        } else if page["error"]["code"] == -32022 && self.detects_again {
+        let (_, mut page) = self.ask(url, is_modern, "tools/list", json!({})).await;
+        while let Some(cursor) = page["result"]["nextCursor"].as_str().filter(|cursor| (self.follows)(cursor))
+        {
+            page = self.ask(url, is_modern, "tools/list", json!({"cursor": cursor})).await.1;
+        }
+        if page["error"]["code"] == -32022 && self.detects_again {
             self.ask(url, true, "tools/list", json!({})).await;
         }
     }
@@ -154,11 +156,15 @@ async fn taking_an_unknown_revision_fails() {
 }
 
 #[tokio::test]
-async fn stopping_at_an_empty_cursor_fails() {
-    assert_eq!(
-        failed(&Client { follows_empty_cursor: false, ..CORRECT }.checked(false).await),
-        ["empty-cursor"]
-    );
+async fn stopping_at_an_empty_cursor_or_at_any_fails_in_different_words() {
+    for (client, words) in [
+        (Client { follows: |cursor| !cursor.is_empty(), ..CORRECT }, "empty string"),
+        (Client { follows: |_| false, ..CORRECT }, "follows none"),
+    ] {
+        let checks = client.checked(false).await;
+        assert_eq!(failed(&checks), ["empty-cursor"]);
+        assert!(find(&checks, "empty-cursor").detail().contains(words));
+    }
 }
 
 #[tokio::test]

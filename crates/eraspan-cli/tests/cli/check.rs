@@ -73,10 +73,7 @@ fn a_report_is_plain_when_piped_and_survives_a_closed_pipe() {
 fn a_client_that_never_connects_fails_with_its_last_words() {
     let ran = Sandbox::new().run(&["check-client", "--json", "--", BINARY, "demo"], "");
     let failed = with_status(&ran, "fail");
-    assert!(
-        ran.code == Some(1) && failed[0]["detail"].as_str().unwrap().contains("unexpected argument"),
-        "{ran:?}"
-    );
+    assert!(ran.code == Some(1) && failed[0]["detail"].as_str().unwrap().contains("--help"), "{ran:?}");
 }
 
 #[cfg(unix)]

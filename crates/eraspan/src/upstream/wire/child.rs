@@ -119,8 +119,12 @@ pub(in crate::upstream) struct Stderr(Arc<Mutex<VecDeque<String>>>);
 
 impl Stderr {
     pub fn add_to(&self, error: Error) -> Error {
+        self.last_words().into_iter().fold(error, Error::with_stderr)
+    }
+
+    pub fn last_words(&self) -> Option<String> {
         let lines = Vec::from(self.0.lock().clone());
-        if lines.is_empty() { error } else { error.with_stderr(lines.join(" | ")) }
+        (!lines.is_empty()).then(|| lines.join(" | "))
     }
 
     /// Reads from the start, since a child blocks when the pipe is full.

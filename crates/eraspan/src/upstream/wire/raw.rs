@@ -143,6 +143,10 @@ impl Child {
         self.ended().await;
     }
 
+    pub fn last_words(&self) -> Option<String> {
+        self.stderr.last_words()
+    }
+
     /// Adds the child's last words on stderr.
     pub fn explain(&self, error: Error) -> Error {
         self.stderr.add_to(error)
