@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use eraspan::{Error, Object, Request, RpcError};
+use eraspan::{Error, Object, Request, RpcError, code};
 use eraspan_proto::detect::MODERN;
 use eraspan_proto::{header, meta};
 use http::{HeaderName, HeaderValue};
@@ -103,18 +103,34 @@ impl Exchange {
         self.code() == Some(code) && self.status.is_none_or(|theirs| theirs == status)
     }
 
+    /// The revisions that a discover result or a -32022 names.
+    pub fn named_revisions(&self) -> Vec<String> {
+        let list = match self.error().filter(|error| error.code() == code::UNSUPPORTED_REVISION) {
+            Some(error) => error.data().and_then(|data| data.to_object()?.array("supported")),
+            None => self.result().and_then(|result| result.array("supportedVersions")),
+        };
+        list.unwrap_or_default().iter().filter_map(|name| name.as_str().map(String::from)).collect()
+    }
+
+    pub fn names_modern(&self) -> bool {
+        self.named_revisions().iter().any(|name| name == MODERN.name())
+    }
+
     pub fn is_silent(&self) -> bool {
         matches!(self.outcome, Outcome::Silent(_))
     }
 }
 
-/// What came back. The server's own words are quoted in the report only.
+/// What came back.
 impl fmt::Display for Exchange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.status.iter().try_for_each(|status| write!(f, "HTTP {status} with "))?;
         match &self.outcome {
             Outcome::Result(_) => f.write_str("a result"),
-            Outcome::Error(error) => write!(f, "{error}"),
+            Outcome::Error(error) => match self.named_revisions().join(", ") {
+                named if error.message().contains(&named) => write!(f, "{error}"),
+                named => write!(f, "{error} (it supports {named:.200})"),
+            },
             Outcome::Other(what) => f.write_str(what),
             Outcome::Silent(waited) => write!(f, "no answer in {waited:?}"),
             Outcome::Lost(error) => write!(f, "no answer ({error})"),

@@ -10,7 +10,7 @@ use super::Run;
 use super::exchange::{Draft, Exchange};
 use super::findings::id;
 use super::link::Link;
-use super::probe::{discover, named_revisions};
+use super::probe::discover;
 use super::{NO_SUCH_METHOD, UNKNOWN_REVISION};
 
 const NO_SUCH_PROMPT: &str = "eraspan-check-no-such-prompt";
@@ -95,9 +95,7 @@ impl<'a> Run<'a> {
             400,
             "an unknown revision",
         );
-        if reply.code() == Some(code::UNSUPPORTED_REVISION)
-            && !named_revisions(&reply).iter().any(|name| name == MODERN.name())
-        {
+        if reply.code() == Some(code::UNSUPPORTED_REVISION) && !reply.names_modern() {
             let got = format!("{reply}, without {MODERN} in data.supported");
             self.findings.fail(
                 id::UNKNOWN_REVISION,

@@ -1,7 +1,7 @@
 //! The first modern request, and how a server that is not modern takes it.
 
 use eraspan::upstream::Transport;
-use eraspan::{ErrorKind, Json, Object, Result, code, method};
+use eraspan::{ErrorKind, Object, Result, Revision, code, method};
 use eraspan_proto::detect::{HANDSHAKE, MODERN};
 
 use super::exchange::{Draft, Exchange, Outcome};
@@ -11,26 +11,6 @@ use super::{Run, legacy};
 
 pub(super) fn discover() -> Draft {
     Draft::modern(method::DISCOVER, Object::new())
-}
-
-pub(super) fn names(list: Option<Json>) -> Vec<String> {
-    let list = list.and_then(|list| list.to_array()).unwrap_or_default();
-    list.iter().filter_map(|name| name.as_str().map(String::from)).collect()
-}
-
-/// The revisions that a discover result or a -32022 names.
-pub(super) fn named_revisions(exchange: &Exchange) -> Vec<String> {
-    match (exchange.result(), exchange.error()) {
-        (Some(result), _) => names(result.get("supportedVersions")),
-        (_, Some(error)) if error.code() == code::UNSUPPORTED_REVISION => {
-            names(error.data().and_then(|data| data.to_object()?.get("supported")))
-        }
-        _ => Vec::new(),
-    }
-}
-
-fn names_modern(exchange: &Exchange) -> bool {
-    named_revisions(exchange).iter().any(|name| name == MODERN.name())
 }
 
 fn manner(exchange: &Exchange) -> String {
@@ -46,7 +26,7 @@ fn manner(exchange: &Exchange) -> String {
 impl<'a> Run<'a> {
     pub(super) async fn check_modern_era(&mut self) -> Result<()> {
         let (mut link, probe) = self.probe().await?;
-        if let Some(result) = probe.result().filter(|_| names_modern(&probe)).cloned() {
+        if let Some(result) = probe.result().filter(|_| probe.names_modern()).cloned() {
             self.spoken.push(MODERN);
             self.check_modern(&mut link, &probe, &result).await?;
             self.discovered = Some(probe);
@@ -88,7 +68,7 @@ impl<'a> Run<'a> {
             }
         }
         self.require_authorization(&probe)?;
-        if probe.error().is_some() && names_modern(&probe) {
+        if probe.error().is_some() && probe.names_modern() {
             probe = link.ask(discover()).await?;
         }
         Ok((link, probe))
@@ -106,7 +86,7 @@ impl<'a> Run<'a> {
     }
 
     async fn describe_refusal(&mut self, link: &mut Link<'a>, probe: &Exchange) -> Result<()> {
-        if names_modern(probe)
+        if probe.names_modern()
             || matches!(probe.code(), Some(code::HEADER_MISMATCH | code::MISSING_CAPABILITY))
         {
             self.findings.fail(
@@ -139,8 +119,8 @@ impl<'a> Run<'a> {
     /// Holds a discover result to the handshakes that were tried.
     pub(super) fn judge_claimed_revisions(&mut self) {
         let Some(discovered) = &self.discovered else { return };
-        let claimed = named_revisions(discovered);
-        for revision in claimed.iter().filter_map(|name| eraspan::Revision::from_name(name)) {
+        let claimed = discovered.named_revisions();
+        for revision in claimed.iter().filter_map(|name| Revision::from_name(name)) {
             if self.wants(revision) && !self.spoken.contains(&revision) {
                 let got = format!("supportedVersions with {revision}, which initialize does not agree to");
                 self.findings.fail(
