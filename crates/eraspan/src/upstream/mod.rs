@@ -35,8 +35,8 @@ use self::subscriptions::Subscriptions;
 #[doc(hidden)]
 pub use self::wire::raw;
 use crate::{
-    BoxFuture, Caller, ChangeSink, Description, Error, ErrorKind, Outcome, Reply, Result, Service, Tool,
-    Watch,
+    BoxFuture, Caller, ChangeSink, Description, Error, ErrorKind, Outcome, PreparedTool, Reply, Result,
+    Service, Watch,
 };
 
 /// Enough for a child that ignores every signal but the last.
@@ -233,7 +233,7 @@ impl Service for Upstream {
         Box::pin(self.forward(request, caller))
     }
 
-    fn tool<'a>(&'a self, name: &'a str, caller: &'a Caller) -> BoxFuture<'a, Option<Arc<Tool>>> {
+    fn tool<'a>(&'a self, name: &'a str, caller: &'a Caller) -> BoxFuture<'a, Option<Arc<PreparedTool>>> {
         Box::pin(self.0.context.tool(name, Some(caller)))
     }
 

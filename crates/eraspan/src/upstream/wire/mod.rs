@@ -28,7 +28,7 @@ use super::Transport;
 use super::context::Context;
 use super::line::Line;
 use crate::outbox::Outbox;
-use crate::{Caller, Error, ErrorKind, Tool};
+use crate::{Caller, Error, ErrorKind, PreparedTool};
 
 pub(super) enum Wire {
     Pipe(Arc<Outbox>),
@@ -116,7 +116,7 @@ impl Wire {
         line: &Line,
         era: Era,
         request: &Request,
-        tool: Option<&Tool>,
+        tool: Option<&PreparedTool>,
         caller: Option<&Caller>,
     ) -> Result<Headers, Error> {
         match (self, era) {
