@@ -16,6 +16,8 @@ const EXAMPLES: &str = "\
 Examples:
   eraspan serve --demo
   eraspan serve --config mcp.json
+  eraspan import
+  eraspan https://example.com/mcp    (as mcp-remote; supergateway's and mcp-proxy's flags work too)
   eraspan serve -- npx -y @modelcontextprotocol/server-everything
   eraspan stdio --url https://example.com/mcp --header 'Authorization: Bearer ${TOKEN}'";
 
@@ -33,6 +35,10 @@ pub enum Command {
     CheckClient(crate::check::CheckClient),
     /// Relay a server unchanged, and record the wire as JSON lines
     Tap(crate::tap::Tap),
+    /// Copy the servers of your editors and other hosts into eraspan's own config
+    Import(crate::import::Import),
+    /// Print the JSON Schema of the config, for editors
+    Schema,
 }
 
 #[derive(Args)]
@@ -45,6 +51,8 @@ pub struct Serve {
     pub no_auth: bool,
     #[command(flatten)]
     pub servers: Servers,
+    #[command(flatten)]
+    pub aliases: crate::aliases::ListenAliases,
 }
 
 #[derive(Args)]

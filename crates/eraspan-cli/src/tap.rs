@@ -6,14 +6,13 @@ use std::process::{ExitCode, ExitStatus};
 
 use clap::{ArgGroup, Args};
 use eraspan::printable;
+use eraspan::process::{bind, stop_requested};
 use eraspan::upstream::UpstreamOptions;
 use eraspan::upstream::raw::Peer;
 use eraspan_check::tap::{Record, relay_http, relay_stdio};
 
 use crate::check::{peer_of, unless_stopped};
 use crate::failure::Failure;
-use crate::serve::bind;
-use crate::signals::stop_requested;
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("server").required(true), after_help = "\

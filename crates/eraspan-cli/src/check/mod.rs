@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Args;
+use eraspan::process::stop_requested;
 use eraspan::upstream::raw::Peer;
 use eraspan::upstream::{Command, UpstreamOptions};
 use eraspan::{Error, ErrorKind};
@@ -15,7 +16,6 @@ use eraspan_check::{client, server};
 use self::report::Report;
 use crate::failure::Failure;
 use crate::servers::Servers;
-use crate::signals::stop_requested;
 
 #[derive(Args)]
 #[command(after_help = "\

@@ -90,7 +90,7 @@ pub(super) fn start(
         };
     }
     command.cwd.iter().for_each(|cwd| _ = launch.current_dir(cwd));
-    Process::spawn(launch).map_err(|error| failed(error.to_string()))
+    Process::spawn(launch).map_err(|error| failed(error.to_string()).caused_by(error))
 }
 
 /// Finds the program as the child's own `PATH` and working directory would. The error says where we looked.

@@ -160,7 +160,7 @@ impl HttpClient {
             } else {
                 format!("the connection to {} broke, and the request may have run: {cause}", self.place)
             };
-            context.error(ErrorKind::Unreachable, why)
+            context.error(ErrorKind::Unreachable, why).caused_by(error)
         })
     }
 
