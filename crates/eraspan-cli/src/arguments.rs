@@ -52,6 +52,12 @@ pub enum Command {
     Watch(watch::Watch),
     /// Run a small built-in server
     Demo(Demo),
+    /// Report which revisions a server speaks, and which rules it breaks
+    Check(crate::check::Check),
+    /// Report how a client copes with servers of each era
+    CheckClient(crate::check::CheckClient),
+    /// Relay a server unchanged, and record the wire as JSON lines
+    Tap(crate::tap::Tap),
     /// Copy the servers of your editors and other hosts into eraspan's own config
     Import(crate::import::Import),
     /// Print the JSON Schema of the config, for editors

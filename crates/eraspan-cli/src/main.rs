@@ -2,6 +2,7 @@
 
 mod aliases;
 mod arguments;
+mod check;
 mod commands;
 mod failure;
 mod import;
@@ -9,6 +10,7 @@ mod inputs;
 mod logging;
 mod serve;
 mod servers;
+mod tap;
 
 use std::process::ExitCode;
 
@@ -39,6 +41,9 @@ fn run(command: Command) -> Result<ExitCode, Failure> {
             Command::Prompt(arguments) => commands::call::run(ListKind::Prompts, arguments).await,
             Command::Watch(arguments) => commands::watch::run(arguments).await,
             Command::Demo(arguments) => serve::demo(arguments).await,
+            Command::Check(arguments) => check::servers(arguments).await,
+            Command::CheckClient(arguments) => check::client(arguments).await,
+            Command::Tap(arguments) => tap::run(arguments).await,
             Command::Import(arguments) => import::run(&arguments),
             Command::Schema => print(eraspan_gateway::config::schema()),
             Command::Completions { shell } => print(arguments::completions(shell)),

@@ -9,14 +9,12 @@ use hyper::body::Body;
 use crate::server::BoxError;
 
 /// A body that we can read: hyper's own, or that of the server in which we are mounted.
-pub(crate) trait Readable:
-    Body<Data = Bytes, Error: Into<BoxError> + Send> + Send + Unpin + 'static
-{
-}
+pub trait Readable: Body<Data = Bytes, Error: Into<BoxError> + Send> + Send + Unpin + 'static {}
 
 impl<B: Body<Data = Bytes, Error: Into<BoxError> + Send> + Send + Unpin + 'static> Readable for B {}
 
-pub(crate) enum Unread {
+#[doc(hidden)]
+pub enum Unread {
     TooLarge,
     Stalled,
     Broken(BoxError),
@@ -26,7 +24,7 @@ pub(crate) enum Unread {
 const MAX_RESERVED: usize = 4 << 20;
 
 /// Reads a body of at most `limit` bytes. One that arrives in one piece is not copied.
-pub(crate) async fn body(
+pub async fn body(
     body: &mut impl Readable,
     limit: usize,
     pause_timeout: Option<Duration>,

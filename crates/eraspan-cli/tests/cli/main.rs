@@ -5,6 +5,7 @@
 #[cfg(unix)]
 mod aliases;
 mod certificates;
+mod check;
 mod commands;
 #[cfg(unix)]
 mod dialects;
@@ -17,3 +18,4 @@ mod offered;
 mod serve;
 mod stdio;
 mod support;
+mod tap;

@@ -116,6 +116,11 @@ impl Config {
             .retain(|_| needed.is_empty() || places.next().is_some_and(|place| needed.contains(&place)));
     }
 
+    /// Each server's name, with its options or the reason why its entry is bad.
+    pub fn upstreams(&self) -> impl Iterator<Item = (&str, &Result<UpstreamOptions, String>)> {
+        self.servers.iter().map(|server| (&*server.name, &server.options))
+    }
+
     /// Who may reach the HTTP edge.
     pub fn http_options(&mut self) -> &mut HttpOptions {
         &mut self.settings.http
