@@ -5,34 +5,45 @@ use std::sync::Arc;
 
 use eraspan::Era;
 use eraspan::edge::{self, EdgeOptions, HttpEdge, HttpOptions};
-use eraspan::process::{listen, stop_requested, until_stopped};
+use eraspan::process::{Shutdown, listen};
+use eraspan_gateway::config::Reader;
 use eraspan_gateway::{Gateway, demo_server, guard_by_environment};
 
 use crate::arguments::{self, DemoEra};
 use crate::failure::Failure;
+use crate::inputs;
 use crate::servers::Servers;
 
 const NO_AUTH: &str = "pass --no-auth";
 
 pub async fn over_http(arguments: arguments::Serve) -> Result<ExitCode, Failure> {
-    let mut config = arguments.servers.config()?;
-    arguments.aliases.apply(&mut config)?;
+    let (arguments::Serve { listen: address, no_auth, servers, aliases }, reader) =
+        (arguments, inputs::reader());
+    let mut config = servers.config_with(&reader)?;
+    aliases.apply(&mut config)?;
     guard_by_environment(config.http_options())?;
-    config.http_options().allow_anonymous = arguments.no_auth;
-    let (stop, mut code) = (stop_requested()?, ExitCode::SUCCESS);
-    let listener =
-        listen(&arguments.aliases.address(&arguments.listen), config.http_options(), NO_AUTH).await?;
-    config.skip_own_address(listener.local_addr()?);
+    config.http_options().allow_anonymous = no_auth;
+    let shutdown = Shutdown::listen()?;
+    let listener = listen(&aliases.address(&address), config.http_options(), NO_AUTH).await?;
+    let own_address = listener.local_addr()?;
+    config.skip_own_address(own_address);
     let gateway = Gateway::start(config);
-    let served = gateway.serve_http(listener, async { code = stop.await }).await;
+    gateway.follow_config(move || {
+        let mut config = servers.config_with(&reader)?;
+        config.skip_own_address(own_address);
+        Ok::<_, Failure>(config)
+    });
+    let ended = shutdown.run(gateway.serve_http(listener, shutdown.begun())).await;
     gateway.stop().await;
-    Ok(served.map(|()| code)?)
+    Ok(ended?)
 }
 
 pub async fn over_stdio(servers: Servers) -> Result<ExitCode, Failure> {
-    let (config, stop) = (servers.config_for_stdio()?, stop_requested()?);
+    let reader = Reader::default();
+    let (config, shutdown) = (servers.config_for_stdio(&reader)?, Shutdown::listen()?);
     let gateway = Gateway::start_for_one_client(config);
-    let ended = until_stopped(gateway.serve_streams(tokio::io::stdin(), tokio::io::stdout()), stop).await;
+    gateway.follow_config(move || servers.config_for_stdio(&reader));
+    let ended = shutdown.run(gateway.serve_streams(shutdown.stdin(), tokio::io::stdout())).await;
     gateway.stop().await;
     Ok(ended?)
 }
@@ -43,15 +54,17 @@ pub async fn demo(arguments: arguments::Demo) -> Result<ExitCode, Failure> {
         DemoEra::Modern => ("modern", Some(Era::Modern)),
         DemoEra::Dual => ("dual", None),
     };
-    let (demo, mut options, stop) = (Arc::new(demo_server(label)), EdgeOptions::default(), stop_requested()?);
+    let (demo, mut options, shutdown) =
+        (Arc::new(demo_server(label)), EdgeOptions::default(), Shutdown::listen()?);
     options.revisions.retain(|revision| era.is_none_or(|era| revision.era() == era));
     let Some(address) = &arguments.listen else {
-        return Ok(until_stopped(edge::serve_stdio(demo, options), stop).await?);
+        return Ok(shutdown
+            .run(edge::serve_streams(demo, options, shutdown.stdin(), tokio::io::stdout()))
+            .await?);
     };
-    let (mut http, mut code) = (HttpOptions::default(), ExitCode::SUCCESS);
+    let mut http = HttpOptions::default();
     guard_by_environment(&mut http)?;
     http.allow_anonymous = arguments.no_auth;
     let listener = listen(address, &http, NO_AUTH).await?;
-    HttpEdge::new(options, http).mount("", demo).serve(listener, async { code = stop.await }).await?;
-    Ok(code)
+    Ok(shutdown.run(HttpEdge::new(options, http).mount("", demo).serve(listener, shutdown.begun())).await?)
 }

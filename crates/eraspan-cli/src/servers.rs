@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use eraspan::upstream::Protocol;
-use eraspan_gateway::config::{self, Config};
+use eraspan_gateway::config::{self, Config, Reader};
 
 use crate::aliases::ServerAliases;
 use crate::failure::Failure;
@@ -39,12 +39,17 @@ pub struct Servers {
 impl Servers {
     /// It may prompt on the terminal for a config's inputs.
     pub fn config(&self) -> Result<Config, Failure> {
-        self.load(|files| inputs::reader().read(files))
+        self.config_with(&inputs::reader())
     }
 
-    /// Stdin belongs to the client here, so nothing prompts.
-    pub fn config_for_stdio(&self) -> Result<Config, Failure> {
-        self.load(|files| config::check_parents(files).and_then(|()| Config::read(files)))
+    /// A reader that is used again asks for no input twice.
+    pub fn config_with(&self, reader: &Reader) -> Result<Config, Failure> {
+        self.load(|files| reader.read(files))
+    }
+
+    /// Stdin belongs to the client here, so the reader must be one that never prompts.
+    pub fn config_for_stdio(&self, reader: &Reader) -> Result<Config, Failure> {
+        self.load(|files| config::check_parents(files).and_then(|()| reader.read(files)))
     }
 
     fn load(&self, read: impl Fn(&[PathBuf]) -> eraspan::Result<Config>) -> Result<Config, Failure> {

@@ -2,55 +2,77 @@
 
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
 
+use eraspan::Client;
 use eraspan::client::ClientBuilder;
 use eraspan::edge::{self, HttpEdge};
+use eraspan::process::SHUTDOWN_GRACE;
 use eraspan::upstream::{Status, Upstream};
-use eraspan::{Client, Service};
 use futures_util::future::join_all;
+use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
 use tokio::sync::oneshot;
 
-use crate::combined::Combined;
-use crate::config::{Config, Isolation, Settings};
+use crate::config::{Config, Isolation, ServerConfig, Settings};
+use crate::reload;
+use crate::roster::Roster;
 use crate::server::Server;
 use crate::status::ServerStatus;
 
-/// Shorter than the edge's own grace, so that a call that is cut off still gets its error.
-const CALL_GRACE: Duration = Duration::from_millis(1_500);
+/// The servers of a [`Config`], running. Clones are the same gateway.
+#[derive(Clone)]
+pub struct Gateway(Arc<Shared>);
 
-/// The servers of a [`Config`], running.
-pub struct Gateway {
-    servers: Arc<[Arc<Server>]>,
-    /// What `/mcp` and stdio serve.
-    root: Arc<dyn Service>,
+struct Shared {
+    roster: Mutex<Roster>,
     settings: Settings,
+    files: Vec<std::path::PathBuf>,
+    is_for_one_client: bool,
 }
 
 impl Gateway {
     /// Starts the servers, for any number of clients.
     pub fn start(config: Config) -> Gateway {
-        let Config { mut servers, settings, is_transparent, .. } = config;
-        for options in servers.iter_mut().filter_map(|server| server.options.as_mut().ok()) {
-            options.max_message_bytes = settings.edge.max_message_bytes;
-        }
-        let servers: Arc<[_]> = servers.into_iter().map(Server::start).map(Arc::new).collect();
-        let root: Arc<dyn Service> = match &*servers {
-            [only] if is_transparent => only.clone(),
-            _ => Arc::new(Combined::new(servers.clone(), settings.max_name_length)),
-        };
-        Gateway { servers, root, settings }
+        Gateway::new(config, false)
     }
 
     /// Starts the servers for the one client on a pipe, to which every connection then belongs.
-    pub fn start_for_one_client(mut config: Config) -> Gateway {
-        for server in &mut config.servers {
-            server.isolation = Isolation::Shared;
-            server.options.iter_mut().for_each(|options| options.exclusive = true);
+    pub fn start_for_one_client(config: Config) -> Gateway {
+        Gateway::new(config, true)
+    }
+
+    fn new(config: Config, is_for_one_client: bool) -> Gateway {
+        let files = config.files().to_vec();
+        let Config { servers, settings, is_transparent, .. } = config;
+        let servers = prepare(servers, &settings, is_for_one_client);
+        let roster = Mutex::new(Roster::start(servers, is_transparent, settings.max_name_length));
+        Gateway(Arc::new(Shared { roster, settings, files, is_for_one_client }))
+    }
+
+    /// Runs this config's servers from now on. Only the entries that changed are restarted.
+    pub fn reload(&self, config: Config) {
+        let Shared { roster, settings, is_for_one_client, .. } = &*self.0;
+        if !config.settings.is_written_as(settings) {
+            tracing::warn!(
+                "the settings under \"eraspan\" have changed, and the old ones hold until a restart"
+            );
         }
-        Gateway::start(config)
+        roster.lock().update(prepare(config.servers, settings, *is_for_one_client));
+    }
+
+    /// Reloads with what `load` gives, whenever a file of the config changes. An error changes nothing.
+    pub fn follow_config<E: std::fmt::Display>(&self, load: impl Fn() -> Result<Config, E> + Send + 'static) {
+        let (mut configs, gateway) = (reload::follow(&self.0.files, load), Arc::downgrade(&self.0));
+        tokio::spawn(async move {
+            while let (Some(config), Some(gateway)) = (configs.recv().await, gateway.upgrade()) {
+                Gateway(gateway).reload(config);
+            }
+        });
+    }
+
+    pub(crate) fn servers(&self) -> Arc<[Arc<Server>]> {
+        self.0.roster.lock().servers.clone()
     }
 
     /// Serves `/mcp`, `/sse` and each server's own endpoints, until `shutdown` completes, and stops the servers.
@@ -59,13 +81,11 @@ impl Gateway {
         listener: TcpListener,
         shutdown: impl Future<Output = ()>,
     ) -> io::Result<()> {
-        let servers = self.servers.clone();
-        let edge = HttpEdge::new(self.settings.edge.clone(), self.settings.http.clone())
-            .mount("", self.root.clone())
-            .ready_when(move || !servers.iter().any(|server| matches!(server.status(), Status::Starting)));
-        let mount = |edge: HttpEdge, server: &Arc<Server>| {
-            edge.mount(&format!("/servers/{}", server.name), server.clone())
-        };
+        let (gateway, settings) = (self.clone(), &self.0.settings);
+        let edge = HttpEdge::new(settings.edge.clone(), settings.http.clone()).ready_when(move || {
+            !gateway.servers().iter().any(|server| matches!(server.status(), Status::Starting))
+        });
+        self.0.roster.lock().mount(edge.mounts());
         let ((stop, to_stop), (serving, served)) = (oneshot::channel(), oneshot::channel::<()>());
         let serve = async {
             let _serving = serving;
@@ -74,12 +94,13 @@ impl Gateway {
                 shutdown.await;
                 _ = stop.send(self.upstreams());
             };
-            self.servers.iter().fold(edge, mount).serve(listener, shutdown).await
+            edge.serve(listener, shutdown).await
         };
         let stop = async {
             let upstreams = to_stop.await.unwrap_or_default();
-            _ = tokio::time::timeout(CALL_GRACE, served).await;
-            join_all(upstreams.iter().map(Upstream::stop)).await;
+            // The edge waits a little longer, so a call that is cut off still gets its error.
+            _ = tokio::time::timeout(SHUTDOWN_GRACE, served).await;
+            tokio::join!(join_all(upstreams.iter().map(Upstream::stop)), self.stop());
         };
         tokio::join!(serve, stop).0
     }
@@ -90,30 +111,56 @@ impl Gateway {
         input: impl AsyncRead + Unpin,
         output: impl AsyncWrite + Unpin,
     ) -> io::Result<()> {
-        edge::serve_streams(self.root.clone(), self.settings.edge.clone(), input, output).await
+        let root = self.0.roster.lock().root.clone();
+        edge::serve_streams(root, self.0.settings.edge.clone(), input, output).await
     }
 
     /// A client in this process, of what `/mcp` serves.
     pub fn client(&self, builder: ClientBuilder) -> Client {
-        builder.attach(self.root.clone())
+        builder.attach(self.0.roster.lock().root.clone())
     }
 
     /// Waits until every server has started or failed, and says how each is doing for such a client.
     pub async fn survey(&self, client: &ClientBuilder) -> Vec<ServerStatus> {
-        join_all(self.servers.iter().map(|server| ServerStatus::survey(server, client.clone()))).await
+        join_all(self.servers().iter().map(|server| ServerStatus::survey(server, client.clone()))).await
     }
 
     /// Whether every server has failed.
     pub fn is_down(&self) -> bool {
-        self.servers.iter().all(|server| matches!(server.status(), Status::Failed(_)))
+        self.servers().iter().all(|server| matches!(server.status(), Status::Failed(_)))
     }
 
     /// Stops every child and ends every upstream session.
     pub async fn stop(&self) {
-        join_all(self.upstreams().iter().map(Upstream::stop)).await;
+        let retiring = {
+            let roster = self.0.roster.lock();
+            roster.stopping.cancel();
+            roster.retiring.close();
+            roster.retiring.clone()
+        };
+        let upstreams = self.upstreams();
+        tokio::join!(join_all(upstreams.iter().map(Upstream::stop)), retiring.wait());
     }
 
     fn upstreams(&self) -> Vec<Upstream> {
-        self.servers.iter().flat_map(|server| server.upstreams()).collect()
+        self.servers().iter().flat_map(|server| server.upstreams()).collect()
     }
+}
+
+/// Gives each server what comes from the gateway, and not from its entry.
+fn prepare(
+    mut servers: Vec<ServerConfig>,
+    settings: &Settings,
+    is_for_one_client: bool,
+) -> Vec<ServerConfig> {
+    for server in &mut servers {
+        if is_for_one_client {
+            server.isolation = Isolation::Shared;
+        }
+        if let Ok(options) = &mut server.options {
+            options.max_message_bytes = settings.edge.max_message_bytes;
+            options.exclusive |= is_for_one_client;
+        }
+    }
+    servers
 }

@@ -6,7 +6,11 @@ mod combined;
 #[doc(hidden)]
 pub mod config;
 mod demo;
+mod endpoint;
 mod gateway;
+mod instance;
+mod reload;
+mod roster;
 mod server;
 mod status;
 mod tenants;

@@ -1,4 +1,4 @@
-//! One configured server: the upstreams that its isolation calls for, and its transparent endpoint.
+//! One configured server: the instances that its isolation calls for, and its transparent endpoint.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,12 +9,14 @@ use eraspan::{
     PreparedTool, Request, Result, Service, Watch,
 };
 
-use crate::config::{Isolation, ServerConfig};
+use crate::config::{Entry, Isolation, ServerConfig};
+use crate::instance::Instance;
 use crate::tenants::{self, Tenants};
 
 pub(crate) struct Server {
     pub name: String,
     pub prefix: String,
+    entry: Entry,
     /// The error is what is wrong with its entry.
     running: Result<Running>,
 }
@@ -23,27 +25,37 @@ struct Running {
     options: UpstreamOptions,
     isolation: Isolation,
     /// Started at once, and adopted by the first principal that comes.
-    first: Upstream,
-    others: Tenants<Upstream>,
+    first: Instance,
+    others: Tenants<Instance>,
+}
+
+fn bad_entry(name: &str, why: &str) -> Error {
+    Error::new(ErrorKind::Config, format!("server \"{name}\": {why}"))
 }
 
 impl Server {
     pub fn start(config: ServerConfig) -> Server {
-        let ServerConfig { name, prefix, isolation, options, .. } = config;
+        let ServerConfig { name, prefix, isolation, entry, options } = config;
         let running = options
             .map(|options| {
-                let first = Upstream::start(&name, options.clone());
+                let first = Instance::start(&name, options.clone());
                 Running { options, isolation, first, others: Tenants::default() }
             })
-            .map_err(|why| Error::new(ErrorKind::Config, format!("server \"{name}\": {why}")))
+            .map_err(|why| bad_entry(&name, &why))
             .inspect_err(|error| tracing::error!("{error}"));
-        Server { name, prefix, running }
+        Server { name, prefix, entry, running }
+    }
+
+    /// Whether this config would start the same server, or fail in the same way.
+    pub fn runs(&self, config: &ServerConfig) -> bool {
+        let fault = config.options.as_ref().err().map(|why| bad_entry(&config.name, why).to_string());
+        self.entry == config.entry && self.running.as_ref().err().map(Error::to_string) == fault
     }
 
     pub fn status(&self) -> Status {
         self.running
             .as_ref()
-            .map_or_else(|error| Status::Failed(error.clone()), |running| running.first.status())
+            .map_or_else(|error| Status::Failed(error.clone()), |running| running.first.upstream.status())
     }
 
     pub fn isolates_sessions(&self) -> bool {
@@ -54,22 +66,22 @@ impl Server {
         self.running.as_ref().map_or(Duration::ZERO, |running| running.options.startup_timeout)
     }
 
-    /// The upstream that serves this caller, which is started if it is the first of its kind.
-    pub fn upstream(&self, caller: &Caller) -> Result<Upstream> {
+    /// The instance that serves this caller, which is started if it is the first of its kind.
+    pub fn instance(&self, caller: &Caller) -> Result<Instance> {
         let (Ok(running), Some(session)) =
             (&self.running, caller.session().filter(|_| self.isolates_sessions()))
         else {
-            return self.principals_upstream(caller);
+            return self.principals_instance(caller);
         };
         Ok(running.others.of_session(session, || {
             let mut options = running.options.clone();
             options.exclusive = true;
-            Upstream::start(&self.name, options)
+            Instance::start(&self.name, options)
         }))
     }
 
-    /// The upstream that the caller's principal shares, even where its session would get another.
-    pub fn principals_upstream(&self, caller: &Caller) -> Result<Upstream> {
+    /// The instance that the caller's principal shares, even where its session would get another.
+    pub fn principals_instance(&self, caller: &Caller) -> Result<Instance> {
         let running = self.running.as_ref().map_err(Error::clone)?;
         if running.isolation == Isolation::Shared {
             return Ok(running.first.clone());
@@ -78,28 +90,34 @@ impl Server {
             if is_first {
                 running.first.clone()
             } else {
-                Upstream::start(&self.name, running.options.clone())
+                Instance::start(&self.name, running.options.clone())
             }
         }))
     }
 
     pub fn upstreams(&self) -> Vec<Upstream> {
         let Ok(running) = &self.running else { return Vec::new() };
-        running.others.all().into_iter().chain([running.first.clone()]).collect()
+        running
+            .others
+            .all()
+            .into_iter()
+            .chain([running.first.clone()])
+            .map(|instance| instance.upstream)
+            .collect()
     }
 }
 
 impl Service for Server {
     fn describe<'a>(&'a self, caller: &'a Caller) -> BoxFuture<'a, Result<Description>> {
-        Box::pin(async { self.upstream(caller)?.describe(caller).await })
+        Box::pin(async { self.instance(caller)?.describe(caller).await })
     }
 
     fn call<'a>(&'a self, request: Request, caller: &'a Caller) -> BoxFuture<'a, Result<Outcome>> {
-        Box::pin(async { self.upstream(caller)?.call(request, caller).await })
+        Box::pin(async { self.instance(caller)?.call(request, caller).await })
     }
 
     fn tool<'a>(&'a self, name: &'a str, caller: &'a Caller) -> BoxFuture<'a, Option<Arc<PreparedTool>>> {
-        Box::pin(async { self.upstream(caller).ok()?.tool(name, caller).await })
+        Box::pin(async { self.instance(caller).ok()?.tool(name, caller).await })
     }
 
     fn watch<'a>(
@@ -108,12 +126,12 @@ impl Service for Server {
         sink: ChangeSink,
         caller: &'a Caller,
     ) -> BoxFuture<'a, Result<Watch>> {
-        Box::pin(async { self.upstream(caller)?.watch(filter, sink, caller).await })
+        Box::pin(async { self.instance(caller)?.watch(filter, sink, caller).await })
     }
 
     fn notify<'a>(&'a self, notification: Notification, caller: &'a Caller) -> BoxFuture<'a, ()> {
         Box::pin(async {
-            if let Ok(upstream) = self.upstream(caller) {
+            if let Ok(Instance { upstream, .. }) = self.instance(caller) {
                 upstream.notify(notification, caller).await;
             }
         })
@@ -121,7 +139,7 @@ impl Service for Server {
 
     fn set_log_level<'a>(&'a self, level: LogLevel, caller: &'a Caller) -> BoxFuture<'a, ()> {
         Box::pin(async move {
-            if let Ok(upstream) = self.upstream(caller) {
+            if let Ok(Instance { upstream, .. }) = self.instance(caller) {
                 upstream.set_log_level(level, caller).await;
             }
         })

@@ -12,7 +12,7 @@ use crate::server::Server;
 #[derive(Debug)]
 pub struct ServerStatus {
     pub name: String,
-    /// `starting`, `ready` or `failed`.
+    /// `idle`, `starting`, `ready` or `failed`.
     pub state: &'static str,
     pub revision: Option<Revision>,
     pub transport: Option<Transport>,
@@ -45,6 +45,7 @@ impl ServerStatus {
                 ..starting
             },
             Status::Failed(error) => ServerStatus { state: "failed", error: Some(error), ..starting },
+            Status::Idle => ServerStatus { state: "idle", ..starting },
             _ => starting,
         }
     }

@@ -49,6 +49,10 @@ impl<T: Clone + Send + 'static> Tenants<T> {
         value
     }
 
+    pub fn principals(&self) -> Vec<(String, T)> {
+        self.by_principal.lock().iter().map(|(principal, value)| (principal.clone(), value.clone())).collect()
+    }
+
     pub fn all(&self) -> Vec<T> {
         let mut all: Vec<T> = self.by_principal.lock().values().cloned().collect();
         all.extend(self.by_session.lock().values().cloned());

@@ -1,12 +1,21 @@
 //! What every serving process needs: its signals, its socket and its exit code.
 
 use std::io::{self, Write};
+use std::pin::Pin;
 use std::process::ExitCode;
+use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll};
+use std::time::Duration;
 
+use tokio::io::{AsyncRead, ReadBuf};
 use tokio::net::TcpListener;
+use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
 use crate::edge::HttpOptions;
 use crate::{Error, ErrorKind, Result};
+
+/// How long calls in flight may go on after a shutdown begins.
+pub const SHUTDOWN_GRACE: Duration = Duration::from_secs(10);
 
 const INTERRUPTED: u8 = 130;
 
@@ -39,18 +48,70 @@ pub fn stop_requested() -> io::Result<impl Future<Output = ExitCode>> {
     })
 }
 
-/// Serves a pipe until it ends or a signal comes.
-pub async fn until_stopped(
-    serving: impl Future<Output = io::Result<()>>,
-    stop: impl Future<Output = ExitCode>,
-) -> io::Result<ExitCode> {
-    tokio::select! {
-        code = stop => Ok(code),
-        served = serving => match served {
+/// A shutdown in two steps: a first signal lets the calls in flight finish, and a second does not wait for them.
+pub struct Shutdown {
+    begun: CancellationToken,
+    code: Arc<OnceLock<ExitCode>>,
+}
+
+impl Shutdown {
+    /// Listens for signals from now on.
+    pub fn listen() -> io::Result<Shutdown> {
+        let (stop, shutdown) =
+            (stop_requested()?, Shutdown { begun: CancellationToken::new(), code: Arc::default() });
+        let (begun, code) = (shutdown.begun.clone(), shutdown.code.clone());
+        tokio::spawn(async move {
+            _ = code.set(stop.await);
+            begun.cancel();
+        });
+        Ok(shutdown)
+    }
+
+    /// Waits for the first signal.
+    pub async fn begun(&self) {
+        self.begun.cancelled().await;
+    }
+
+    /// Stdin, which the first signal ends.
+    pub fn stdin(&self) -> impl AsyncRead + Unpin + use<> {
+        Input { stdin: tokio::io::stdin(), ended: Box::pin(self.begun.clone().cancelled_owned()) }
+    }
+
+    /// Runs what serves the clients to its end, unless that comes too long after a signal, and gives the exit code.
+    pub async fn run(&self, serving: impl Future<Output = io::Result<()>>) -> io::Result<ExitCode> {
+        let impatient = async {
+            self.begun().await;
+            // The edge's own grace ends first, and it can tell a client why its call was cut off.
+            _ = tokio::time::timeout(SHUTDOWN_GRACE + Duration::from_secs(1), stop_requested()?).await;
+            Ok(())
+        };
+        let served = tokio::select! {
+            served = serving => served,
+            ended = impatient => ended,
+        };
+        match served {
             // A host that quits closes both pipes, in either order.
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error),
-            _ => Ok(ExitCode::SUCCESS),
-        },
+            _ => Ok(self.code.get().copied().unwrap_or(ExitCode::SUCCESS)),
+        }
+    }
+}
+
+struct Input {
+    stdin: tokio::io::Stdin,
+    ended: Pin<Box<WaitForCancellationFutureOwned>>,
+}
+
+impl AsyncRead for Input {
+    fn poll_read(
+        mut self: Pin<&mut Input>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
+        match self.ended.as_mut().poll(context) {
+            Poll::Ready(()) => Poll::Ready(Ok(())),
+            Poll::Pending => Pin::new(&mut self.stdin).poll_read(context, buffer),
+        }
     }
 }
 

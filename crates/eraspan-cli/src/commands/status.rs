@@ -23,7 +23,9 @@ pub struct Status {
 }
 
 pub async fn run(arguments: Status) -> Result<ExitCode, Failure> {
-    visit(arguments.servers.config()?, Vec::new(), async |visit| {
+    let mut config = arguments.servers.config()?;
+    config.start_eagerly();
+    visit(config, Vec::new(), async |visit| {
         let servers = {
             let _spinner = Spinner::start("Starting the servers");
             visit.gateway.survey(&visit.answerer.install(Client::builder())).await

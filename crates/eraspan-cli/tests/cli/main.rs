@@ -15,6 +15,7 @@ mod import;
 #[cfg(unix)]
 mod nesting;
 mod offered;
+mod reload;
 mod serve;
 mod stdio;
 mod support;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use eraspan::{Caller, Description, Object, Service};
+use eraspan::{Caller, Description, Object};
 use futures_util::future::join_all;
 
 use crate::server::Server;
@@ -14,14 +14,14 @@ const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
 
 pub(super) async fn describe(servers: &[Arc<Server>], caller: &Caller) -> Description {
     let describe = async |server: &Server| {
-        let upstream = server.principals_upstream(caller).ok()?;
+        let instance = server.principals_instance(caller).ok()?;
         let late = |_: &_| {
             let name = eraspan::printable(&server.name);
             tracing::warn!(
                 "server \"{name}\": it is still starting, so a client was greeted without its instructions"
             );
         };
-        tokio::time::timeout(PATIENCE, upstream.describe(caller)).await.inspect_err(late).ok()?.ok()
+        tokio::time::timeout(PATIENCE, instance.describe(caller)).await.inspect_err(late).ok()?.ok()
     };
     let described = join_all(servers.iter().map(|server| describe(server))).await;
     let parts = || servers.iter().zip(&described).filter_map(|(server, part)| Some((server, part.as_ref()?)));

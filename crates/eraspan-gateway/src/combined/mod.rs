@@ -8,6 +8,7 @@ mod resources;
 mod table;
 mod view;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,7 +19,7 @@ use eraspan::{
 };
 use futures_util::future::join_all;
 
-use self::table::Route;
+use self::table::{Route, Table};
 use self::view::View;
 use crate::server::Server;
 use crate::tenants::{self, Tenants};
@@ -31,16 +32,45 @@ pub(crate) struct Combined {
     max_name_length: usize,
     isolates_sessions: bool,
     views: Tenants<Arc<View>>,
+    /// Each principal's tables from before the config changed.
+    inherited: HashMap<String, Vec<Table>>,
 }
 
 impl Combined {
     pub fn new(servers: Arc<[Arc<Server>]>, max_name_length: usize) -> Combined {
         let isolates_sessions = servers.iter().any(|server| server.isolates_sessions());
-        Combined { servers, max_name_length, isolates_sessions, views: Tenants::default() }
+        Combined {
+            servers,
+            max_name_length,
+            isolates_sessions,
+            views: Tenants::default(),
+            inherited: HashMap::new(),
+        }
+    }
+
+    /// The endpoint for these servers, on which each name and URI keeps its owner if that is still among them.
+    pub fn successor(&self, servers: Arc<[Arc<Server>]>) -> Combined {
+        let origin = |new: &Arc<Server>| {
+            self.servers.iter().position(|old| (&old.name, &old.prefix) == (&new.name, &new.prefix))
+        };
+        let origins: Vec<Option<usize>> = servers.iter().map(origin).collect();
+        let mut inherited: HashMap<String, Vec<Table>> = (self.inherited.iter())
+            .map(|(principal, tables)| {
+                (principal.clone(), tables.iter().map(|table| table.rearranged(&origins)).collect())
+            })
+            .collect();
+        for (principal, view) in self.views.principals() {
+            inherited.insert(
+                principal,
+                ListKind::ALL.iter().map(|kind| view.table(*kind).rearranged(&origins)).collect(),
+            );
+        }
+        Combined { inherited, ..Combined::new(servers, self.max_name_length) }
     }
 
     fn view(&self, caller: &Caller) -> Arc<View> {
-        let make = || Arc::new(View::new(&self.servers, self.max_name_length, caller));
+        let inherited = || self.inherited.get(tenants::principal(caller)).map(Vec::as_slice);
+        let make = || Arc::new(View::new(&self.servers, self.max_name_length, inherited(), caller));
         match caller.session().filter(|_| self.isolates_sessions) {
             Some(session) => self.views.of_session(session, make),
             None => self.views.of_principal(tenants::principal(caller), |_| make()),
@@ -59,14 +89,14 @@ impl Combined {
             other => {
                 return match ListKind::from_method(other) {
                     Some(kind) => Box::pin(view.list(kind, &request, caller)).await.map(Outcome::from),
-                    None if is_alone => view.upstream(0, caller)?.call(request, caller).await,
+                    None if is_alone => view.instance(0, caller)?.call(request, caller).await,
                     None => Err(unroutable(other)),
                 };
             }
         };
         let route = view.route_name(kind, &request.required_str("name")?, caller).await?;
         request.params_mut().set("name", &*route.key);
-        view.upstream(route.server, caller)?.call(request, caller).await
+        view.instance(route.server, caller)?.call(request, caller).await
     }
 }
 
@@ -87,17 +117,17 @@ async fn complete(view: &View, mut request: Request, caller: &Caller) -> Result<
         _ => return Err(Error::bad_reference()),
     };
     request.params_mut().edit("ref", |reference| reference.set(key, &*route.key));
-    let upstream = view.upstream(route.server, caller)?;
+    let instance = view.instance(route.server, caller)?;
     // The endpoint advertises completion, so a server that has none simply suggests nothing.
     let nothing =
         || Object::new().with("completion", Object::new().with("values", Json::array::<Json>([]))).into();
-    let advertises = upstream.describe(caller).await?.capability("completions").is_some();
+    let advertises = instance.describe(caller).await?.capability("completions").is_some();
     let predates_capability =
-        matches!(upstream.status(), Status::Ready { revision: Revision::V2024_11_05, .. });
+        matches!(instance.upstream.status(), Status::Ready { revision: Revision::V2024_11_05, .. });
     if !advertises && !predates_capability {
         return Ok(nothing());
     }
-    match upstream.call(request, caller).await {
+    match instance.call(request, caller).await {
         Err(error) if error.rpc().is_some_and(|error| error.code() == code::METHOD_NOT_FOUND) => {
             Ok(nothing())
         }
@@ -125,7 +155,7 @@ impl Service for Combined {
         Box::pin(async {
             let view = self.view(caller);
             let route = view.route_name(ListKind::Tools, name, caller).await.ok()?;
-            view.upstream(route.server, caller).ok()?.tool(&route.key, caller).await
+            view.instance(route.server, caller).ok()?.tool(&route.key, caller).await
         })
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use eraspan::{
     Announcement, Caller, Change, ChangeSink, Error, ErrorKind, Filter, Json, ListKind, Object, Outcome,
-    Request, Result, RpcError, Service, Watch, code,
+    Request, Result, RpcError, Watch, code,
 };
 use futures_util::future::join_all;
 use parking_lot::Mutex;
@@ -127,15 +127,15 @@ impl View {
         mut request: Request,
         caller: &Caller,
     ) -> Result<Option<Outcome>> {
-        let upstream = self.upstream(candidate.route.server, caller)?;
-        if upstream.describe(caller).await?.capability("resources").is_none() {
+        let instance = self.instance(candidate.route.server, caller)?;
+        if instance.describe(caller).await?.capability("resources").is_none() {
             return Ok(None);
         }
         let alias = candidate.alias(uri);
         if !alias.is_empty() {
             request.params_mut().set("uri", &*candidate.route.key);
         }
-        let mut outcome = upstream.call(request, caller).await?;
+        let mut outcome = instance.call(request, caller).await?;
         if let (Outcome::Complete(reply), false) = (&mut outcome, alias.is_empty()) {
             add_alias(reply.result_mut(), alias);
         }
@@ -183,7 +183,7 @@ impl View {
         }
         let subscribe = |((server, alias), filter)| async move {
             let watched =
-                async { self.upstream(server, caller)?.watch(filter, aliased(sink, alias), caller).await };
+                async { self.instance(server, caller)?.watch(filter, aliased(sink, alias), caller).await };
             (alias, watched.await)
         };
         for (alias, watched) in join_all(groups.into_iter().map(subscribe)).await {

@@ -15,13 +15,14 @@ pub(super) struct Route {
     pub key: Arc<str>,
 }
 
+#[derive(Clone)]
 pub(super) struct Table {
     kind: ListKind,
     routes: HashMap<String, Route>,
     shelves: Vec<Shelf>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Shelf {
     listing: Option<Arc<Listing>>,
     /// The offered name for each of the server's own.
@@ -33,6 +34,19 @@ struct Shelf {
 impl Table {
     pub fn new(kind: ListKind, servers: usize) -> Table {
         Table { kind, routes: HashMap::new(), shelves: (0..servers).map(|_| Shelf::default()).collect() }
+    }
+
+    /// The same names for another order of servers. `origins` has each one's place in this table, if it had one.
+    pub fn rearranged(&self, origins: &[Option<usize>]) -> Table {
+        // Its list is read again, since its entry may have changed.
+        let shelf = |origin: &Option<usize>| {
+            origin.map(|origin| Shelf { listing: None, ..self.shelves[origin].clone() })
+        };
+        let shelves: Vec<Shelf> = origins.iter().map(|origin| shelf(origin).unwrap_or_default()).collect();
+        let routes = shelves.iter().enumerate().flat_map(|(server, shelf)| {
+            shelf.names.iter().map(move |(key, name)| (name.clone(), Route { server, key: key.clone() }))
+        });
+        Table { kind: self.kind, routes: routes.collect(), shelves }
     }
 
     pub fn route(&self, name: &str) -> Option<Route> {

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use eraspan::upstream::{Listing, Upstream};
-use eraspan::{Caller, ChangeHub, Error, ErrorKind, ListKind, Request, Result, Service, Watch, code};
+use eraspan::{Caller, ChangeHub, Error, ErrorKind, ListKind, Request, Result, Watch, code};
 use futures_util::future::join_all;
 use parking_lot::{Mutex, MutexGuard};
 
@@ -11,6 +11,7 @@ use super::learning::Lag;
 use super::names::{Naming, claimants};
 use super::resources::Askers;
 use super::table::{Route, Table};
+use crate::instance::Instance;
 use crate::server::Server;
 
 pub(super) struct View {
@@ -25,14 +26,23 @@ pub(super) struct Member {
     pub server: Arc<Server>,
     pub naming: Naming,
     pub lag: Arc<Lag>,
-    joined: OnceLock<Result<(Upstream, Watch)>>,
+    joined: OnceLock<Result<(Instance, Watch)>>,
 }
 
 /// A server's list, or nothing if it offers none.
 pub(super) type Listed = Result<Option<Arc<Listing>>>;
 
 impl View {
-    pub fn new(servers: &[Arc<Server>], max_name_length: usize, caller: &Caller) -> View {
+    pub fn new(
+        servers: &[Arc<Server>],
+        max_name_length: usize,
+        inherited: Option<&[Table]>,
+        caller: &Caller,
+    ) -> View {
+        let table = |kind: &ListKind| {
+            inherited
+                .map_or_else(|| Table::new(*kind, servers.len()), |tables| tables[*kind as usize].clone())
+        };
         let member = |server: &Arc<Server>| Member {
             naming: Naming::new(&server.name, &server.prefix, max_name_length),
             server: server.clone(),
@@ -43,33 +53,33 @@ impl View {
             members: servers.iter().map(member).collect(),
             hub: ChangeHub::default(),
             askers: Askers::default(),
-            tables: ListKind::ALL.iter().map(|kind| Mutex::new(Table::new(*kind, servers.len()))).collect(),
+            tables: ListKind::ALL.iter().map(table).map(Mutex::new).collect(),
         };
         // A session gets a process of its own only when it first needs one.
         for (index, server) in servers.iter().enumerate() {
             if !server.isolates_sessions() || caller.session().is_none() {
-                _ = view.upstream(index, caller);
+                _ = view.instance(index, caller);
             }
         }
         view
     }
 
-    pub fn upstream(&self, server: usize, caller: &Caller) -> Result<&Upstream> {
+    pub fn instance(&self, server: usize, caller: &Caller) -> Result<&Instance> {
         let member = &self.members[server];
         let joined = member.joined.get_or_init(|| {
-            let (upstream, hub, lag) =
-                (member.server.upstream(caller)?, self.hub.clone(), member.lag.clone());
-            let watch = upstream.watch_lists(Arc::new(move |announcement| {
+            let (instance, hub, lag) =
+                (member.server.instance(caller)?, self.hub.clone(), member.lag.clone());
+            let watch = instance.upstream.watch_lists(Arc::new(move |announcement| {
                 lag.hear(announcement.change());
                 hub.announce(announcement.clone());
             }));
-            Ok((upstream, watch))
+            Ok((instance, watch))
         });
-        joined.as_ref().map(|(upstream, _)| upstream).map_err(Error::clone)
+        joined.as_ref().map(|(instance, _)| instance).map_err(Error::clone)
     }
 
     pub fn started_upstreams(&self) -> impl Iterator<Item = &Upstream> {
-        self.members.iter().filter_map(|member| Some(&member.joined.get()?.as_ref().ok()?.0))
+        self.members.iter().filter_map(|member| Some(&member.joined.get()?.as_ref().ok()?.0.upstream))
     }
 
     pub fn table(&self, kind: ListKind) -> MutexGuard<'_, Table> {
@@ -102,8 +112,8 @@ impl View {
         request: Option<&Request>,
         caller: &Caller,
     ) -> Listed {
-        let upstream = self.upstream(server, caller)?;
-        if upstream.describe(caller).await?.capability(kind.capability()).is_none() {
+        let instance = self.instance(server, caller)?;
+        if instance.describe(caller).await?.capability(kind.capability()).is_none() {
             return Ok(None);
         }
         let server = &self.members[server].server;
@@ -115,7 +125,7 @@ impl View {
         };
         // One that hangs must not hold the others' lists back for a whole callTimeout.
         let listed =
-            tokio::time::timeout(patience, upstream.list(kind, request, caller)).await.map_err(late)?;
+            tokio::time::timeout(patience, instance.list(kind, request, caller)).await.map_err(late)?;
         match listed.as_ref().err().and_then(Error::rpc) {
             // One capability stands for resources and templates, and many servers have only one of them.
             Some(error) if error.code() == code::METHOD_NOT_FOUND && kind.capability() == "resources" => {

@@ -11,7 +11,7 @@ use super::field::Field;
 use super::globs::Globs;
 use super::keys::{Count, Named, Setting, choices, keys, set};
 use super::values::{Capabilities, HeaderValue, PLACEHOLDER, Prefix, Root, Word, has_placeholder};
-use super::{command_line, environment, vetting};
+use super::{command_line, environment, own_file, vetting};
 
 keys! {
     /// A server, with its variables and its `envFile` filled in: equal entries run the same server.
@@ -58,6 +58,10 @@ keys! {
         "isolation" isolation: Isolation,
         /// How many requests may be in flight; more wait. The default is 1024.
         "concurrency" concurrency: Count<1>,
+        /// With "lazy", it is listed from what it offered last time, and started by its first call. The default is "eager".
+        "start" start: Start,
+        /// How long it may go with no call and no subscription before it is stopped until the next. The default is for ever.
+        "idleTimeout" idle_timeout: Duration,
         /// The paths or URIs that answer a legacy server's roots/list.
         "roots" roots: Vec<Root>,
         /// The client capabilities that a shared legacy connection declares.
@@ -73,6 +77,13 @@ choices! {
         Stdio: "stdio" | "local",
         Http: "http" | "streamable-http" | "streamableHttp" | "streamable_http" | "remote",
         Sse: "sse",
+    }
+}
+
+choices! {
+    enum Start {
+        Eager: "eager",
+        Lazy: "lazy",
     }
 }
 
@@ -155,6 +166,10 @@ impl Entry {
         set(&mut options.call_timeout, self.call_timeout);
         set(&mut options.input_timeout, self.input_timeout);
         set(&mut options.concurrency, self.concurrency.map(|Count(count)| count));
+        options.idle_timeout = self.idle_timeout;
+        if self.start == Some(Start::Lazy) {
+            options.lazy_folder = own_file::cache_folder().map(|folder| folder.join("catalogues"));
+        }
         options.strict_fallback = self.fallback == Some(Fallback::Strict);
         options.capabilities = self.capabilities.clone().map(|Capabilities(declared)| declared);
         options.roots = self.roots.as_ref().map(|roots| Json::array(roots.iter().map(|Root(root)| root)));

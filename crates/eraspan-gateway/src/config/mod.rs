@@ -121,6 +121,12 @@ impl Config {
         self.servers.iter().map(|server| (&*server.name, &server.options))
     }
 
+    /// Starts every server at once, also the lazy ones.
+    pub fn start_eagerly(&mut self) {
+        let options = self.servers.iter_mut().filter_map(|server| server.options.as_mut().ok());
+        options.for_each(|options| options.lazy_folder = None);
+    }
+
     /// Who may reach the HTTP edge.
     pub fn http_options(&mut self) -> &mut HttpOptions {
         &mut self.settings.http

@@ -10,10 +10,18 @@ pub(super) fn home() -> Option<PathBuf> {
     etcetera::home_dir().ok()
 }
 
+fn eraspan_home() -> Option<PathBuf> {
+    std::env::var_os("ERASPAN_HOME").filter(|home| !home.is_empty()).map(PathBuf::from)
+}
+
 /// The file that is read when no servers are named. It may not exist.
 pub fn path() -> Option<PathBuf> {
-    let home = std::env::var_os("ERASPAN_HOME").filter(|home| !home.is_empty()).map(PathBuf::from);
-    let folder =
-        home.or_else(|| Some(etcetera::choose_base_strategy().ok()?.config_dir().join("eraspan")))?;
+    let folder = eraspan_home()
+        .or_else(|| Some(etcetera::choose_base_strategy().ok()?.config_dir().join("eraspan")))?;
     Some(folder.join(NAME))
+}
+
+pub(super) fn cache_folder() -> Option<PathBuf> {
+    let own = eraspan_home().map(|home| home.join("cache"));
+    own.or_else(|| Some(etcetera::choose_base_strategy().ok()?.cache_dir().join("eraspan")))
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use eraspan::Result;
 use parking_lot::Mutex;
@@ -21,6 +22,7 @@ type Prompt = fn(&Input) -> Option<String>;
 #[derive(Default)]
 pub struct Reader {
     prompt: Option<Prompt>,
+    has_read: AtomicBool,
     answers: Mutex<HashMap<(PathBuf, String), Option<String>>>,
 }
 
@@ -54,7 +56,11 @@ impl Reader {
         config.files = config.files.iter().filter_map(|file| std::path::absolute(file).ok()).collect();
         config.files.sort();
         config.files.dedup();
-        if config.servers.is_empty() {
+        // A gateway that runs already may have its last server switched off.
+        let is_again = self.has_read.swap(true, Ordering::Relaxed);
+        if config.servers.is_empty()
+            && (!is_again || sources.iter().any(|source| source.misspelt_root().is_some()))
+        {
             let files: Vec<String> = paths.iter().map(|path| path.display().to_string()).collect();
             let none =
                 || format!("{} has no enabled server under \"mcpServers\"; add one", files.join(" + "));

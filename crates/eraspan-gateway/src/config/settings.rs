@@ -47,18 +47,29 @@ pub(crate) struct Settings {
     pub edge: EdgeOptions,
     pub http: HttpOptions,
     pub max_name_length: usize,
+    written: Vec<Written>,
 }
 
 impl Default for Settings {
     fn default() -> Settings {
-        Settings { edge: EdgeOptions::default(), http: HttpOptions::default(), max_name_length: 64 }
+        Settings {
+            edge: EdgeOptions::default(),
+            http: HttpOptions::default(),
+            max_name_length: 64,
+            written: Vec::new(),
+        }
     }
 }
 
 impl Settings {
+    pub fn is_written_as(&self, other: &Settings) -> bool {
+        self.written == other.written
+    }
+
     /// Lays one file's settings over these.
     pub(super) fn read(&mut self, settings: &Field<'_>) -> Result<(), String> {
         let written = Written::read(settings)?;
+        self.written.push(written.clone());
         set(&mut self.edge.max_message_bytes, written.max_message_bytes.map(|count| count.0));
         set(&mut self.edge.max_sessions, written.max_sessions.map(|count| count.0));
         set(&mut self.edge.session_idle_timeout, written.session_idle_timeout);

@@ -8,7 +8,7 @@ use super::translate;
 
 /// Running the server without these could expose what its user meant to guard, or use other credentials.
 const REFUSED: [&str; 5] = ["confirmTools", "oauth", "auth", "authProviderType", "headersHelper"];
-const IGNORED: [&str; 5] = ["start", "idleTimeout", "maxResultChars", "exposeAsTools", "context"];
+const IGNORED: [&str; 3] = ["maxResultChars", "exposeAsTools", "context"];
 /// A typo in one of these would silently lift a guard.
 const GUARDS: [&str; 8] = [
     "includeTools",

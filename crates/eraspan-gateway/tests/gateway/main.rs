@@ -5,7 +5,9 @@
 mod config;
 mod dialects;
 mod lists;
+mod reload;
 mod resources;
+mod sleep;
 mod stopping;
 mod support;
 mod tools;

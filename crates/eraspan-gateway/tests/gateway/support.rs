@@ -35,6 +35,11 @@ impl Mock {
         Mock { name, tools: vec!["echo"], ..Mock::default() }
     }
 
+    /// How often it has been started.
+    pub fn starts(&self) -> usize {
+        self.methods.lock().iter().filter(|method| *method == "initialize").count()
+    }
+
     pub fn options(&self) -> UpstreamOptions {
         let (mock, ready_at) = (self.clone(), tokio::time::Instant::now() + self.starts_after);
         UpstreamOptions::streams(move || {
@@ -127,6 +132,7 @@ pub fn config_of(mocks: &[Mock]) -> Config {
 }
 
 pub struct Client {
+    pub gateway: Gateway,
     era: Era,
     lines: Lines<BufReader<DuplexStream>>,
     last_id: u64,
@@ -139,8 +145,10 @@ impl Client {
     pub async fn connect(era: Era, config: Config) -> Client {
         let (ours, theirs) = tokio::io::duplex(1 << 16);
         let (gateway, (input, output)) = (Gateway::start(config), tokio::io::split(theirs));
-        tokio::spawn(async move { gateway.serve_streams(input, output).await });
+        let serving = gateway.clone();
+        tokio::spawn(async move { serving.serve_streams(input, output).await });
         let mut client = Client {
+            gateway,
             era,
             lines: BufReader::new(ours).lines(),
             last_id: 0,

@@ -18,6 +18,8 @@ use eraspan_proto::meta::{self, Stamp};
 use eraspan_proto::{Era, Request, Revision, RpcError, method};
 use tokio_util::sync::CancellationToken;
 
+#[doc(hidden)]
+pub use self::http::Mounts;
 pub use self::http::{HttpEdge, HttpOptions, HttpService, Principal, ResponseBody};
 pub use self::stdio::{serve_stdio, serve_streams};
 pub use self::stdout::StdoutGuard;

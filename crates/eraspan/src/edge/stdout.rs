@@ -41,7 +41,7 @@ impl StdoutGuard {
         Ok(true)
     }
 
-    pub(super) fn protocol_output(&self) -> io::Result<tokio::fs::File> {
+    pub(crate) fn protocol_output(&self) -> io::Result<tokio::fs::File> {
         self.0.try_clone().map(tokio::fs::File::from_std)
     }
 }

@@ -17,7 +17,7 @@ pub fn run<S: Service>(build: impl AsyncFnOnce(Environment) -> HandlerResult<S>)
 /// A server's `main`, with options.
 ///
 /// Before any of your code runs, it guards stdout ([`StdoutGuard`]), reads the [`Environment`] and starts a
-/// tokio runtime. It ends when stdin does, or on a signal.
+/// tokio runtime. It ends when stdin does, or on a signal, after which calls have ten seconds to finish.
 #[derive(Default)]
 #[must_use = "it does nothing until it is run"]
 pub struct Program {
@@ -79,14 +79,18 @@ impl Program {
         let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
         let ended = runtime.block_on(async {
             let service = Arc::new(build(environment.clone()).await?);
-            let (stop, mut code) = (process::stop_requested()?, ExitCode::SUCCESS);
+            let shutdown = process::Shutdown::listen()?;
             let Some(address) = address else {
-                return Ok(process::until_stopped(edge::serve_stdio(service, edge), stop).await?);
+                let output = StdoutGuard::install()?.protocol_output()?;
+                return Ok(shutdown
+                    .run(edge::serve_streams(service, edge, shutdown.stdin(), output))
+                    .await?);
             };
             http.add_default_token(environment.get("ERASPAN_TOKEN"))?;
             let listener = process::listen(&address, &http, "set allow_anonymous").await?;
-            HttpEdge::new(edge, http).mount("", service).serve(listener, async { code = stop.await }).await?;
-            Ok(code)
+            Ok(shutdown
+                .run(HttpEdge::new(edge, http).mount("", service).serve(listener, shutdown.begun()))
+                .await?)
         });
         // A read of stdin cannot be cancelled, so it is not waited for.
         runtime.shutdown_background();

@@ -1,6 +1,7 @@
 //! What outlives any one connection to a server.
 
 use std::fmt::Display;
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock};
 
 use eraspan_proto::LogLevel;
@@ -10,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::UpstreamOptions;
+use super::catalogue::Catalogue;
 use super::connection::Connection;
 use super::lists::Lists;
 use crate::{Caller, ChangeHub, Error, ErrorKind, Result, wait};
@@ -19,7 +21,11 @@ pub(super) struct Context {
     pub options: UpstreamOptions,
     pub hub: ChangeHub,
     pub lists: Lists,
+    /// Only a server that can sleep has one.
+    pub catalogue: Option<Catalogue>,
     pub permits: Semaphore,
+    /// How many calls have begun.
+    pub calls: AtomicU64,
     /// The level that a legacy server should be at.
     pub log_level: Mutex<Option<LogLevel>>,
     /// Asks the supervisor to read the lists again, because a change may have been missed.
@@ -34,23 +40,32 @@ pub(super) struct Context {
 
 #[derive(Clone)]
 pub(super) enum State {
+    /// It is lazy or idle, and the next request starts it.
+    Asleep,
     Starting,
     Ready(Arc<Connection>),
     Failed(Error),
 }
 
+fn concurrency(options: &UpstreamOptions) -> usize {
+    options.concurrency.clamp(1, Semaphore::MAX_PERMITS)
+}
+
 impl Context {
     pub fn new(name: String, options: UpstreamOptions) -> Context {
+        let is_lazy = options.lazy_folder.is_some();
         Context {
             name,
+            catalogue: (is_lazy || options.idle_timeout.is_some()).then(|| Catalogue::open(&options)),
+            calls: AtomicU64::new(0),
             hub: ChangeHub::default(),
             lists: Lists::default(),
-            permits: Semaphore::new(options.concurrency.clamp(1, Semaphore::MAX_PERMITS)),
+            permits: Semaphore::new(concurrency(&options)),
             log_level: Mutex::default(),
             resync: Notify::new(),
             stop: CancellationToken::new(),
             tasks: TaskTracker::new(),
-            state: Mutex::new(State::Starting),
+            state: Mutex::new(if is_lazy { State::Asleep } else { State::Starting }),
             owner: if options.exclusive { OnceLock::new() } else { OnceLock::from(None) },
             changed: Notify::new(),
             options,
@@ -72,16 +87,41 @@ impl Context {
 
     /// The connection, once the server has started. While it is down this fails at once.
     pub async fn ready(&self, caller: Option<&Caller>) -> Result<Arc<Connection>> {
-        if let Some(caller) = caller.filter(|_| self.owner.get().is_none()) {
-            self.owner.get_or_init(|| caller.outside_call());
-            self.changed.notify_waiters();
-        }
+        self.claim(caller);
         let settled = || match self.state() {
+            State::Asleep => {
+                self.wake();
+                None
+            }
             State::Starting => None,
             State::Ready(connection) => Some(Ok(connection)),
             State::Failed(error) => Some(Err(error)),
         };
         wait::until(&self.changed, settled).await
+    }
+
+    /// The first caller decides whether the connection has an owner.
+    pub fn claim(&self, caller: Option<&Caller>) {
+        if let Some(caller) = caller.filter(|_| self.owner.get().is_none()) {
+            self.owner.get_or_init(|| caller.outside_call());
+            self.changed.notify_waiters();
+        }
+    }
+
+    fn wake(&self) {
+        let mut state = self.state.lock();
+        if matches!(*state, State::Asleep) {
+            *state = State::Starting;
+            self.changed.notify_waiters();
+        }
+    }
+
+    pub async fn awake(&self) {
+        wait::until(&self.changed, || (!matches!(self.state(), State::Asleep)).then_some(())).await;
+    }
+
+    pub fn concurrency(&self) -> usize {
+        concurrency(&self.options)
     }
 
     /// The legacy client that the connection belongs to.

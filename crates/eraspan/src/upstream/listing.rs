@@ -123,6 +123,14 @@ impl Pages {
         self.entries.retain(|entry| is_kept(&entry.key));
     }
 
+    pub fn kind(&self) -> ListKind {
+        self.kind
+    }
+
+    pub fn definitions(&self) -> Json {
+        Json::array(self.entries.iter().map(Entry::definition))
+    }
+
     /// The same items keep the order that they had in `previous`, however the server shuffles them.
     pub fn finish(self, previous: Option<&Listing>) -> Listing {
         let mut entries = self.entries;

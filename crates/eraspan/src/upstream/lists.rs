@@ -79,6 +79,9 @@ impl Context {
         caller: Option<&Caller>,
         meta: Option<Json>,
     ) -> Result<Arc<Listing>> {
+        if let Some(listed) = self.list_asleep(kind, caller) {
+            return listed;
+        }
         let connection = self.ready(caller).await?;
         let (slot, principal) = (self.lists.slot(kind), caller.and_then(Caller::principal));
         let wanted_at = slot.state.lock().tick;
@@ -99,18 +102,25 @@ impl Context {
             return Ok(listing);
         }
         let begun_at = slot.state.lock().tick();
-        let mut pages = self.read_pages(kind, caller, meta).await?;
+        let pages = self.read_pages(kind, caller, meta).await;
+        self.catalogue_list(kind, &pages);
+        Ok(self.keep_list(pages?, begun_at, principal))
+    }
+
+    /// Makes these pages the last list.
+    pub fn keep_list(&self, mut pages: Pages, begun_at: u64, principal: Option<&str>) -> Arc<Listing> {
+        let kind = pages.kind();
         if kind == ListKind::Tools {
             self.options.hidden.remove_from(&mut pages);
         }
         let left_out = std::mem::take(&mut pages.left_out);
         let listing = Arc::new(pages.finish(self.lists.last(kind).as_deref()));
-        let mut state = slot.state.lock();
+        let mut state = self.lists.slot(kind).state.lock();
         left_out.iter().filter(|why| !state.left_out.contains(why)).for_each(|why| self.warn(why));
         state.left_out = left_out;
         state.last =
             Some(Kept { listing: listing.clone(), begun_at, principal: principal.map(String::from) });
-        Ok(listing)
+        listing
     }
 
     /// Boxed, because sending a call may need the list of tools.

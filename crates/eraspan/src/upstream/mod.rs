@@ -1,5 +1,6 @@
 //! The client side: makes a [`Service`] of any server, whichever era and transport it uses.
 
+mod catalogue;
 mod connection;
 mod context;
 mod flights;
@@ -14,12 +15,14 @@ mod open;
 mod options;
 mod questions;
 mod sharing;
+mod sleep;
 mod subscriptions;
 mod supervisor;
 mod wire;
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use eraspan_proto::meta::{self, Stamp};
@@ -62,6 +65,8 @@ struct Shared {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Status {
+    /// It is not running, and the next call starts it.
+    Idle,
     /// Requests wait for it.
     Starting,
     /// It takes requests.
@@ -95,6 +100,7 @@ impl Upstream {
     /// How it is doing now.
     pub fn status(&self) -> Status {
         match self.0.context.state() {
+            State::Asleep => Status::Idle,
             State::Starting => Status::Starting,
             State::Ready(connection) => Status::Ready {
                 revision: connection.revision,
@@ -144,6 +150,14 @@ impl Upstream {
         self.0.context.hub.watch(Filter::lists(), sink)
     }
 
+    /// Waits until no call is in flight.
+    #[doc(hidden)]
+    pub async fn calls_ended(&self) {
+        while self.0.context.has_calls_in_flight() {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    }
+
     /// Fails what is in flight, stops the child or ends the session, and waits for that.
     pub async fn stop(&self) {
         let context = &self.0.context;
@@ -154,11 +168,13 @@ impl Upstream {
 
     async fn forward(&self, mut request: Request, caller: &Caller) -> Result<Outcome> {
         let context = &self.0.context;
-        let server_info = context.ready(Some(caller)).await?.server_info.clone();
         if let Some(kind) = ListKind::from_method(request.method()) {
+            let server_info = self.describe(caller).await?.info();
             let listing = Box::pin(self.list(kind, Some(&request), caller)).await?;
             return Ok(Outcome::Complete(Reply::new(listing.to_result()).by(server_info)));
         }
+        context.calls.fetch_add(1, Ordering::Relaxed);
+        context.ready(Some(caller)).await?;
         if !context.options.hidden.is_empty() && request.method() == method::CALL_TOOL {
             Box::pin(context.require_listed(&request, caller)).await?;
         }
@@ -173,6 +189,17 @@ impl Upstream {
 
     async fn subscribe(&self, filter: Filter, sink: ChangeSink, caller: &Caller) -> Result<Watch> {
         let Shared { context, subscriptions, .. } = &*self.0;
+        if let Some(description) =
+            context.describe_asleep(Some(caller)).filter(|_| filter.uris().next().is_none())
+        {
+            let mut watch = Watch::default();
+            filter
+                .iter()
+                .filter(|change| description.announces(change))
+                .for_each(|change| watch.honour(change.clone()));
+            watch.hold(context.hub.watch(filter, sink));
+            return Ok(watch);
+        }
         let connection = context.ready(Some(caller)).await?;
         let mut watch = Watch::default();
         let lists = filter.only_lists();
@@ -233,7 +260,12 @@ impl Upstream {
 
 impl Service for Upstream {
     fn describe<'a>(&'a self, caller: &'a Caller) -> BoxFuture<'a, Result<Description>> {
-        Box::pin(async { Ok(self.0.context.ready(Some(caller)).await?.description.clone()) })
+        Box::pin(async {
+            match self.0.context.describe_asleep(Some(caller)) {
+                Some(description) => Ok(description),
+                None => Ok(self.0.context.ready(Some(caller)).await?.description.clone()),
+            }
+        })
     }
 
     fn call<'a>(&'a self, request: Request, caller: &'a Caller) -> BoxFuture<'a, Result<Outcome>> {

@@ -174,6 +174,11 @@ pub struct UpstreamOptions {
     pub call_timeout: Duration,
     /// How long a client may take to answer a question. The default is 10 minutes.
     pub input_timeout: Duration,
+    /// How long it may go with no call and no subscription before it is stopped. The next call starts it again.
+    pub idle_timeout: Option<Duration>,
+    /// Starts it only for its first call. Until then it is listed from what this folder remembers of it.
+    #[doc(hidden)]
+    pub lazy_folder: Option<PathBuf>,
     /// How many requests may be in flight; more wait. The default is 1,024.
     pub concurrency: usize,
     /// The largest message accepted from the server. The default is 64 MiB.
@@ -203,6 +208,8 @@ impl UpstreamOptions {
             startup_timeout: Duration::from_secs(60),
             call_timeout: Duration::from_secs(300),
             input_timeout: Question::DEFAULT_TIMEOUT,
+            idle_timeout: None,
+            lazy_folder: None,
             concurrency: 1_024,
             max_message_bytes: crate::MAX_MESSAGE_BYTES,
             capabilities: None,

@@ -39,6 +39,12 @@ pub(super) struct Wanted {
     pub review: Notify,
 }
 
+impl Wanted {
+    pub fn is_empty(&self) -> bool {
+        self.counts.lock().is_empty()
+    }
+}
+
 /// One watcher's share in a subscription.
 pub(super) struct Share {
     wanted: Arc<Wanted>,

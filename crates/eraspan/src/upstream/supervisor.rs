@@ -28,10 +28,23 @@ async fn keep_connected(context: &Arc<Context>, wanted: &Wanted) {
     let (mut opener, mut backoff) = (Opener::new(context.clone()), Backoff::default());
     let mut last_failure: Option<String> = None;
     loop {
+        context.awake().await;
         let failure = match open_in_time(context, &mut opener).await {
             Ok(connection) => {
                 let (opened, remote) = (Instant::now(), !matches!(connection.line.wire, Wire::Pipe(_)));
-                let failure = serve(context, wanted, connection, last_failure.take().is_some()).await;
+                let idle = async {
+                    // The request that woke it is not in flight before it is ready.
+                    _ = context.ready(None).await;
+                    context.until_idle(wanted).await;
+                };
+                let failure = tokio::select! {
+                    failure = serve(context, wanted, connection, last_failure.take().is_some()) => failure,
+                    () = idle => {
+                        tracing::info!("server \"{}\": it is idle, and is stopped until its next call", context.name);
+                        context.set_state(State::Asleep);
+                        continue;
+                    }
+                };
                 let was_healthy = opened.elapsed() >= Backoff::HEALTHY;
                 if was_healthy {
                     backoff = Backoff::default();
@@ -84,6 +97,7 @@ async fn serve(
     let (connection, name) = (Arc::new(connection), &context.name);
     let line = Arc::clone(&connection.line);
     context.lists.outdate_all();
+    context.catalogue.iter().for_each(|catalogue| catalogue.keep_description(&connection.description));
     follow_changes(&connection);
     _ = tokio::time::timeout(STREAM_HEAD_START, line.changes_settled.cancelled()).await;
     line.restore_log_level().await;
@@ -111,6 +125,7 @@ async fn serve(
         loop {
             context.resync.notified().await;
             context.announce_missed_changes().await;
+            context.complete_catalogue(&connection.description).await;
         }
     };
     line.retired.run_until_cancelled(resync).await;

@@ -4,12 +4,12 @@ mod body;
 pub(crate) mod guard;
 mod legacy;
 mod modern;
+mod mounts;
 mod response;
 mod sessions;
 mod sse;
 mod tower;
 
-use std::collections::HashMap;
 use std::convert::Infallible;
 use std::io;
 use std::sync::Arc;
@@ -26,23 +26,25 @@ use tokio_util::task::TaskTracker;
 
 use self::guard::Guard;
 pub use self::guard::HttpOptions;
+pub use self::mounts::Mounts;
 use self::response::{Refusal, Response};
 use self::sessions::Sessions;
 pub use self::tower::{HttpService, Principal, ResponseBody};
 use super::{Edge, EdgeOptions, era_of};
 use crate::Service;
 use crate::collect::Readable;
+use crate::process::SHUTDOWN_GRACE;
 
 /// How long a connection may take over a request's head, which includes sitting idle before it.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(120);
-/// How long calls in flight may go on after a shutdown begins.
-const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
+/// After the grace of a shutdown, the time in which a call that was cut off is told so.
+const LAST_WORDS: Duration = Duration::from_millis(500);
 
 /// Serves services over HTTP, to both eras on one endpoint and to the HTTP+SSE transport beside it.
 pub struct HttpEdge {
     options: EdgeOptions,
     http: HttpOptions,
-    mounts: HashMap<String, Arc<Edge>>,
+    mounts: Mounts,
     is_ready: Box<dyn Fn() -> bool + Send + Sync>,
     closing: CancellationToken,
 }
@@ -50,20 +52,21 @@ pub struct HttpEdge {
 impl HttpEdge {
     /// An edge with nothing mounted yet. It answers `/healthz` and `/readyz` itself.
     pub fn new(options: EdgeOptions, http: HttpOptions) -> HttpEdge {
-        HttpEdge {
-            options,
-            http,
-            mounts: HashMap::new(),
-            is_ready: Box::new(|| true),
-            closing: CancellationToken::new(),
-        }
+        let closing = CancellationToken::new();
+        let mounts = Mounts::new(options.clone(), closing.clone());
+        HttpEdge { options, http, mounts, is_ready: Box::new(|| true), closing }
     }
 
     /// Serves a service at `{base}/mcp` and `{base}/sse`. The base is empty or starts with a slash.
     #[must_use]
-    pub fn mount(mut self, base: &str, service: Arc<dyn Service>) -> HttpEdge {
-        self.mounts.insert(base.to_owned(), Edge::new(service, &self.options, self.closing.clone()));
+    pub fn mount(self, base: &str, service: Arc<dyn Service>) -> HttpEdge {
+        self.mounts.add(base, service);
         self
+    }
+
+    #[doc(hidden)]
+    pub fn mounts(&self) -> Mounts {
+        self.mounts.clone()
     }
 
     /// Makes `/readyz` answer 503 until `is_ready` says otherwise.
@@ -73,7 +76,7 @@ impl HttpEdge {
         self
     }
 
-    /// Serves until `shutdown` completes, then ends the streams and gives calls two seconds to finish.
+    /// Serves until `shutdown` completes, then ends the streams and gives calls ten seconds to finish.
     pub async fn serve(self, listener: TcpListener, shutdown: impl Future<Output = ()>) -> io::Result<()> {
         let server = Server::new(self, listener.local_addr()?.ip());
         let connections = TaskTracker::new();
@@ -98,7 +101,7 @@ impl HttpEdge {
         drop(listener);
         server.finish_streams();
         connections.close();
-        _ = tokio::time::timeout(SHUTDOWN_GRACE, connections.wait()).await;
+        _ = tokio::time::timeout(SHUTDOWN_GRACE + LAST_WORDS, connections.wait()).await;
         server.end_calls();
         Ok(())
     }
@@ -139,7 +142,7 @@ impl Server {
 
     fn end_calls(&self) {
         self.sessions.end_all();
-        self.edge.mounts.values().for_each(|edge| edge.parking.close());
+        self.edge.mounts.close_all();
     }
 
     async fn serve_connection(self: Arc<Server>, stream: TcpStream) {
@@ -191,14 +194,14 @@ impl Server {
             self.guard.authenticate(&head)?.or_else(|| Some(head.extensions.get::<Principal>()?.0.clone()));
         let uri = head.uri.clone();
         let (base, endpoint) = uri.path().trim_end_matches('/').rsplit_once('/').unwrap_or_default();
-        let mounted = self.edge.mounts.get(&*percent_encoding::percent_decode_str(base).decode_utf8_lossy());
+        let mounted = self.edge.mounts.get(&percent_encoding::percent_decode_str(base).decode_utf8_lossy());
         let unknown = || {
             Refusal::new(
                 StatusCode::NOT_FOUND,
                 "nothing is served at this path; use /mcp, /sse or /servers/<name>/mcp",
             )
         };
-        let visitor = Visitor { edge: mounted.ok_or_else(unknown)?.clone(), principal, head };
+        let visitor = Visitor { edge: mounted.ok_or_else(unknown)?, principal, head };
         let limit = self.edge.options.max_message_bytes;
         match (endpoint, &visitor.head.method) {
             ("mcp", &Method::POST) => {

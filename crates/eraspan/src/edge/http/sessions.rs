@@ -73,13 +73,13 @@ impl HttpSession {
         state.running.get(&number).or_else(ended).cloned()
     }
 
-    /// Forgets old streams, and tells whether the session has been idle for `timeout`.
+    /// Forgets old streams, and tells whether the session has been idle for `timeout` or has lost its endpoint.
     fn tidy(&self, timeout: Duration) -> bool {
         let mut state = self.state.lock();
         state.ended.retain(|(_, stream, ended)| {
             ended.elapsed() < if stream.is_delivered() { KEEP_DELIVERED } else { KEEP_UNDELIVERED }
         });
-        state.users == 0 && state.last_used.elapsed() >= timeout
+        state.users == 0 && state.last_used.elapsed() >= timeout || self.edge.closing.is_cancelled()
     }
 
     fn finish_standalone(&self) {

@@ -1,0 +1,157 @@
+//! What clients connect to. The service behind it is replaced when the config changes, and their subscriptions move over.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use eraspan::{
+    BoxFuture, Caller, ChangeSink, Description, Filter, LogLevel, Notification, Outcome, PreparedTool,
+    Request, Result, Service, Watch,
+};
+use parking_lot::{Mutex, RwLock};
+use tokio_util::task::AbortOnDropHandle;
+
+/// The waits between attempts to move a subscription to a server that is down.
+const FIRST_RETRY: Duration = Duration::from_secs(1);
+const LAST_RETRY: Duration = Duration::from_secs(60);
+
+pub(crate) struct Endpoint {
+    service: RwLock<Arc<dyn Service>>,
+    subscribers: Arc<Mutex<Subscribers>>,
+}
+
+#[derive(Default)]
+struct Subscribers {
+    last_id: u64,
+    by_id: HashMap<u64, Subscriber>,
+}
+
+struct Subscriber {
+    wanted: Filter,
+    /// What the client was promised.
+    honoured: Filter,
+    sink: ChangeSink,
+    caller: Caller,
+    watch: Watch,
+    moving: Option<AbortOnDropHandle<()>>,
+}
+
+impl Endpoint {
+    pub fn new(service: Arc<dyn Service>) -> Arc<Endpoint> {
+        Arc::new(Endpoint { service: RwLock::new(service), subscribers: Arc::default() })
+    }
+
+    fn service(&self) -> Arc<dyn Service> {
+        self.service.read().clone()
+    }
+
+    /// Requests in flight end where they began. Subscribers hear that all which they follow may have changed.
+    pub fn replace(&self, service: Arc<dyn Service>) {
+        let _previous = std::mem::replace(&mut *self.service.write(), service);
+        for (id, subscriber) in &mut self.subscribers.lock().by_id {
+            self.start_moving(*id, subscriber);
+        }
+    }
+
+    fn start_moving(&self, id: u64, subscriber: &mut Subscriber) {
+        let (service, subscribers) = (self.service(), Arc::downgrade(&self.subscribers));
+        let Subscriber { wanted, honoured, sink, caller, .. } = &*subscriber;
+        // A legacy client hears of every list, whatever the first server promised.
+        let wanted: Filter = wanted.only_lists().iter().chain(honoured.iter()).cloned().collect();
+        let (mut unannounced, sink, caller) = (honoured.clone(), sink.clone(), caller.clone());
+        let moving = async move {
+            let mut pause = FIRST_RETRY;
+            loop {
+                if let Ok(watch) = service.watch(wanted.clone(), sink.clone(), &caller).await {
+                    let (moved, missing): (Vec<_>, Vec<_>) = unannounced
+                        .iter()
+                        .cloned()
+                        .partition(|change| change.uri().is_none() || watch.honoured().contains(change));
+                    let Some(subscribers) = subscribers.upgrade() else { return };
+                    // The old watch goes only now, so a server that both have in common stays subscribed to.
+                    let old = subscribers
+                        .lock()
+                        .by_id
+                        .get_mut(&id)
+                        .map(|subscriber| std::mem::replace(&mut subscriber.watch, watch));
+                    drop(old);
+                    moved.into_iter().for_each(|change| sink(&change.into()));
+                    unannounced = missing.into_iter().collect();
+                    if unannounced.is_empty() {
+                        return;
+                    }
+                }
+                tokio::time::sleep(pause).await;
+                pause = (pause * 2).min(LAST_RETRY);
+            }
+        };
+        subscriber.moving = Some(AbortOnDropHandle::new(tokio::spawn(moving)));
+    }
+
+    async fn subscribe(&self, wanted: Filter, sink: ChangeSink, caller: &Caller) -> Result<Watch> {
+        let service = self.service();
+        let watch = service.watch(wanted.clone(), sink.clone(), caller).await?;
+        let mut outer = Watch::default();
+        watch.honoured().iter().for_each(|change| outer.honour(change.clone()));
+        watch.refusal().into_iter().for_each(|why| outer.refuse(why.clone()));
+        let mut subscriber = Subscriber {
+            wanted,
+            honoured: watch.honoured().clone(),
+            sink,
+            caller: caller.clone(),
+            watch,
+            moving: None,
+        };
+        let mut subscribers = self.subscribers.lock();
+        subscribers.last_id += 1;
+        let id = subscribers.last_id;
+        if !Arc::ptr_eq(&service, &self.service()) {
+            self.start_moving(id, &mut subscriber);
+        }
+        subscribers.by_id.insert(id, subscriber);
+        outer.hold(Registration { subscribers: Arc::downgrade(&self.subscribers), id });
+        Ok(outer)
+    }
+}
+
+struct Registration {
+    subscribers: Weak<Mutex<Subscribers>>,
+    id: u64,
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        drop(self.subscribers.upgrade().and_then(|subscribers| subscribers.lock().by_id.remove(&self.id)));
+    }
+}
+
+impl Service for Endpoint {
+    fn describe<'a>(&'a self, caller: &'a Caller) -> BoxFuture<'a, Result<Description>> {
+        Box::pin(async { self.service().describe(caller).await })
+    }
+
+    fn call<'a>(&'a self, request: Request, caller: &'a Caller) -> BoxFuture<'a, Result<Outcome>> {
+        Box::pin(async { self.service().call(request, caller).await })
+    }
+
+    fn tool<'a>(&'a self, name: &'a str, caller: &'a Caller) -> BoxFuture<'a, Option<Arc<PreparedTool>>> {
+        Box::pin(async { self.service().tool(name, caller).await })
+    }
+
+    fn watch<'a>(
+        &'a self,
+        filter: Filter,
+        sink: ChangeSink,
+        caller: &'a Caller,
+    ) -> BoxFuture<'a, Result<Watch>> {
+        Box::pin(self.subscribe(filter, sink, caller))
+    }
+
+    fn notify<'a>(&'a self, notification: Notification, caller: &'a Caller) -> BoxFuture<'a, ()> {
+        Box::pin(async { self.service().notify(notification, caller).await })
+    }
+
+    fn set_log_level<'a>(&'a self, level: LogLevel, caller: &'a Caller) -> BoxFuture<'a, ()> {
+        Box::pin(async move { self.service().set_log_level(level, caller).await })
+    }
+}

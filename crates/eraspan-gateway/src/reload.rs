@@ -1,0 +1,82 @@
+//! Notices that a config's files have changed, and reads them again.
+//!
+//! It polls, which unlike the systems' notifications survives editors that replace a file, links that are
+//! swapped, files that do not exist yet, and network folders.
+
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use tokio::sync::mpsc;
+
+use crate::config::Config;
+
+const POLL: Duration = Duration::from_millis(250);
+/// A file that is being written must rest this long before it is read.
+const SETTLE: Duration = Duration::from_millis(50);
+
+/// Tells one state of some files from another.
+#[derive(PartialEq)]
+struct Stamps(Vec<(PathBuf, Option<(SystemTime, u64, PathBuf)>)>);
+
+impl Stamps {
+    fn of<'a>(files: impl IntoIterator<Item = &'a PathBuf>) -> Stamps {
+        let stamp = |file: &PathBuf| {
+            // A pipe, as from `<(…)`, can be read only once.
+            let metadata = file.metadata().ok().filter(std::fs::Metadata::is_file)?;
+            Some((metadata.modified().ok()?, metadata.len(), file.canonicalize().ok()?))
+        };
+        Stamps(files.into_iter().map(|file| (file.clone(), stamp(file))).collect())
+    }
+
+    /// The same stamps for the files that both have, so that a change during a reading is not missed.
+    fn extended_to(&self, files: &[PathBuf]) -> Stamps {
+        let Stamps(now) = Stamps::of(files);
+        Stamps(
+            now.into_iter()
+                .map(|now| self.0.iter().find(|(file, _)| *file == now.0).cloned().unwrap_or(now))
+                .collect(),
+        )
+    }
+
+    fn again(&self) -> Stamps {
+        Stamps::of(self.0.iter().map(|(file, _)| file))
+    }
+}
+
+/// Sends each new config. The work is on a thread of its own, since a file system or a prompt can block.
+pub(crate) fn follow<E: std::fmt::Display>(
+    files: &[PathBuf],
+    load: impl Fn() -> Result<Config, E> + Send + 'static,
+) -> mpsc::Receiver<Config> {
+    let ((sender, receiver), mut known) = (mpsc::channel(1), Stamps::of(files));
+    let watch = move || {
+        while !sender.is_closed() {
+            std::thread::sleep(POLL);
+            let now = known.again();
+            if now == known {
+                continue;
+            }
+            std::thread::sleep(SETTLE);
+            if now.again() != now {
+                continue;
+            }
+            known = match load() {
+                Ok(config) => {
+                    let stamps = now.extended_to(config.files());
+                    _ = sender.blocking_send(config);
+                    stamps
+                }
+                Err(error) => {
+                    tracing::error!("the config was not reloaded, and the servers stay as they are: {error}");
+                    now
+                }
+            };
+        }
+    };
+    if !files.is_empty()
+        && let Err(error) = std::thread::Builder::new().name("config".into()).spawn(watch)
+    {
+        tracing::warn!("changes to the config will need a restart: no thread could be started ({error})");
+    }
+    receiver
+}

@@ -1,0 +1,130 @@
+//! The servers that are running, and how a new config changes them.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use eraspan::edge::Mounts;
+use eraspan::{Service, printable};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::combined::Combined;
+use crate::config::ServerConfig;
+use crate::endpoint::Endpoint;
+use crate::server::Server;
+
+/// How long the calls of a server that was changed or removed may go on.
+const RETIREMENT_GRACE: Duration = Duration::from_secs(30);
+
+pub(crate) struct Roster {
+    /// In the config's order.
+    pub servers: Arc<[Arc<Server>]>,
+    /// What `/mcp` and stdio serve.
+    pub root: Arc<Endpoint>,
+    /// There is none where one server is transparent.
+    combined: Option<Arc<Combined>>,
+    own_endpoints: HashMap<String, Arc<Endpoint>>,
+    mounts: Option<Mounts>,
+    /// The stops of servers that are no longer on the roster.
+    pub retiring: TaskTracker,
+    /// Cuts their grace short.
+    pub stopping: CancellationToken,
+}
+
+fn base(name: &str) -> String {
+    format!("/servers/{name}")
+}
+
+impl Roster {
+    pub fn start(configs: Vec<ServerConfig>, is_transparent: bool, max_name_length: usize) -> Roster {
+        let servers: Arc<[_]> = configs.into_iter().map(Server::start).map(Arc::new).collect();
+        let (root, combined): (Arc<dyn Service>, _) = match &*servers {
+            [only] if is_transparent => (only.clone(), None),
+            _ => {
+                let combined = Arc::new(Combined::new(servers.clone(), max_name_length));
+                (combined.clone(), Some(combined))
+            }
+        };
+        let own_endpoints =
+            servers.iter().map(|server| (server.name.clone(), Endpoint::new(server.clone()))).collect();
+        let (retiring, stopping) = (TaskTracker::new(), CancellationToken::new());
+        Roster {
+            servers,
+            root: Endpoint::new(root),
+            combined,
+            own_endpoints,
+            mounts: None,
+            retiring,
+            stopping,
+        }
+    }
+
+    /// Serves the endpoints here, now and after each change.
+    pub fn mount(&mut self, mounts: Mounts) {
+        mounts.add("", self.root.clone());
+        self.own_endpoints.iter().for_each(|(name, endpoint)| mounts.add(&base(name), endpoint.clone()));
+        self.mounts = Some(mounts);
+    }
+
+    /// Starts what is new or changed and stops what it replaces. Nothing else is touched.
+    pub fn update(&mut self, configs: Vec<ServerConfig>) {
+        let Some(combined) = self.combined.clone().filter(|_| !self.stopping.is_cancelled()) else { return };
+        let earlier = self.servers.clone();
+        let mut left: HashMap<&str, &Arc<Server>> =
+            earlier.iter().map(|server| (server.name.as_str(), server)).collect();
+        let keep_or_start = |config: ServerConfig| match left.remove(config.name.as_str()) {
+            Some(server) if server.runs(&config) => server.clone(),
+            replaced => self.enlist(config, replaced),
+        };
+        let servers: Arc<[_]> = configs.into_iter().map(keep_or_start).collect();
+        for server in left.into_values() {
+            tracing::info!(
+                "server \"{}\": it is no longer in the config, and is stopped",
+                printable(&server.name)
+            );
+            self.own_endpoints.remove(&server.name);
+            self.mounts.iter().for_each(|mounts| mounts.remove(&base(&server.name)));
+            self.retire(server);
+        }
+        if !servers.iter().map(Arc::as_ptr).eq(earlier.iter().map(Arc::as_ptr)) {
+            let combined = Arc::new(combined.successor(servers.clone()));
+            self.root.replace(combined.clone());
+            (self.servers, self.combined) = (servers, Some(combined));
+        }
+    }
+
+    fn enlist(&mut self, config: ServerConfig, replaced: Option<&Arc<Server>>) -> Arc<Server> {
+        let what = if replaced.is_some() {
+            "its entry changed, so it is restarted"
+        } else {
+            "it is new in the config"
+        };
+        tracing::info!("server \"{}\": {what}", printable(&config.name));
+        replaced.into_iter().for_each(|server| self.retire(server));
+        let server = Arc::new(Server::start(config));
+        match self.own_endpoints.get(&server.name) {
+            Some(endpoint) => endpoint.replace(server.clone()),
+            None => {
+                let endpoint = Endpoint::new(server.clone());
+                self.mounts.iter().for_each(|mounts| mounts.add(&base(&server.name), endpoint.clone()));
+                self.own_endpoints.insert(server.name.clone(), endpoint);
+            }
+        }
+        server
+    }
+
+    fn retire(&self, server: &Server) {
+        for upstream in server.upstreams() {
+            let stopping = self.stopping.clone();
+            self.retiring.spawn(async move {
+                _ = tokio::time::timeout(
+                    RETIREMENT_GRACE,
+                    stopping.run_until_cancelled(upstream.calls_ended()),
+                )
+                .await;
+                upstream.stop().await;
+            });
+        }
+    }
+}

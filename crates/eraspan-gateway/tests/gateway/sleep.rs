@@ -1,0 +1,87 @@
+use std::path::Path;
+use std::time::Duration;
+
+use eraspan::Era;
+use eraspan_gateway::Config;
+use serde_json::json;
+use tokio::time::sleep;
+
+use crate::support::{Client, ERAS, Mock};
+
+const MINUTE: Duration = Duration::from_secs(60);
+
+fn rich() -> Mock {
+    Mock { prompts: vec!["hi"], resources: vec!["x://1"], ..Mock::named("a") }
+}
+
+async fn connect(era: Era, mock: &Mock, lazy_folder: Option<&Path>) -> Client {
+    let mut options = mock.options();
+    (options.idle_timeout, options.lazy_folder) = (Some(MINUTE), lazy_folder.map(Path::to_owned));
+    Client::connect(era, Config::default().with_server("a", options)).await
+}
+
+async fn list_everything(client: &mut Client) {
+    assert_eq!(client.tools().await, ["a__echo"]);
+    assert_eq!(client.listed("prompts/list", "prompts", "name").await, ["a__hi"]);
+    assert_eq!(client.listed("resources/list", "resources", "uri").await, ["x://1"]);
+    assert_eq!(client.listed("resources/templates/list", "resourceTemplates", "uriTemplate").await, [""; 0]);
+}
+
+async fn call(client: &mut Client) {
+    assert_eq!(client.result("tools/call", json!({"name": "a__echo"})).await["said"], "a echo");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_idle_server_is_stopped_stays_listed_and_is_started_by_a_call() {
+    for era in ERAS {
+        let mock = rich();
+        let mut client = connect(era, &mock, None).await;
+        for _ in 0..3 {
+            sleep(MINUTE * 3 / 4).await;
+            call(&mut client).await;
+        }
+        sleep(MINUTE * 2).await;
+        list_everything(&mut client).await;
+        assert_eq!(mock.starts(), 1);
+        call(&mut client).await;
+        assert_eq!(mock.starts(), 2);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_subscription_keeps_a_server_running() {
+    let mock = rich();
+    let mut client = connect(Era::Modern, &mock, None).await;
+    client.subscribe(Some("x://1")).await;
+    sleep(MINUTE * 5).await;
+    call(&mut client).await;
+    assert_eq!(mock.starts(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lazy_server_is_listed_from_its_last_run_and_corrected_when_it_starts() {
+    let (folder, first) = (tempfile::tempdir().unwrap(), rich());
+    connect(Era::Modern, &first, Some(folder.path())).await.tools().await;
+    sleep(Duration::from_secs(1)).await;
+
+    let grown = Mock { tools: vec!["echo", "more"], ..rich() };
+    let mut client = connect(Era::Legacy, &grown, Some(folder.path())).await;
+    list_everything(&mut client).await;
+    assert_eq!((grown.starts(), &client.hello["instructions"]), (0, &json!("# a\n\nUse a.")));
+    call(&mut client).await;
+    client.notification("notifications/tools/list_changed").await;
+    assert_eq!(client.tools().await, ["a__echo", "a__more"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_catalogue_that_cannot_be_used_is_made_again() {
+    let folder = tempfile::tempdir().unwrap();
+    connect(Era::Modern, &rich(), Some(folder.path())).await.tools().await;
+    sleep(Duration::from_secs(1)).await;
+    let file = folder.path().read_dir().unwrap().next().unwrap().unwrap().path();
+    for content in ["{ torn", r#"{"version": 2, "description": {}}"#] {
+        std::fs::write(&file, content).unwrap();
+        list_everything(&mut connect(Era::Modern, &rich(), Some(folder.path())).await).await;
+        assert!(std::fs::read_to_string(&file).unwrap().starts_with(r#"{"version":1,"#));
+    }
+}

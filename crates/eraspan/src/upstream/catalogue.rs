@@ -1,0 +1,93 @@
+//! What a server offers, remembered for while it is not running: in memory, and for a lazy server on disk.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use aws_lc_rs::digest::{SHA256, digest};
+use eraspan_proto::{Json, ListKind, Object};
+use parking_lot::Mutex;
+
+use super::UpstreamOptions;
+use super::options::Target;
+use crate::Description;
+use crate::text::printable;
+
+/// The version of the file's format. A file of another is replaced, as the server can tell it all again.
+const VERSION: i64 = 1;
+const DESCRIPTION: &str = "description";
+
+pub(super) struct Catalogue {
+    file: Option<PathBuf>,
+    /// The description, and under each list's method its items, or null if the server has no such method.
+    content: Mutex<Object>,
+}
+
+impl Catalogue {
+    pub fn open(options: &UpstreamOptions) -> Catalogue {
+        let file = options.lazy_folder.as_ref().map(|folder| folder.join(file_name(options)));
+        let stored = file.as_ref().and_then(|file| Object::parse(std::fs::read(file).ok()?).ok());
+        let stored = stored
+            .filter(|stored| stored.get("version").and_then(|version| version.as_i64()) == Some(VERSION));
+        Catalogue {
+            file,
+            content: Mutex::new(stored.unwrap_or_else(|| Object::new().with("version", VERSION))),
+        }
+    }
+
+    pub fn description(&self) -> Option<Description> {
+        Some(Description(self.content.lock().object(DESCRIPTION)?.into_owned()))
+    }
+
+    pub fn items(&self, kind: ListKind) -> Option<Json> {
+        self.content.lock().get(kind.method())
+    }
+
+    pub fn keep_description(&self, description: &Description) {
+        self.keep(DESCRIPTION, description.0.to_json());
+    }
+
+    pub fn keep_items(&self, kind: ListKind, items: Json) {
+        self.keep(kind.method(), items);
+    }
+
+    fn keep(&self, key: &'static str, value: Json) {
+        let mut content = self.content.lock();
+        if content.get(key).as_ref() == Some(&value) {
+            return;
+        }
+        content.set(key, value);
+        if let Some(file) = &self.file
+            && let Err(error) = replace(file, content.to_json().as_bytes())
+        {
+            let file = printable(&file.to_string_lossy());
+            tracing::warn!(
+                "{file} cannot be written ({error}), so its lazy server will be started to be listed"
+            );
+        }
+    }
+}
+
+/// A digest of all that can change what the server offers. It holds secrets, so nothing of it is readable.
+fn file_name(options: &UpstreamOptions) -> String {
+    let target = match &options.target {
+        Target::Command(command) => {
+            format!("{:?}", (&command.program, &command.args, &command.env, &command.cwd))
+        }
+        Target::Url { url, .. } => url.to_string(),
+        Target::Streams(_) => String::new(),
+    };
+    let headers: Vec<_> = options.headers.iter().map(|(name, value)| (name, value.as_bytes())).collect();
+    let key = format!("{:?}", (target, headers, options.protocol, &options.capabilities, &options.roots));
+    let name: String =
+        digest(&SHA256, key.as_bytes()).as_ref()[..16].iter().map(|byte| format!("{byte:02x}")).collect();
+    name + ".json"
+}
+
+/// Another process may be reading the file, so it is replaced whole. Only its owner can read it.
+fn replace(file: &Path, content: &[u8]) -> io::Result<()> {
+    let folder = file.parent().unwrap_or(file);
+    std::fs::create_dir_all(folder)?;
+    let mut new = tempfile::NamedTempFile::new_in(folder)?;
+    new.write_all(content)?;
+    new.persist(file).map(drop).map_err(|failure| failure.error)
+}
