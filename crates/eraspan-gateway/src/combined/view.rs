@@ -69,6 +69,7 @@ impl View {
         let joined = member.joined.get_or_init(|| {
             let (instance, hub, lag) =
                 (member.server.instance(caller)?, self.hub.clone(), member.lag.clone());
+            instance.upstream.claim(caller);
             let watch = instance.upstream.watch_lists(Arc::new(move |announcement| {
                 lag.hear(announcement.change());
                 hub.announce(announcement.clone());

@@ -150,6 +150,12 @@ impl Upstream {
         self.0.context.hub.watch(Filter::lists(), sink)
     }
 
+    /// Lets an exclusive connection's handshake go ahead for this caller, who may only want to listen.
+    #[doc(hidden)]
+    pub fn claim(&self, caller: &Caller) {
+        self.0.context.claim(Some(caller));
+    }
+
     /// Waits until no call is in flight.
     #[doc(hidden)]
     pub async fn calls_ended(&self) {
