@@ -45,8 +45,26 @@ impl fmt::Display for Case {
     }
 }
 
+/// A library server's CPU per call, as a multiple of rmcp's.
+pub const MAX_LIBRARY_RATIO: f64 = 0.5;
+pub const LIBRARY_TEXT_BYTES: usize = 64;
+
+/// A client of this era calls the echo servers directly.
+#[derive(Clone, Copy)]
+pub struct LibraryCase(pub Era);
+
+impl fmt::Display for LibraryCase {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "library-{LIBRARY_TEXT_BYTES}B/{}", self.0.name())
+    }
+}
+
+pub fn library() -> impl Iterator<Item = LibraryCase> {
+    Era::BOTH.into_iter().map(LibraryCase)
+}
+
 /// Every workload in every pairing of eras.
-pub fn all() -> impl Iterator<Item = Case> {
+pub fn gateway() -> impl Iterator<Item = Case> {
     WORKLOADS.iter().flat_map(|workload| {
         Era::BOTH
             .into_iter()

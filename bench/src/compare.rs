@@ -1,20 +1,22 @@
 //! Runs the chosen cases and reports on them.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use futures_util::future::OptionFuture;
+use tempfile::TempDir;
 
-use crate::cases::{self, CONNECTIONS, Case};
-use crate::machine;
-use crate::meter::Meter;
+use crate::cases::{self, CONNECTIONS, LIBRARY_TEXT_BYTES, MAX_LIBRARY_RATIO, Workload};
+use crate::meter::{Figures, Meter, Subject};
 use crate::pin::{self, Cores};
 use crate::proxy::{Stage, gateway, nginx};
 use crate::report::{Report, Row};
+use crate::{library, machine};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Run only the cases whose name contains one of these, such as `stdio` or `http-64B/legacy-to-modern`
+    /// Run only the cases whose name contains one of these, such as `library` or `http-64B/legacy-to-modern`
     #[arg(value_name = "FILTER")]
     filters: Vec<String>,
     /// The eraspan binary [default: the one beside this program]
@@ -23,11 +25,11 @@ pub struct Options {
     /// The length of one round
     #[arg(long, default_value = "0.2", value_parser = round_length)]
     seconds: Duration,
-    /// Rounds per proxy and case
+    /// Rounds per program and case
     #[arg(long, default_value_t = 11, value_parser = clap::value_parser!(u8).range(1..))]
     rounds: u8,
-    /// Run one proxy alone, as when profiling it; no ratio is judged
-    #[arg(long, value_name = "PROXY")]
+    /// Run one program alone, as when profiling it; no ratio is judged
+    #[arg(long, value_name = "PROGRAM")]
     only: Option<Contender>,
 }
 
@@ -35,93 +37,129 @@ pub struct Options {
 enum Contender {
     Gateway,
     Nginx,
-}
-
-/// The programs to measure. One that `--only` leaves out is `None`.
-struct Programs {
-    gateway: Option<PathBuf>,
-    nginx: Option<PathBuf>,
+    Library,
+    Rmcp,
 }
 
 pub async fn run(options: &Options) -> Result<()> {
-    let cases = options.cases()?;
-    let programs = options.programs()?;
-    let nginx_version = programs.nginx.as_deref().map(nginx::version).transpose()?;
+    options.check_filters()?;
     let machine = machine::describe()?;
     let cores = Cores::choose()?;
     pin::this_thread(cores.load)?;
 
-    let mut rows = Vec::new();
-    for case in cases {
-        eprintln!("{case}");
-        let stage = Stage::start(case, cores).await?;
-        let row = measure(case, &stage, &programs, options).await;
-        rows.push(row.map_err(|error| anyhow!("{case}: {error:#}{}", stage.echo.log_tail()))?);
-    }
-
-    let report = Report(rows);
-    println!("{report}");
+    let (gateway, nginx_version) = compare_gateway(options, cores).await?;
+    let reports = [gateway, compare_library(options, cores).await?];
+    reports.iter().filter(|report| !report.rows.is_empty()).for_each(|report| println!("{report}"));
     println!("Machine: {machine}; {}.", nginx_version.as_deref().unwrap_or("nginx not run"));
     println!(
-        "Median of {} rounds of {:?} at {CONNECTIONS} connections; proxy on core {}, load and server on core {}.",
-        options.rounds, options.seconds, cores.proxy, cores.load,
+        "Median of {} rounds of {:?} at {CONNECTIONS} connections; measured on core {}, the rest on core {}.",
+        options.rounds, options.seconds, cores.subject, cores.load,
     );
-    ensure!(report.misses() == 0, "targets missed: {}", report.misses());
+    let misses: usize = reports.iter().map(Report::misses).sum();
+    ensure!(misses == 0, "targets missed: {misses}");
     Ok(())
 }
 
 /// Every case gets new processes, so that memory held from one case is not charged to the next.
-async fn measure(case: Case, stage: &Stage, programs: &Programs, options: &Options) -> Result<Row> {
-    let warmed_up = |proxy| Meter::warmed_up(proxy, case.workload.text_bytes);
-    let nginx = match &programs.nginx {
-        Some(program) => Some(warmed_up(nginx::start(program, stage).await?).await?),
-        None => None,
-    };
-    let gateway = match &programs.gateway {
-        Some(program) => Some(warmed_up(gateway::start(program, stage).await?).await?),
-        None => None,
-    };
-    // Taking turns spreads the machine's slow spells over both.
-    let mut meters = [nginx, gateway];
+async fn compare_gateway(options: &Options, cores: Cores) -> Result<(Report, Option<String>)> {
+    let cases: Vec<_> = cases::gateway().filter(|case| options.chooses(case)).collect();
+    let runs = |contender| !cases.is_empty() && options.runs(contender);
+    let gateway =
+        runs(Contender::Gateway).then(|| program("eraspan", options.gateway.as_deref())).transpose()?;
+    let nginx = runs(Contender::Nginx).then(nginx::find_or_install).transpose()?;
+
+    let mut rows = Vec::new();
+    for case in cases.into_iter().filter(|_| gateway.is_some() || nginx.is_some()) {
+        eprintln!("{case}");
+        let Workload { text_bytes, max_ratio, max_anonymous_mib, .. } = *case.workload;
+        let stage = Stage::start(case, cores).await?;
+        let measured = async {
+            let rival = OptionFuture::from(nginx.as_deref().map(|program| nginx::start(program, &stage)));
+            let ours = OptionFuture::from(gateway.as_deref().map(|program| gateway::start(program, &stage)));
+            take_turns([rival.await.transpose()?, ours.await.transpose()?], text_bytes, options).await
+        };
+        let [rival, ours] =
+            measured.await.map_err(|error| anyhow!("{case}: {error:#}{}", stage.echo.log_tail()))?;
+        rows.push(Row { case: case.to_string(), max_ratio, max_anonymous_mib, ours, rival });
+    }
+    Ok((Report { ours: "Gateway", rival: "nginx", rows }, nginx.as_deref().map(nginx::version).transpose()?))
+}
+
+async fn compare_library(options: &Options, cores: Cores) -> Result<Report> {
+    let runs_any = options.runs(Contender::Library) || options.runs(Contender::Rmcp);
+    let mut rows = Vec::new();
+    for case in cases::library().filter(|case| runs_any && options.chooses(case)) {
+        eprintln!("{case}");
+        let folder = TempDir::with_prefix("eraspan-bench-")?;
+        let start = async |contender, name, binary| {
+            if !options.runs(contender) {
+                return Ok(None);
+            }
+            library::start(name, &program(binary, None)?, case.0, cores.subject, folder.path())
+                .await
+                .map(Some)
+        };
+        let subjects = [
+            start(Contender::Rmcp, "rmcp", "echo-rmcp").await?,
+            start(Contender::Library, "library", "echo-eraspan").await?,
+        ];
+        let [rival, ours] = take_turns(subjects, LIBRARY_TEXT_BYTES, options).await.context(case)?;
+        rows.push(Row {
+            case: case.to_string(),
+            max_ratio: MAX_LIBRARY_RATIO,
+            max_anonymous_mib: None,
+            ours,
+            rival,
+        });
+    }
+    Ok(Report { ours: "Library", rival: "rmcp", rows })
+}
+
+/// Taking turns spreads the machine's slow spells over both. One that `--only` leaves out is `None`.
+async fn take_turns(
+    subjects: [Option<Subject>; 2],
+    text_bytes: usize,
+    options: &Options,
+) -> Result<[Option<Figures>; 2]> {
+    let mut meters = [None, None];
+    for (meter, subject) in meters.iter_mut().zip(subjects) {
+        if let Some(subject) = subject {
+            *meter = Some(Meter::warmed_up(subject, text_bytes).await?);
+        }
+    }
     for _ in 0..options.rounds {
         for meter in meters.iter_mut().flatten() {
             meter.round(options.seconds).await?;
         }
     }
-    let [nginx, gateway] = meters.map(|meter| meter.map(Meter::into_figures));
-    Ok(Row { case, gateway, nginx })
+    Ok(meters.map(|meter| meter.map(Meter::into_figures)))
 }
 
 impl Options {
-    fn cases(&self) -> Result<Vec<Case>> {
-        let names: Vec<String> = cases::all().map(|case| case.to_string()).collect();
+    fn check_filters(&self) -> Result<()> {
+        let library = cases::library().map(|case| case.to_string());
+        let names: Vec<String> = cases::gateway().map(|case| case.to_string()).chain(library).collect();
         for filter in &self.filters {
             let is_known = names.iter().any(|name| name.contains(filter));
             ensure!(is_known, "no case matches `{filter}`; the cases are:\n  {}", names.join("\n  "));
         }
-        let is_chosen = |case: &Case| {
-            self.filters.is_empty() || self.filters.iter().any(|filter| case.to_string().contains(filter))
-        };
-        Ok(cases::all().filter(is_chosen).collect())
+        Ok(())
     }
 
-    fn programs(&self) -> Result<Programs> {
-        let runs = |contender| self.only.is_none_or(|only| only == contender);
-        Ok(Programs {
-            gateway: runs(Contender::Gateway).then(|| self.gateway()).transpose()?,
-            nginx: runs(Contender::Nginx).then(nginx::find_or_install).transpose()?,
-        })
+    fn chooses(&self, case: &impl ToString) -> bool {
+        self.filters.is_empty() || self.filters.iter().any(|filter| case.to_string().contains(filter))
     }
 
-    fn gateway(&self) -> Result<PathBuf> {
-        let path = match &self.gateway {
-            Some(path) => path.clone(),
-            None => std::env::current_exe()?.with_file_name("eraspan"),
-        };
-        path.canonicalize().with_context(|| {
-            format!("no gateway at {} (`cargo xtask bench` builds one; --gateway names one)", path.display())
-        })
+    fn runs(&self, contender: Contender) -> bool {
+        self.only.is_none_or(|only| only == contender)
     }
+}
+
+/// The program that was named, or else the one beside this program.
+fn program(binary: &str, named: Option<&Path>) -> Result<PathBuf> {
+    let path = named.map_or(std::env::current_exe()?.with_file_name(binary), Path::to_owned);
+    path.canonicalize()
+        .with_context(|| format!("no {binary} at {} (`cargo xtask bench` builds it)", path.display()))
 }
 
 fn round_length(text: &str) -> Result<Duration> {

@@ -1,4 +1,4 @@
-//! Measures the gateway's CPU per validated `tools/call`, beside nginx as a plain proxy.
+//! Measures CPU per validated `tools/call`: the gateway's beside nginx's, and a library server's beside rmcp's.
 //!
 //! It shares no code with the gateway, so a fault there cannot hide itself here.
 
@@ -8,6 +8,7 @@ mod cases;
 mod child;
 mod compare;
 mod echo;
+mod library;
 mod load;
 mod machine;
 mod meter;
@@ -21,7 +22,7 @@ use anyhow::{Result, bail};
 use clap::{Parser, Subcommand};
 use tokio::signal::unix::{SignalKind, signal};
 
-/// Measures the gateway's CPU per call beside nginx, and fails on a wrong reply or a missed target.
+/// Measures the gateway beside nginx and the library beside rmcp, and fails on a wrong reply or a missed target.
 #[derive(Parser)]
 #[command(args_conflicts_with_subcommands = true, args_override_self = true)]
 struct Arguments {

@@ -1,16 +1,22 @@
-//! Measures one proxy under load, a round at a time.
+//! Measures one process under load, a round at a time.
 
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use nix::unistd::Pid;
 
-use crate::load::Load;
-use crate::proxy::Proxy;
+use crate::child::Child;
+use crate::load::{Endpoint, Load};
 use crate::usage;
 
 const WARM_UP: Duration = Duration::from_millis(300);
 const MEMORY_SAMPLE_INTERVAL: Duration = Duration::from_millis(20);
+
+/// A process that is ready for calls.
+pub struct Subject {
+    pub process: Child,
+    pub endpoint: Endpoint,
+}
 
 #[derive(Default)]
 pub struct Figures {
@@ -21,22 +27,23 @@ pub struct Figures {
 
 pub struct Meter {
     load: Load,
-    proxy: Proxy,
+    subject: Subject,
     figures: Figures,
 }
 
 impl Meter {
-    pub async fn warmed_up(proxy: Proxy, text_bytes: usize) -> Result<Self> {
-        eprintln!("  {} is process {}", proxy.process.name(), proxy.process.pid());
-        let load = Load::connect(&proxy.endpoint, text_bytes).await.map_err(|error| blame(&proxy, &error))?;
-        let mut meter = Self { load, proxy, figures: Figures::default() };
+    pub async fn warmed_up(subject: Subject, text_bytes: usize) -> Result<Self> {
+        eprintln!("  {} is process {}", subject.process.name(), subject.process.pid());
+        let load =
+            Load::connect(&subject.endpoint, text_bytes).await.map_err(|error| blame(&subject, &error))?;
+        let mut meter = Self { load, subject, figures: Figures::default() };
         meter.run_load(WARM_UP).await?;
         Ok(meter)
     }
 
     /// No call is in flight at either reading of the clock, so the time belongs to the calls counted.
     pub async fn round(&mut self, duration: Duration) -> Result<()> {
-        let pid = self.proxy.process.pid();
+        let pid = self.subject.process.pid();
         let (started, cpu_before) = (Instant::now(), usage::cpu_time(pid)?);
         let calls = self.run_load(duration).await? as f64;
         let cpu_seconds = (usage::cpu_time(pid)? - cpu_before).as_secs_f64();
@@ -46,7 +53,7 @@ impl Meter {
         self.figures.micros_per_call.push(micros_per_call);
         eprintln!(
             "  {:<7} {micros_per_call:>7.1} µs/call {:>7.0} calls/s {:>3.0}% of a core",
-            self.proxy.process.name(),
+            self.subject.process.name(),
             calls / seconds,
             cpu_seconds / seconds * 100.0,
         );
@@ -60,9 +67,9 @@ impl Meter {
     async fn run_load(&mut self, duration: Duration) -> Result<u64> {
         let calls = tokio::select! {
             calls = self.load.run(duration) => calls,
-            error = watch_memory(self.proxy.process.pid(), &mut self.figures.peak_anonymous_bytes) => Err(error),
+            error = watch_memory(self.subject.process.pid(), &mut self.figures.peak_anonymous_bytes) => Err(error),
         };
-        calls.map_err(|error| blame(&self.proxy, &error))
+        calls.map_err(|error| blame(&self.subject, &error))
     }
 }
 
@@ -77,6 +84,6 @@ async fn watch_memory(pid: Pid, peak: &mut u64) -> anyhow::Error {
     }
 }
 
-fn blame(proxy: &Proxy, error: &anyhow::Error) -> anyhow::Error {
-    anyhow!("{} failed: {error:#}{}", proxy.process.name(), proxy.process.log_tail())
+fn blame(subject: &Subject, error: &anyhow::Error) -> anyhow::Error {
+    anyhow!("{} failed: {error:#}{}", subject.process.name(), subject.process.log_tail())
 }

@@ -18,8 +18,8 @@ const THIS_THREAD: Pid = Pid::from_raw(0);
 
 #[derive(Clone, Copy)]
 pub struct Cores {
-    /// Runs the proxy being measured.
-    pub proxy: usize,
+    /// Runs the process being measured.
+    pub subject: usize,
     /// Runs the load generator and the echo server.
     pub load: usize,
 }
@@ -30,7 +30,7 @@ impl Cores {
         let allowed = sched_getaffinity(THIS_THREAD)?;
         let mut cores = (0..CpuSet::count()).filter(|&core| allowed.is_set(core) == Ok(true));
         let load = cores.next().context("no core is available")?;
-        Ok(Self { proxy: cores.next_back().unwrap_or(load), load })
+        Ok(Self { subject: cores.next_back().unwrap_or(load), load })
     }
 }
 

@@ -3,17 +3,23 @@
 use std::fmt::{self, Display, Formatter};
 use std::iter::zip;
 
-use crate::cases::{Case, MIB};
+use crate::cases::MIB;
 use crate::meter::Figures;
 
 const NOT_MEASURED: &str = "–";
 
-pub struct Report(pub Vec<Row>);
+pub struct Report {
+    pub ours: &'static str,
+    pub rival: &'static str,
+    pub rows: Vec<Row>,
+}
 
 pub struct Row {
-    pub case: Case,
-    pub gateway: Option<Figures>,
-    pub nginx: Option<Figures>,
+    pub case: String,
+    pub max_ratio: f64,
+    pub max_anonymous_mib: Option<f64>,
+    pub ours: Option<Figures>,
+    pub rival: Option<Figures>,
 }
 
 struct Verdict {
@@ -34,14 +40,14 @@ impl Verdict {
 impl Row {
     /// Each round is compared with its neighbour, since a shared machine's speed drifts from second to second.
     fn ratio(&self) -> Option<Verdict> {
-        let rounds = zip(&self.gateway.as_ref()?.micros_per_call, &self.nginx.as_ref()?.micros_per_call);
-        let measured = median(rounds.map(|(gateway, nginx)| gateway / nginx).collect())?;
-        Some(Verdict { measured, target: self.case.workload.max_ratio })
+        let rounds = zip(&self.ours.as_ref()?.micros_per_call, &self.rival.as_ref()?.micros_per_call);
+        let measured = median(rounds.map(|(ours, rival)| ours / rival).collect())?;
+        Some(Verdict { measured, target: self.max_ratio })
     }
 
     fn memory(&self) -> Option<Verdict> {
-        let measured = self.gateway.as_ref()?.peak_anonymous_bytes as f64 / MIB as f64;
-        Some(Verdict { measured, target: self.case.workload.max_anonymous_mib? })
+        let measured = self.ours.as_ref()?.peak_anonymous_bytes as f64 / MIB as f64;
+        Some(Verdict { measured, target: self.max_anonymous_mib? })
     }
 }
 
@@ -53,34 +59,31 @@ fn median(mut values: Vec<f64>) -> Option<f64> {
 
 impl Report {
     pub fn misses(&self) -> usize {
-        let verdicts = self.0.iter().flat_map(|row| [row.ratio(), row.memory()]).flatten();
+        let verdicts = self.rows.iter().flat_map(|row| [row.ratio(), row.memory()]).flatten();
         verdicts.filter(|verdict| !verdict.is_met()).count()
     }
 
     fn write_cpu(&self, out: &mut Formatter<'_>) -> fmt::Result {
-        writeln!(
-            out,
-            "| Case (client to server) | Gateway µs/call | nginx µs/call | Ratio | Target | Result |"
-        )?;
+        writeln!(out, "| Case | {} µs/call | {} µs/call | Ratio | Target | Result |", self.ours, self.rival)?;
         writeln!(out, "|---|--:|--:|--:|--:|---|")?;
-        for row in &self.0 {
-            let [gateway, nginx] = [&row.gateway, &row.nginx].map(|figures| {
+        for row in &self.rows {
+            let [ours, rival] = [&row.ours, &row.rival].map(|figures| {
                 let micros = figures.as_ref().and_then(|figures| median(figures.micros_per_call.clone()));
                 micros.map_or(NOT_MEASURED.into(), |micros| format!("{micros:.1}"))
             });
             let (ratio, result) = row.ratio().map_or((NOT_MEASURED.into(), NOT_MEASURED), |verdict| {
                 (format!("{:.2}×", verdict.measured), verdict.word())
             });
-            let target = row.case.workload.max_ratio;
-            writeln!(out, "| {} | {gateway} | {nginx} | {ratio} | {target}× | {result} |", row.case)?;
+            let target = row.max_ratio;
+            writeln!(out, "| {} | {ours} | {rival} | {ratio} | {target}× | {result} |", row.case)?;
         }
         Ok(())
     }
 
     fn write_memory(&self, out: &mut Formatter<'_>) -> fmt::Result {
-        let verdicts: Vec<_> = self.0.iter().filter_map(|row| Some((row.case, row.memory()?))).collect();
+        let verdicts: Vec<_> = self.rows.iter().filter_map(|row| Some((&row.case, row.memory()?))).collect();
         if !verdicts.is_empty() {
-            writeln!(out, "\n| Case (client to server) | Gateway peak anonymous MiB | Target | Result |")?;
+            writeln!(out, "\n| Case | {} peak anonymous MiB | Target | Result |", self.ours)?;
             writeln!(out, "|---|--:|--:|---|")?;
         }
         for (case, verdict) in verdicts {
@@ -100,25 +103,14 @@ impl Display for Report {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cases::{Transport, Workload};
-    use crate::protocol::Era;
 
     /// A report on a gateway that may take twice nginx's time, and 8 MiB.
-    fn report(gateway: &[f64], nginx: &[f64], mib: u64) -> Report {
-        let workload = &Workload {
-            name: "test",
-            transport: Transport::Http,
-            text_bytes: 64,
-            max_ratio: 2.0,
-            max_anonymous_mib: Some(8.0),
-        };
-        let [gateway, nginx] = [gateway, nginx]
+    fn report(ours: &[f64], rival: &[f64], mib: u64) -> Report {
+        let [ours, rival] = [ours, rival]
             .map(|rounds| Some(Figures { micros_per_call: rounds.into(), peak_anonymous_bytes: mib << 20 }));
-        Report(vec![Row {
-            case: Case { workload, client: Era::Legacy, server: Era::Modern },
-            gateway,
-            nginx,
-        }])
+        let case = "test/legacy-to-modern".into();
+        let row = Row { case, max_ratio: 2.0, max_anonymous_mib: Some(8.0), ours, rival };
+        Report { ours: "Gateway", rival: "nginx", rows: vec![row] }
     }
 
     #[test]

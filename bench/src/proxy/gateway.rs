@@ -6,18 +6,19 @@ use anyhow::{Result, ensure};
 use hyper::StatusCode;
 use serde_json::{Value, json};
 
-use super::{Proxy, Stage};
+use super::Stage;
 use crate::cases::Transport;
 use crate::child::{Child, free_address};
 use crate::load::{Connection, Endpoint};
+use crate::meter::Subject;
 use crate::protocol::ENDPOINT;
 
-pub async fn start(program: &Path, stage: &Stage) -> Result<Proxy> {
+pub async fn start(program: &Path, stage: &Stage) -> Result<Subject> {
     let config = stage.folder().join("mcp.json");
     std::fs::write(&config, json!({"mcpServers": {"bench": entry(stage)}}).to_string())?;
 
     let address = free_address()?;
-    let mut command = Child::command(program, stage.cores.proxy)?;
+    let mut command = Child::command(program, stage.cores.subject)?;
     command.args(["serve", "--listen", &address.to_string(), "--config"]).arg(config);
     // The user's own token, log filter and cached eras would change what is measured.
     for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"ERASPAN_"))
@@ -33,7 +34,7 @@ pub async fn start(program: &Path, stage: &Stage) -> Result<Proxy> {
         Ok(())
     };
     process.wait_until(is_ready).await?;
-    Ok(Proxy { process, endpoint: Endpoint { address, era: stage.case.client, tool: "bench__echo" } })
+    Ok(Subject { process, endpoint: Endpoint { address, era: stage.case.client, tool: "bench__echo" } })
 }
 
 fn entry(stage: &Stage) -> Value {

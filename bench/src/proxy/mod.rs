@@ -11,14 +11,8 @@ use tempfile::TempDir;
 
 use crate::cases::Case;
 use crate::child::{Child, free_address};
-use crate::load::{Connection, Endpoint};
+use crate::load::Connection;
 use crate::pin::Cores;
-
-/// A proxy that is ready for calls.
-pub struct Proxy {
-    pub process: Child,
-    pub endpoint: Endpoint,
-}
 
 /// What the proxies of one case share.
 pub struct Stage {

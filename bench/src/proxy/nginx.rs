@@ -7,14 +7,15 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Proxy, Stage};
+use super::Stage;
 use crate::child::{Child, free_address};
 use crate::load::{Connection, Endpoint};
+use crate::meter::Subject;
 use crate::protocol::TOOL;
 
 const REMEDY: &str = "install nginx (for example `apt-get install nginx`) or put it on PATH";
 
-pub async fn start(program: &Path, stage: &Stage) -> Result<Proxy> {
+pub async fn start(program: &Path, stage: &Stage) -> Result<Subject> {
     let address = free_address()?;
     let config = stage.folder().join("nginx.conf");
     let text = include_str!("nginx.conf")
@@ -22,12 +23,12 @@ pub async fn start(program: &Path, stage: &Stage) -> Result<Proxy> {
         .replace("@ECHO@", &stage.echo_address.to_string());
     std::fs::write(&config, text)?;
 
-    let mut command = Child::command(program, stage.cores.proxy)?;
+    let mut command = Child::command(program, stage.cores.subject)?;
     command.args(["-e", "stderr", "-p"]).arg(stage.folder()).arg("-c").arg(config);
     let mut process = Child::spawn("nginx", &mut command, stage.folder())?;
     process.wait_until(async || Connection::open(address).await).await?;
     // nginx translates nothing, so its clients speak the server's era.
-    Ok(Proxy { process, endpoint: Endpoint { address, era: stage.case.server, tool: TOOL } })
+    Ok(Subject { process, endpoint: Endpoint { address, era: stage.case.server, tool: TOOL } })
 }
 
 /// The system's nginx, or else one installed beside this program.
