@@ -96,6 +96,8 @@ impl Caller {
     }
 
     /// Sends a log message, a string or any JSON, if the client asked for its level.
+    ///
+    /// A legacy client that has set no level gets them all.
     pub fn log(&self, level: LogLevel, data: impl Into<Json>) {
         self.notify(Notification::new(
             method::LOG,

@@ -115,11 +115,19 @@ impl ChangeHub {
 
     /// Announces a change. A resource that nobody watches is announced to those who watch its nearest parent.
     pub fn announce(&self, announcement: impl Into<Announcement>) {
-        let announcement = announcement.into();
+        self.announce_within(&announcement.into(), MAX_PARENTS);
+    }
+
+    /// Announces a change to none but those who watch that very thing.
+    pub(crate) fn announce_exactly(&self, change: Change) {
+        self.announce_within(&change.into(), 1);
+    }
+
+    fn announce_within(&self, announcement: &Announcement, generations: usize) {
         let sinks: Vec<ChangeSink> = {
             let watchers = self.0.lock();
             let mut lineage =
-                std::iter::successors(Some(comparable(&announcement.change)), parent).take(MAX_PARENTS);
+                std::iter::successors(Some(comparable(&announcement.change)), parent).take(generations);
             lineage
                 .find_map(|change| watchers.by_change.get(&change))
                 .into_iter()
@@ -127,7 +135,7 @@ impl ChangeHub {
                 .cloned()
                 .collect()
         };
-        sinks.iter().for_each(|sink| sink(&announcement));
+        sinks.iter().for_each(|sink| sink(announcement));
     }
 }
 

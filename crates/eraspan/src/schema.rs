@@ -1,7 +1,7 @@
 //! From Rust types to JSON Schemas in the forms that MCP wants, and from JSON back to those types.
 
 use schemars::generate::SchemaSettings;
-use schemars::transform::RecursiveTransform;
+use schemars::transform::{RecursiveTransform, ReplaceBoolSchemas};
 use schemars::{JsonSchema, Schema};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -36,9 +36,21 @@ pub(crate) fn encode(value: &(impl Serialize + ?Sized)) -> Result<Json> {
 /// Many hosts follow no `$ref`, so only a recursive type keeps any.
 fn generate<T: JsonSchema>(mut settings: SchemaSettings) -> Map<String, Value> {
     (settings.inline_subschemas, settings.meta_schema) = (true, None);
+    // The legacy era wants each field's schema to be an object, and a `Value` has `true`.
+    let mut as_objects = ReplaceBoolSchemas::default();
+    as_objects.skip_additional_properties = true;
+    let settings = settings.with_transform(as_objects).with_transform(RecursiveTransform(omit_number_format));
     let mut schema = std::mem::take(settings.into_generator().into_root_schema_for::<T>().ensure_object());
     schema.shift_remove("title");
     schema
+}
+
+/// Formats such as `uint32` are no part of JSON Schema, and strict validators refuse them.
+fn omit_number_format(schema: &mut Schema) {
+    let format = schema.get("format").and_then(Value::as_str).unwrap_or_default();
+    if matches!(format.trim_end_matches(char::is_numeric), "int" | "uint" | "float" | "double") {
+        schema.ensure_object().shift_remove("format");
+    }
 }
 
 /// The schema of what `T` reads.

@@ -15,9 +15,6 @@ use crate::{
     Outcome, PreparedTool, Reply, Request, Result, RpcError, Service, Watch, method, schema,
 };
 
-/// How many subscribable resources a refusal names.
-const NAMED_IN_REFUSAL: usize = 20;
-
 impl Server {
     fn entry(&self, kind: ListKind, name: &str) -> Result<Arc<Entry>> {
         self.0.registry.read().get(kind, name).ok_or_else(|| Error::unknown_item(kind, name))
@@ -32,16 +29,20 @@ impl Server {
     }
 
     async fn answer(&self, request: Request, caller: &Caller) -> Result<Outcome> {
-        let arguments = || request.params().present("arguments").unwrap_or_else(|| Object::new().into());
+        let arguments = || {
+            let arguments = request.params().present("arguments").unwrap_or_else(|| Object::new().into());
+            // Serde would fill a struct from an array, by position.
+            Some(arguments)
+                .filter(Json::is_object)
+                .ok_or_else(|| RpcError::invalid_params("params.arguments must be an object"))
+        };
         let (entry, arguments) = match (request.method(), ListKind::from_method(request.method())) {
             (method::CALL_TOOL, _) => {
-                (self.entry(ListKind::Tools, &request.required_str("name")?)?, arguments())
+                (self.entry(ListKind::Tools, &request.required_str("name")?)?, arguments()?)
             }
             (method::GET_PROMPT, _) if self.offers("prompts") => {
                 let entry = self.entry(ListKind::Prompts, &request.required_str("name")?)?;
-                let texts = arguments()
-                    .to_object()
-                    .ok_or_else(|| RpcError::invalid_params("params.arguments must be an object"))?;
+                let texts = arguments()?.to_object().unwrap_or_default();
                 let texts: Vec<_> = texts.iter().collect();
                 let typed = entry.typed(texts.iter().map(|(name, text)| (&**name, text.clone())));
                 (entry, typed)
@@ -93,7 +94,7 @@ impl Server {
                     let info = self.0.settings.read().info.clone();
                     return required.into_round(seal, info).map(Outcome::InputRequired);
                 }
-                Err(error) => match classify(error, request) {
+                Err(error) => match classify(error, request, caller) {
                     Failure::Arguments(why) | Failure::Other(why) if entry.item.kind == ListKind::Tools => {
                         ToolResult::error(why).into()
                     }
@@ -137,35 +138,11 @@ impl Server {
         match completer
             .run(&Object::new().into(), invocation)
             .await
-            .map_err(|error| classify(error, request))?
+            .map_err(|error| classify(error, request, caller))?
         {
             Step::Complete(result) => Ok(result),
             Step::InputRequired(_) => {
                 Err(Error::new(ErrorKind::Internal, "a completion cannot return InputRequired"))
-            }
-        }
-    }
-
-    async fn subscribe(&self, uri: &str, sink: ChangeSink, caller: &Caller) -> Result<Watch> {
-        let token = self.0.registry.read().resolve(uri).and_then(|(entry, _)| entry.item.token.clone());
-        match token {
-            Some(token) => token.subscribe(uri, sink, caller).await,
-            None => {
-                let others = self
-                    .0
-                    .registry
-                    .read()
-                    .subscribable()
-                    .take(NAMED_IN_REFUSAL)
-                    .collect::<Vec<_>>()
-                    .join(", ");
-                let others = if others.is_empty() {
-                    "no resource here does".into()
-                } else {
-                    format!("these do: {others}")
-                };
-                Err(RpcError::invalid_params(format!("{uri:.500} does not announce its changes; {others}"))
-                    .into())
             }
         }
     }
@@ -179,14 +156,14 @@ enum Failure {
     Other(String),
 }
 
-fn classify(error: BoxError, request: &Request) -> Failure {
+fn classify(error: BoxError, request: &Request, caller: &Caller) -> Failure {
     if error.is::<NotFound>() {
         return Failure::Rpc(Error::resource_not_found(&request.target().unwrap_or_default()));
     }
     match (error.downcast_ref::<RpcError>(), error.downcast_ref::<Error>()) {
         (Some(rpc), _) => Failure::Rpc(rpc.clone().into()),
         (_, Some(ours)) if ours.rpc().is_some() => Failure::Rpc(ours.clone()),
-        (_, Some(ours)) => Failure::Other(ours.to_string()),
+        (_, Some(ours)) => Failure::Other(ours.message_for(caller)),
         _ if error.is::<BadArguments>() => Failure::Arguments(error.to_string()),
         _ => Failure::Other(with_causes(&*error)),
     }

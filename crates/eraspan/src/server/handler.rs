@@ -22,7 +22,8 @@ use crate::{BoxFuture, Caller, Error, ErrorKind, Json, Object, Request, Result, 
     message = "`{Self}` is not a handler",
     note = "a handler is an async function whose future is `Send`",
     note = "its first parameter may be the arguments, with `#[derive(Deserialize, JsonSchema)]`",
-    note = "every other parameter must be `Extract`, such as `Caller` or `State<T>`"
+    note = "every other parameter must be `Extract`, such as `Caller` or `State<T>`",
+    note = "an `async` closure cannot use what it captures; take `State<T>`, or clone into an `async move` block"
 )]
 pub trait Handler<Shape>: Send + Sync + 'static {
     /// The type of the arguments.
@@ -114,9 +115,12 @@ impl Erased {
     }
 
     pub async fn run(&self, arguments: &Json, mut invocation: Invocation<'_>) -> HandlerResult<Step<Object>> {
-        let ended = without_panic(async { self.0(arguments, &invocation)?.await }).await;
-        invocation.cancellation.take().into_iter().for_each(|(_, guard)| drop(guard.disarm()));
-        ended
+        without_panic(async {
+            let ended = self.0(arguments, &invocation)?.await;
+            invocation.cancellation.take().into_iter().for_each(|(_, guard)| drop(guard.disarm()));
+            ended
+        })
+        .await
     }
 }
 
@@ -219,7 +223,7 @@ impl<T: Send + Sync + 'static> Extract for State<T> {
 pub struct Cancellation(CancellationToken);
 
 impl Cancellation {
-    /// Whether the request was cancelled before its handler returned.
+    /// Whether the request was cancelled, or its handler panicked, before the handler returned.
     pub fn is_cancelled(&self) -> bool {
         self.0.is_cancelled()
     }

@@ -31,6 +31,7 @@ mod program;
 mod registry;
 mod respond;
 mod retry;
+mod subscription;
 mod token;
 mod uri_template;
 
@@ -114,8 +115,8 @@ impl Server {
 
     /// Adds or replaces an item while the server runs, and tells the clients.
     ///
-    /// It fails if the definition is not valid, such as a tool whose arguments are no object. Prompts and
-    /// resources are advertised once there has been one, so only later clients hear of the very first.
+    /// It fails if the definition is not valid, such as a tool whose arguments are no object. If the first
+    /// prompt or resource comes this way, call [`Server::offer`] beforehand.
     pub fn add(&self, item: impl Into<Item>) -> Result<()> {
         self.insert(item.into()).map(drop)
     }
@@ -170,6 +171,13 @@ impl Server {
         self.set(|settings| {
             settings.description.0.edit("capabilities", |capabilities| capabilities.set(name, value))
         })
+    }
+
+    /// Advertises prompts or resources while there are none yet, so that clients hear of the first.
+    #[must_use]
+    pub fn offer(self, kind: ListKind) -> Server {
+        self.0.registry.write().offer(kind);
+        self
     }
 
     /// Keeps a value for the handlers that take [`State<T>`]. There is one of each type.

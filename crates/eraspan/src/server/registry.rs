@@ -79,7 +79,21 @@ impl Entry {
                 value.as_str().map_or_else(|| value.clone(), |text| schema::typed(field, &text)),
             )
         };
-        arguments.into_iter().map(typed).collect::<Object>().into()
+        // Hosts send a field that was left blank as "", which only a text can hold.
+        let is_blank = |name: &str, value: &Json| {
+            value.as_bytes() == b"\"\""
+                && schema::fields(&self.item.arguments).any(|(other, field, is_required)| {
+                    other == name
+                        && !is_required
+                        && (field["type"] != "string" || !schema::choices(field).is_empty())
+                })
+        };
+        arguments
+            .into_iter()
+            .filter(|(name, value)| !is_blank(name, value))
+            .map(typed)
+            .collect::<Object>()
+            .into()
     }
 }
 
@@ -92,6 +106,7 @@ struct Shelf {
     entries: BTreeMap<u64, Arc<Entry>>,
     places: HashMap<String, u64>,
     last_place: u64,
+    is_offered: bool,
 }
 
 impl Registry {
@@ -102,6 +117,7 @@ impl Registry {
     /// Returns the entry whose place this one takes.
     pub fn insert(&mut self, entry: Entry) -> Option<Arc<Entry>> {
         let shelf = &mut self.0[entry.item.kind as usize];
+        shelf.is_offered = true;
         shelf.last_place += 1;
         let place = *shelf.places.entry(entry.key.clone()).or_insert(shelf.last_place);
         shelf.entries.insert(place, Arc::new(entry))
@@ -116,10 +132,14 @@ impl Registry {
         self.shelf(kind).entries.get(self.shelf(kind).places.get(key)?).cloned()
     }
 
+    pub fn offer(&mut self, kind: ListKind) {
+        self.0[kind as usize].is_offered = true;
+    }
+
     /// A capability stays once it was advertised. Tools always are, since they most often come later.
     pub fn offers(&self, capability: &str) -> bool {
         let mut kinds = ListKind::ALL.iter().filter(|kind| kind.capability() == capability);
-        kinds.any(|kind| *kind == ListKind::Tools || self.shelf(*kind).last_place > 0)
+        kinds.any(|kind| *kind == ListKind::Tools || self.shelf(*kind).is_offered)
     }
 
     /// The resource at a URI or the first template that it fits, with the handler's arguments.

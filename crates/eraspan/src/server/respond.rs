@@ -11,7 +11,7 @@ use crate::{Json, schema};
 ///
 /// | For a | Return |
 /// |---|---|
-/// | tool | a string, number, `bool` or `()`; [`Structured`]; [`Content`], or a `Vec` of it; [`ToolResult`] |
+/// | tool | a string, number, `bool` or `()`; [`Structured`], or a `serde_json::Value` for no schema; [`Content`], or a `Vec` of it; [`ToolResult`] |
 /// | prompt | a string, as the user's; [`Message`], or a `Vec` of them; [`PromptResult`] |
 /// | resource or template | a string or `Vec<u8>`; [`Structured`]; [`ResourceContents`]; [`ReadResult`]; an `Option`, whose `None` is "not found" |
 /// | completion | a `Vec` of strings; [`Suggestions`] |
@@ -64,7 +64,8 @@ respond! { ToolResult:
     () => |()| ToolResult::new::<Content>([]);
     String, &'static str, Content => |content| ToolResult::new([content]);
     Vec<Content> => ToolResult::new;
-    bool, i32, i64, u32, u64, usize, f64 => |value| ToolResult::new([value.to_string()]);
+    serde_json::Value => |value| structured(value.into());
+    bool, i8, i16, i32, i64, isize, u8, u16, u32, u64, usize, f32, f64 => |value| ToolResult::new([value.to_string()]);
 }
 
 respond! { PromptResult:
@@ -86,13 +87,14 @@ respond! { Suggestions:
     Vec<String>, Vec<&'static str> => Suggestions::new;
 }
 
+/// As text too, for clients that read nothing else.
+fn structured(value: Json) -> ToolResult {
+    ToolResult(ToolResult::new([value.to_string()]).0.with("structuredContent", value))
+}
+
 impl<T: Serialize + JsonSchema> Respond<ToolResult> for Structured<T> {
     fn respond(self) -> HandlerResult<Step<ToolResult>> {
-        let value = schema::encode(&self.0)?;
-        // As text too, for clients that read nothing else.
-        Ok(Step::Complete(ToolResult(
-            ToolResult::new([value.to_string()]).0.with("structuredContent", value),
-        )))
+        Ok(Step::Complete(structured(schema::encode(&self.0)?)))
     }
 
     fn output_schema() -> Option<Json> {

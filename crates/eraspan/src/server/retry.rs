@@ -19,6 +19,7 @@ pub(super) const PREFIX: &str = "ess1.";
 
 /// What a handler that may need input returns.
 #[derive(Debug)]
+#[non_exhaustive]
 pub enum Step<T> {
     /// The result.
     Complete(T),

@@ -14,7 +14,7 @@ use crate::text::Throttle;
 use crate::{BoxFuture, Caller, Change, ChangeHub, ChangeSink, Error, ErrorKind, Filter, Result, Watch};
 
 /// A burst is over when nothing has changed for this long.
-const QUIET: Duration = Duration::from_millis(50);
+pub(super) const QUIET: Duration = Duration::from_millis(50);
 /// A resource that never rests is announced after this many looks.
 const LONGEST_BURST: usize = 20;
 
@@ -58,14 +58,14 @@ impl ChangeToken {
         ChangeToken { hub: ChangeHub::default(), polled: Some(Arc::new((interval.max(QUIET), probe))) }
     }
 
-    /// Every resource with this token has changed.
+    /// Every resource with this token has changed. A polled token is read now, and its value decides.
     pub fn changed(&self) {
         self.hub.announce(Change::Resources);
     }
 
     /// One resource with this token has changed, such as one of a template's.
     pub fn changed_at(&self, uri: &str) {
-        self.hub.announce(Change::Resource(uri.to_owned()));
+        self.hub.announce_exactly(Change::Resource(uri.to_owned()));
     }
 
     pub(super) async fn subscribe(&self, uri: &str, sink: ChangeSink, caller: &Caller) -> Result<Watch> {

@@ -1,13 +1,14 @@
 //! The protocol's values, typed.
 //!
 //! Each type is a view of the JSON as it was written, so fields that we do not know survive:
-//! `raw` reads them, and `with_field` sets them.
+//! `raw` reads them, and `with_field` sets them. It serializes as that JSON.
 
 /// Declares a typed view of a JSON object.
 macro_rules! wire_type {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
-        #[derive(Clone, Debug)]
+        #[derive(Clone, Debug, serde::Serialize)]
+        #[serde(transparent)]
         pub struct $name(pub(crate) $crate::Object);
 
         impl $name {
