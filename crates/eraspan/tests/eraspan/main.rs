@@ -9,6 +9,16 @@ mod detection_stdio;
 mod edge_guard;
 mod edge_legacy;
 mod edge_modern;
+mod library_axum;
+#[cfg(unix)]
+mod library_child;
+mod library_client;
+mod library_items;
+mod library_questions;
+mod library_running;
+mod library_state;
+mod library_tokens;
+mod library_tools;
 mod lists;
 mod logs;
 mod older_revisions;

@@ -31,9 +31,23 @@ pub fn stamped(mut params: Value, capabilities: &Value) -> Value {
 impl Client {
     /// A client that has sent nothing yet.
     pub fn connect(upstream: &Upstream, era: Era, options: EdgeOptions) -> Client {
+        Client::to(upstream.clone(), era, options)
+    }
+
+    /// A client of a service, ready for requests.
+    pub async fn of(service: impl eraspan::Service, era: Era) -> Client {
+        println!("{era:?} client");
+        let client = Client::to(service, era, EdgeOptions::default());
+        if era == Legacy {
+            client.initialize(LEGACY).await.result();
+        }
+        client
+    }
+
+    fn to(service: impl eraspan::Service, era: Era, options: EdgeOptions) -> Client {
         let (ours, theirs) = tokio::io::duplex(1 << 16);
         let (input, output) = tokio::io::split(theirs);
-        tokio::spawn(edge::serve_streams(Arc::new(upstream.clone()), options, input, output));
+        tokio::spawn(edge::serve_streams(Arc::new(service), options, input, output));
         let inbox = Inbox::new();
         let receiver = inbox.clone();
         let outlet = attach(ours, move |message| receiver.push(message));
@@ -69,6 +83,10 @@ impl Client {
 
     pub fn call(&self, name: &str) -> Value {
         self.send(CALL, json!({"name": name}))
+    }
+
+    pub async fn call_with(&self, name: &str, arguments: Value) -> Message {
+        self.request(CALL, json!({"name": name, "arguments": arguments})).await
     }
 
     /// Starts a call, and returns its id with the request as the server got it.

@@ -37,6 +37,18 @@ impl Front {
         (front, server)
     }
 
+    /// Somebody's own app.
+    pub async fn of(app: axum::Router) -> Front {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let front = Front(listener.local_addr().unwrap());
+        tokio::spawn(axum::serve(listener, app).into_future());
+        front
+    }
+
+    pub fn url(self, path: &str) -> String {
+        format!("http://{}{path}", self.0)
+    }
+
     pub fn draft(self, method: &'static str, path: &str) -> Draft {
         let draft =
             Draft { to: self.0, method, path: path.into(), headers: BTreeMap::new(), body: String::new() };

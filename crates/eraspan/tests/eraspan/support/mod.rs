@@ -26,6 +26,12 @@ pub enum Era {
     Modern,
 }
 
+impl From<Era> for eraspan::upstream::Protocol {
+    fn from(era: Era) -> Self {
+        Self::Era(if era == Legacy { eraspan::Era::Legacy } else { eraspan::Era::Modern })
+    }
+}
+
 pub const ERAS: [Era; 2] = [Legacy, Modern];
 /// The client's era, then the server's.
 pub const PAIRINGS: [(Era, Era); 4] =
@@ -76,6 +82,11 @@ pub async fn skip(seconds: u64) {
 pub fn assert_says(text: impl ToString, words: &str) {
     let text = text.to_string();
     assert!(text.contains(words), "{words:?} is not in: {text:.2000}");
+}
+
+/// A library server with this one item.
+pub fn serving(item: impl Into<eraspan::server::Item>) -> eraspan::Server {
+    eraspan::Server::new("library", "1").with(item)
 }
 
 pub fn request(id: impl Into<Value>, method: &str, params: Value) -> Value {
