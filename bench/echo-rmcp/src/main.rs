@@ -3,6 +3,7 @@
 //! It is a package of its own, so that our crates turn on no feature of its dependencies.
 
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use hyper::server::conn::http1;
@@ -43,6 +44,8 @@ async fn main() -> Result<()> {
     let config = StreamableHttpServerConfig::default().with_json_response(true).with_sse_retry(None);
     let mut sessions = LocalSessionManager::default();
     sessions.session_config.sse_retry = None;
+    // By default it keeps each finished stream for a minute, and looks through them all on every message.
+    sessions.session_config.completed_cache_ttl = Duration::ZERO;
     let service =
         TowerToHyperService::new(StreamableHttpService::new(|| Ok(Server), Arc::new(sessions), config));
     loop {
