@@ -40,8 +40,10 @@ impl Server {
         Server { name, prefix, running }
     }
 
-    pub fn is_starting(&self) -> bool {
-        self.running.as_ref().is_ok_and(|running| matches!(running.first.status(), Status::Starting))
+    pub fn status(&self) -> Status {
+        self.running
+            .as_ref()
+            .map_or_else(|error| Status::Failed(error.clone()), |running| running.first.status())
     }
 
     pub fn isolates_sessions(&self) -> bool {
@@ -81,10 +83,9 @@ impl Server {
         }))
     }
 
-    pub async fn stop(&self) {
-        let Ok(running) = &self.running else { return };
-        let others = running.others.all();
-        futures_util::future::join_all(others.iter().chain([&running.first]).map(Upstream::stop)).await;
+    pub fn upstreams(&self) -> Vec<Upstream> {
+        let Ok(running) = &self.running else { return Vec::new() };
+        running.others.all().into_iter().chain([running.first.clone()]).collect()
     }
 }
 

@@ -56,6 +56,12 @@ pub async fn until_stopped(
 
 /// Binds an address and prints its URL. `override_hint` says how to do without a token.
 pub async fn listen(address: &str, http: &HttpOptions, override_hint: &str) -> Result<TcpListener> {
+    let remedy = format!("set ERASPAN_TOKEN, or {override_hint} to allow that");
+    bind(address, (!http.has_tokens() && !http.allow_anonymous).then_some(&remedy)).await
+}
+
+/// Binds an address and prints its URL. With a remedy, one that is not loopback is refused.
+pub async fn bind(address: &str, remedy: Option<&str>) -> Result<TcpListener> {
     let unusable = |error| {
         Error::new(
             ErrorKind::Config,
@@ -64,11 +70,11 @@ pub async fn listen(address: &str, http: &HttpOptions, override_hint: &str) -> R
     };
     let addresses: Vec<_> = tokio::net::lookup_host(address).await.map_err(unusable)?.collect();
     let is_remote = addresses.iter().any(|address| !address.ip().to_canonical().is_loopback());
-    if is_remote && !http.has_tokens() && !http.allow_anonymous {
-        let why = format!(
-            "anyone who reaches {address} could call; set ERASPAN_TOKEN, or {override_hint} to allow that"
-        );
-        return Err(Error::new(ErrorKind::Config, why));
+    if let Some(remedy) = remedy.filter(|_| is_remote) {
+        return Err(Error::new(
+            ErrorKind::Config,
+            format!("anyone who reaches {address} could call; {remedy}"),
+        ));
     }
     let taken = |error| {
         Error::new(

@@ -1,8 +1,9 @@
 //! Several servers behind one endpoint.
 
 mod description;
+mod learning;
 mod lists;
-mod names;
+pub(crate) mod names;
 mod resources;
 mod table;
 mod view;

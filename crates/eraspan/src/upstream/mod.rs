@@ -36,6 +36,8 @@ pub use self::listing::{Entry, Listing};
 pub use self::options::SseAttempt;
 pub use self::options::{Command, Protocol, Transport, UpstreamOptions};
 use self::subscriptions::Subscriptions;
+#[doc(hidden)]
+pub use self::wire::raw;
 use crate::{
     BoxFuture, Caller, ChangeSink, Description, Error, ErrorKind, Outcome, PreparedTool, Reply, Result,
     Service, Watch,
