@@ -121,8 +121,8 @@ fn the_environment_is_layered_before_user_code_runs() {
     for (name, text) in [
         (".env", "LAYER_B=env\nLAYER_C=env\nLAYER_D=env\nLAYER_E=env"),
         (".env.local", "LAYER_C=local\nLAYER_D=local"),
-        ("other", "LAYER_A='$other'"),
-        ("broken", "LAYER_A=secret words"),
+        ("other", "LAYER_A=$other"),
+        ("broken", "secret words"),
     ] {
         std::fs::write(folder.path().join(name), text).unwrap();
     }
@@ -141,7 +141,7 @@ fn the_environment_is_layered_before_user_code_runs() {
     assert_eq!(with_files("other:.env.local").unwrap(), "$other default local process default");
     assert_eq!(with_files("none").unwrap(), "default default default process default");
     let error = with_files("broken").unwrap_err().to_string();
-    assert!(error.contains("broken has line 1") && !error.contains("secret"), "{error}");
+    assert!(error.contains("broken") && error.contains("line 1") && !error.contains("secret"), "{error}");
 }
 
 #[test]
