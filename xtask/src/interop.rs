@@ -2,19 +2,18 @@
 
 mod checks;
 mod clients;
-mod gateway;
 mod lint;
 mod peers;
 mod plan;
 mod run;
 mod servers;
 mod tally;
-pub mod tools;
 
 use std::fs;
 
 use anyhow::{Context, Result, bail};
 
+use crate::tools;
 use crate::workspace::{self, Profile};
 use peers::Peers;
 use run::{Run, Setting};

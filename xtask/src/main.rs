@@ -1,20 +1,24 @@
 //! Development tasks that need more than `cargo test`.
 
 mod bench;
+mod conformance;
 mod interop;
+mod tools;
 mod workspace;
 
 use anyhow::{Result, bail};
 
 const USAGE: &str = "usage: cargo xtask <task> [arguments]
 
-  interop   drive the gateway with the official SDKs, in front of real servers
-  bench     measure the gateway's CPU per call beside nginx";
+  interop       drive the gateway with the official SDKs, in front of real servers
+  conformance   score the library and the gateway on the official conformance suite
+  bench         measure the gateway's CPU per call beside nginx";
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     match arguments.split_first() {
         Some((task, rest)) if task == "interop" => interop::run(rest),
+        Some((task, rest)) if task == "conformance" => conformance::run(rest),
         Some((task, rest)) if task == "bench" => bench::run(rest),
         _ => bail!("{USAGE}"),
     }

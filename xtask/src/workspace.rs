@@ -26,9 +26,20 @@ pub fn build(package: &str, binary: &str, profile: Profile) -> Result<PathBuf> {
         Profile::Debug => (&[], "debug"),
         Profile::Release => (&["--release"], "release"),
     };
-    let cargo = std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into());
-    run(Command::new(cargo).current_dir(root()).args(["build", "--package", package]).args(flags))?;
+    run(cargo().args(["build", "--package", package]).args(flags))?;
     Ok(target_dir().join(folder).join(binary))
+}
+
+/// Builds the gateway and the examples together, so that they share their dependencies. Returns their folder.
+pub fn build_with_examples() -> Result<PathBuf> {
+    run(cargo().args(["build", "--bins", "--examples"]))?;
+    Ok(target_dir().join("debug"))
+}
+
+fn cargo() -> Command {
+    let mut command = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    command.current_dir(root());
+    command
 }
 
 /// Runs a program to its end, and fails unless it succeeds.

@@ -136,10 +136,11 @@ pub(crate) fn of_form<T: JsonSchema>() -> Result<Json> {
 }
 
 fn form_field(field: &Value) -> Option<Value> {
-    const KEPT: [&str; 9] = [
+    const KEPT: [&str; 10] = [
         "title",
         "description",
         "default",
+        "enumNames",
         "minimum",
         "maximum",
         "minLength",

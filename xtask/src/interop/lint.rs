@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::peers::{Peers, source};
 use super::tally::Tally;
-use super::tools::process;
+use crate::tools::process;
 
 const LIMIT: Duration = Duration::from_secs(300);
 

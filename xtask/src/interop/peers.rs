@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::tools::node::Node;
-use super::tools::python::install_environment;
+use crate::tools::node::Node;
+use crate::tools::python::install_environment;
 use crate::workspace::{self, Profile};
 
 pub struct Peers {

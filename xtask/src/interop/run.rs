@@ -9,12 +9,12 @@ use serde_json::{Map, Value, json};
 
 use super::checks::Scope;
 use super::clients::{Client, Era, Sdk};
-use super::gateway::{Gateway, isolate};
 use super::peers::Peers;
 use super::plan::{self, Step};
 use super::servers::{EVERYTHING, MODERN, Server, Servers};
 use super::tally::Tally;
-use super::tools::process::Process;
+use crate::tools::gateway::{Gateway, isolate};
+use crate::tools::process::Process;
 
 const DRIVER_LIMIT: Duration = Duration::from_secs(120);
 

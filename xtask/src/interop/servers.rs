@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::checks::{self, Check, Scope};
 use super::peers::{Peers, source};
-use super::tools::process::Process;
+use crate::tools::process::Process;
 
 pub const EVERYTHING: &str = "everything";
 pub const MODERN: &str = "modern";

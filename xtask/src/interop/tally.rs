@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use super::tools::process::ensure_not_interrupted;
+use crate::tools::process::ensure_not_interrupted;
 
 pub struct Tally {
     filters: Vec<String>,

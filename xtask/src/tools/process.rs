@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::thread::sleep;
@@ -76,9 +76,13 @@ impl Process {
         tail(&self.stderr)
     }
 
+    pub fn wait(&mut self, limit: Duration) -> Result<ExitStatus> {
+        poll(limit, || Ok(self.child.try_wait()?))
+            .with_context(|| format!("waiting for {} to end", self.program))
+    }
+
     pub fn wait_for_success(&mut self, limit: Duration) -> Result<()> {
-        let status = poll(limit, || Ok(self.child.try_wait()?))
-            .with_context(|| format!("waiting for {} to end", self.program))?;
+        let status = self.wait(limit)?;
         ensure!(status.success(), "{} ended with {status}", self.program);
         Ok(())
     }

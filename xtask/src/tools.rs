@@ -1,5 +1,6 @@
-//! Programs from outside the workspace: how they are installed, run and ended. Any task may use these.
+//! The programs that tasks drive: how they are installed, run and ended.
 
+pub mod gateway;
 pub mod node;
 pub mod process;
 pub mod python;

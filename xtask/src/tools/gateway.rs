@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::tools::process::{Process, poll};
+use super::process::{Process, poll};
 
 const READY_LIMIT: Duration = Duration::from_secs(70);
 const REPLY_LIMIT: Duration = Duration::from_secs(10);
