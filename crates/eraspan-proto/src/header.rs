@@ -97,9 +97,11 @@ impl Param {
         let Some(path) = path.filter(|path| !path.is_empty()) else {
             return Err(format!("{ANNOTATION} {name} is not on a property that only \"properties\" lead to"));
         };
-        let types = schema.array("type").unwrap_or_else(|| schema.get("type").into_iter().collect());
+        let mut types = schema.array("type").unwrap_or_else(|| schema.get("type").into_iter().collect());
+        // Null only makes another type optional.
+        types.retain(|name| name.as_str().as_deref() != Some("null"));
         let primitive =
-            |name: &Json| matches!(name.as_str().as_deref(), Some("string" | "integer" | "boolean" | "null"));
+            |name: &Json| matches!(name.as_str().as_deref(), Some("string" | "integer" | "boolean"));
         if types.is_empty() || !types.iter().all(primitive) {
             return Err(format!("{ANNOTATION} {name} is not on a string, integer or boolean"));
         }

@@ -44,6 +44,8 @@ fn invalid_annotations_are_explained() {
         (r#"{"a":{"type":"string","x-mcp-header":""}}"#, "header name"),
         (r#"{"a":{"type":"string","x-mcp-header":"A B"}}"#, "header name"),
         (r#"{"a":{"type":"number","x-mcp-header":"A"}}"#, "integer"),
+        (r#"{"a":{"type":"null","x-mcp-header":"A"}}"#, "integer"),
+        (r#"{"a":{"type":["null","null"],"x-mcp-header":"A"}}"#, "integer"),
         (r#"{"a":{"items":{"type":"string","x-mcp-header":"A"}}}"#, "properties"),
         (r#"{"a":{"anyOf":[{"type":"string","x-mcp-header":"A"}]}}"#, "properties"),
         (r#"{"a":{"type":"string","x-mcp-header":"A"},"b":{"type":"string","x-mcp-header":"a"}}"#, "twice"),
