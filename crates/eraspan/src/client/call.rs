@@ -78,12 +78,27 @@ impl<T> Call<T> {
         if let Some(failure) = failure.get().filter(|_| has_failed) {
             return Err(failure.clone());
         }
-        read(ended?).map_err(|lacking| {
+        let result = ended?;
+        check_result_type(&method, &result, &caller)?;
+        read(result).map_err(|lacking| {
             Error::new(
                 ErrorKind::Protocol,
                 format!("the server's answer to {method} has no valid \"{lacking}\""),
             )
         })
+    }
+}
+
+/// Only an extension adds result types, so a client that declared none knows no other.
+fn check_result_type(method: &str, result: &Object, caller: &Caller) -> Result<()> {
+    match result.str("resultType") {
+        Some(kind) if kind != "complete" && !caller.capabilities().declares("extensions") => {
+            let why = format!(
+                "the server's answer to {method} has the unknown resultType \"{kind:.80}\"; if an extension defines it, declare that with ClientBuilder::capability"
+            );
+            Err(Error::new(ErrorKind::Protocol, why))
+        }
+        _ => Ok(()),
     }
 }
 

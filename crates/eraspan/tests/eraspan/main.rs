@@ -11,6 +11,7 @@ mod edge_legacy;
 mod edge_modern;
 mod lists;
 mod logs;
+mod obligations;
 mod older_revisions;
 mod opening;
 mod parking;
