@@ -39,19 +39,18 @@ impl Rules {
     pub fn judge(self, evidence: &Evidence) -> Result<Vec<String>> {
         let checks: Vec<Value> =
             serde_json::from_str(&evidence.checks).context("its checks cannot be read")?;
-        let (mut has_success, mut faults, mut warnings) = (false, Vec::new(), Vec::new());
+        let (mut has_own_check, mut faults, mut warnings) = (false, Vec::new(), Vec::new());
         for check in &checks {
             match check["status"].as_str() {
-                Some("SUCCESS") => {
-                    has_success |= check["id"].as_str().is_some_and(|id| !id.starts_with(SCHEMA_CHECK))
-                }
-                Some("INFO" | "SKIPPED") => {}
+                Some("SUCCESS") => {}
                 Some("WARNING") if self.warning_passes => warnings.push(describe(check)),
+                Some("INFO" | "SKIPPED") => continue,
                 _ => faults.push(describe(check)),
             }
+            has_own_check |= check["id"].as_str().is_some_and(|id| !id.starts_with(SCHEMA_CHECK));
         }
         ensure!(faults.is_empty(), "{}", faults.join("; "));
-        ensure!(has_success, "no check of its own succeeded");
+        ensure!(has_own_check, "it made no check of its own");
         match evidence.ending {
             Ending::NoClient | Ending::Exited(0) => Ok(warnings),
             Ending::Exited(code) => bail!("the client exited with {code}"),
@@ -129,9 +128,10 @@ mod tests {
 
     #[test]
     fn a_warning_passes_only_where_the_rules_say_so_and_is_reported() {
-        let checks = [SUCCESS, ("should", "WARNING")];
-        assert!(judge(Rules::STRICT, &checks, Ending::NoClient).is_err());
-        assert_eq!(judge(LENIENT, &checks, Ending::NoClient).unwrap().len(), 1);
+        for checks in [&[SUCCESS, ("should", "WARNING")][..], &[("should", "WARNING")]] {
+            assert!(judge(Rules::STRICT, checks, Ending::NoClient).is_err());
+            assert_eq!(judge(LENIENT, checks, Ending::NoClient).unwrap().len(), 1);
+        }
     }
 
     #[test]
