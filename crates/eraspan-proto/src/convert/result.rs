@@ -81,8 +81,11 @@ fn call_result_for_legacy(revision: Revision, result: &mut Object, wrapped_outpu
     }
 }
 
-/// Replaces the code for a missing resource, which the modern era forbids.
+/// Replaces the codes that the modern era forbids.
 pub fn error_for_modern(error: RpcError, uri: Option<&str>) -> RpcError {
+    if error.code() == code::URL_ELICITATION_REQUIRED {
+        return error.with_code(code::INTERNAL_ERROR);
+    }
     if error.code() != code::RESOURCE_NOT_FOUND {
         return error;
     }

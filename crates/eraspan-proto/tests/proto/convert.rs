@@ -70,6 +70,13 @@ fn a_modern_client_gets_the_fields_that_it_requires() {
 }
 
 #[test]
+fn a_need_for_a_url_keeps_all_but_its_legacy_code() {
+    let error = error_for_modern(RpcError::new(-32042, "sign in").with_data(object(r#"{"a":1}"#)), None);
+    assert_eq!((error.code(), &*error.message()), (-32603, "sign in"));
+    assert_eq!(error.data().unwrap().to_string(), r#"{"a":1}"#);
+}
+
+#[test]
 fn tasks_do_not_cross_eras() {
     let both = r#"{"tasks":{},"extensions":{"io.modelcontextprotocol/tasks":{},"x/y":{}}}"#;
     let client = ClientCapabilities::new(Json::parse(both).unwrap(), V2026_07_28);
