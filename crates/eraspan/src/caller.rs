@@ -80,7 +80,7 @@ impl Caller {
         self.profile.session.as_deref()
     }
 
-    /// Whether the request has a progress token.
+    /// Whether the request has a progress token, and has not ended.
     pub fn wants_progress(&self) -> bool {
         self.link.wants_progress()
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
 use eraspan_proto::message::{self, Answer, Id};
@@ -115,7 +115,8 @@ pub(crate) struct SessionLink {
     pub session: Arc<Session>,
     /// The request's own stream.
     pub stream: Option<Arc<Outbox>>,
-    pub progress_token: Option<Json>,
+    /// It ends with the request, which a `Caller` may outlive.
+    pub progress_token: Weak<Json>,
 }
 
 impl SessionLink {
@@ -129,11 +130,15 @@ impl SessionLink {
 
 impl Link for SessionLink {
     fn outside_call(&self) -> Option<Arc<dyn Link>> {
-        Some(Arc::new(SessionLink { session: self.session.clone(), stream: None, progress_token: None }))
+        Some(Arc::new(SessionLink {
+            session: self.session.clone(),
+            stream: None,
+            progress_token: Weak::new(),
+        }))
     }
 
     fn wants_progress(&self) -> bool {
-        self.progress_token.is_some()
+        self.progress_token.strong_count() > 0
     }
 
     fn log_level(&self) -> Option<LogLevel> {
@@ -143,7 +148,7 @@ impl Link for SessionLink {
     fn notify(&self, mut notification: Notification) {
         // Until a legacy client sets a level, the server chooses what to send.
         let lowest = self.log_level().or(Some(LogLevel::Debug));
-        if caller::fit_notification(&mut notification, self.progress_token.as_ref(), lowest) {
+        if caller::fit_notification(&mut notification, self.progress_token.upgrade().as_deref(), lowest) {
             self.send(message::encode_notification(&notification), Outbox::offer);
         }
     }

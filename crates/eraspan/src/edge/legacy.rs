@@ -108,7 +108,8 @@ impl LegacyClient {
         self.session.end();
     }
 
-    fn caller(&self, stream: Option<Arc<Outbox>>, progress_token: Option<Json>) -> Caller {
+    fn caller(&self, stream: Option<Arc<Outbox>>, progress_token: Option<&Arc<Json>>) -> Caller {
+        let progress_token = progress_token.map(Arc::downgrade).unwrap_or_default();
         let link = SessionLink { session: self.session.clone(), stream, progress_token };
         Caller { profile: self.profile.lock().clone(), link: Arc::new(link) }
     }
@@ -116,9 +117,11 @@ impl LegacyClient {
     /// Takes a request whose messages go to `stream`. What later messages depend on is done before this returns.
     pub fn start(self: &Arc<LegacyClient>, id: Id, request: Request, stream: Arc<Outbox>) -> Work {
         let admitted = self.take_settings(&request).and_then(|()| self.in_flight.register(&id));
-        let caller = self.caller(Some(stream), caller::progress_token(&request));
+        let progress_token = caller::progress_token(&request).map(Arc::new);
+        let caller = self.caller(Some(stream), progress_token.as_ref());
         let client = self.clone();
         Box::pin(async move {
+            let _until_answered = progress_token;
             let answer = match admitted {
                 Ok(mut registration) => registration.run(client.answer(request, &caller)).await?,
                 Err(error) => Err(error),

@@ -110,7 +110,8 @@ impl ModernLink {
 
 impl Link for ModernLink {
     fn wants_progress(&self) -> bool {
-        self.state.lock().binding.progress_token.is_some()
+        let state = self.state.lock();
+        !state.closed && state.binding.progress_token.is_some()
     }
 
     fn log_level(&self) -> Option<LogLevel> {
