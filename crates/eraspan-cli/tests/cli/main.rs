@@ -5,6 +5,8 @@
 #[cfg(unix)]
 mod aliases;
 mod certificates;
+mod check;
+mod commands;
 #[cfg(unix)]
 mod dialects;
 mod hidden_tools;
@@ -16,3 +18,4 @@ mod offered;
 mod serve;
 mod stdio;
 mod support;
+mod tap;

@@ -7,7 +7,8 @@ use eraspan::{Caller, ChangeHub, Error, ErrorKind, ListKind, Request, Result, Se
 use futures_util::future::join_all;
 use parking_lot::{Mutex, MutexGuard};
 
-use super::names::Naming;
+use super::learning::Lag;
+use super::names::{Naming, claimants};
 use super::resources::Askers;
 use super::table::{Route, Table};
 use crate::server::Server;
@@ -23,6 +24,7 @@ pub(super) struct View {
 pub(super) struct Member {
     pub server: Arc<Server>,
     pub naming: Naming,
+    pub lag: Arc<Lag>,
     joined: OnceLock<Result<(Upstream, Watch)>>,
 }
 
@@ -34,6 +36,7 @@ impl View {
         let member = |server: &Arc<Server>| Member {
             naming: Naming::new(&server.name, &server.prefix, max_name_length),
             server: server.clone(),
+            lag: Arc::default(),
             joined: OnceLock::new(),
         };
         let view = View {
@@ -54,9 +57,12 @@ impl View {
     pub fn upstream(&self, server: usize, caller: &Caller) -> Result<&Upstream> {
         let member = &self.members[server];
         let joined = member.joined.get_or_init(|| {
-            let (upstream, hub) = (member.server.upstream(caller)?, self.hub.clone());
-            let watch =
-                upstream.watch_lists(Arc::new(move |announcement| hub.announce(announcement.clone())));
+            let (upstream, hub, lag) =
+                (member.server.upstream(caller)?, self.hub.clone(), member.lag.clone());
+            let watch = upstream.watch_lists(Arc::new(move |announcement| {
+                lag.hear(announcement.change());
+                hub.announce(announcement.clone());
+            }));
             Ok((upstream, watch))
         });
         joined.as_ref().map(|(upstream, _)| upstream).map_err(Error::clone)
@@ -133,13 +139,8 @@ impl View {
     }
 
     async fn look_for_name(&self, kind: ListKind, name: &str, caller: &Caller) -> Result<Route> {
-        let naming = |server: &usize| &self.members[*server].naming;
-        let owners: Vec<usize> =
-            (0..self.members.len()).filter(|server| naming(server).may_own(name)).collect();
-        // Rivals are read too, so that who wins a collision does not depend on who is called first.
-        let is_rival =
-            |server: &usize| owners.iter().any(|owner| naming(owner).may_collide_with(naming(server)));
-        let servers: Vec<usize> = (0..self.members.len()).filter(is_rival).collect();
+        let (owners, servers) =
+            claimants(&self.members.iter().map(|member| &member.naming).collect::<Vec<_>>(), name);
         let lists = self.read_lists(kind, &servers, None, caller).await;
         if let Some(route) = self.table(kind).route(name) {
             return Ok(route);

@@ -6,5 +6,6 @@ mod config;
 mod dialects;
 mod lists;
 mod resources;
+mod stopping;
 mod support;
 mod tools;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::io::AsyncReadExt;
-use tokio::process::ChildStderr;
+use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Wire;
@@ -22,7 +22,7 @@ use crate::upstream::line::Line;
 use crate::{Error, ErrorKind, Result};
 
 /// When one sign of a child's end has come, how long the others may take.
-const SETTLE: Duration = Duration::from_millis(300);
+pub(super) const SETTLE: Duration = Duration::from_millis(300);
 const KEPT_LINES: usize = 10;
 const KEPT_LINE_BYTES: usize = 8 << 10;
 
@@ -30,26 +30,7 @@ pub(in crate::upstream) fn spawn_child(
     context: &Arc<Context>,
     command: &Command,
 ) -> Result<(OwnedLine, Stderr)> {
-    let failed = |why: String| {
-        context.error(
-            ErrorKind::Unreachable,
-            format!("could not start \"{}\": {why}", command.program.display()),
-        )
-    };
-    let mut launch = tokio::process::Command::new(resolve(command).map_err(failed)?);
-    launch.args(&command.args);
-    if !command.inherit_env {
-        launch.env_clear();
-    }
-    for (name, value) in &command.env {
-        match value {
-            Some(value) => launch.env(name, value),
-            None => launch.env_remove(name),
-        };
-    }
-    command.cwd.iter().for_each(|cwd| _ = launch.current_dir(cwd));
-    let (mut process, stdin, stdout, stderr) =
-        Process::spawn(launch).map_err(|error| failed(error.to_string()).caused_by(error))?;
+    let (mut process, stdin, stdout, stderr) = start(context, command)?;
 
     let (outbox, last_words) = (Arc::new(Outbox::default()), Stderr::default());
     let line = Line::new(context, Wire::Pipe(outbox.clone()));
@@ -87,6 +68,31 @@ pub(in crate::upstream) fn spawn_child(
     Ok(spawned)
 }
 
+pub(super) fn start(
+    context: &Context,
+    command: &Command,
+) -> Result<(Process, ChildStdin, ChildStdout, ChildStderr)> {
+    let failed = |why: String| {
+        context.error(
+            ErrorKind::Unreachable,
+            format!("could not start \"{}\": {why}", command.program.display()),
+        )
+    };
+    let mut launch = tokio::process::Command::new(resolve(command).map_err(failed)?);
+    launch.args(&command.args);
+    if !command.inherit_env {
+        launch.env_clear();
+    }
+    for (name, value) in &command.env {
+        match value {
+            Some(value) => launch.env(name, value),
+            None => launch.env_remove(name),
+        };
+    }
+    command.cwd.iter().for_each(|cwd| _ = launch.current_dir(cwd));
+    Process::spawn(launch).map_err(|error| failed(error.to_string()).caused_by(error))
+}
+
 /// Finds the program as the child's own `PATH` and working directory would. The error says where we looked.
 fn resolve(command: &Command) -> Result<PathBuf, String> {
     let cwd = command.cwd.as_deref().unwrap_or(Path::new("."));
@@ -113,12 +119,16 @@ pub(in crate::upstream) struct Stderr(Arc<Mutex<VecDeque<String>>>);
 
 impl Stderr {
     pub fn add_to(&self, error: Error) -> Error {
+        self.last_words().into_iter().fold(error, Error::with_stderr)
+    }
+
+    pub fn last_words(&self) -> Option<String> {
         let lines = Vec::from(self.0.lock().clone());
-        if lines.is_empty() { error } else { error.with_stderr(lines.join(" | ")) }
+        (!lines.is_empty()).then(|| lines.join(" | "))
     }
 
     /// Reads from the start, since a child blocks when the pipe is full.
-    async fn drain(self, context: Arc<Context>, mut stderr: ChildStderr) {
+    pub(super) async fn drain(self, context: Arc<Context>, mut stderr: ChildStderr) {
         let (mut buffer, mut line) = (Vec::with_capacity(16 << 10), Vec::new());
         while stderr.read_buf(&mut buffer).await.is_ok_and(|count| count > 0) {
             for piece in buffer.split_inclusive(|byte| *byte == b'\n') {

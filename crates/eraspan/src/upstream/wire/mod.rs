@@ -6,6 +6,8 @@ mod connector;
 mod events;
 mod pipe;
 mod process;
+#[doc(hidden)]
+pub mod raw;
 mod sse;
 mod streamable;
 
