@@ -21,6 +21,7 @@ mod library_tokens;
 mod library_tools;
 mod lists;
 mod logs;
+mod obligations;
 mod older_revisions;
 mod opening;
 mod parking;
