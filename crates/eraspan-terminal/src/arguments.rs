@@ -33,7 +33,7 @@ pub fn lay_over<'p>(
 ) -> Result<Object, String> {
     let mut seen = HashSet::new();
     for Pair { key, value } in pairs {
-        let mut value = match schema.field(key) {
+        let mut value = match schema.field(key).or_else(|| schema.additional(key)) {
             Some(field) => field.read(value)?,
             None => unlisted(schema, key).map(|()| value.as_str().into())?,
         };
@@ -89,6 +89,18 @@ mod tests {
     #[test]
     fn pairs_replace_what_was_given_and_an_arrays_key_repeats() {
         assert_eq!(read(&["ids=1", "text=a=b", "ids=[2,3]"]).unwrap(), r#"{"ids":[1,2,3],"text":"a=b"}"#);
+    }
+
+    #[test]
+    fn a_field_is_typed_wherever_the_schema_describes_it() {
+        for schema in [
+            json!({"additionalProperties": {"type": "integer"}}),
+            json!({"$ref": "#/$defs/a", "$defs": {"a": {"properties": {"n": {"type": "integer"}}}}}),
+        ] {
+            let pair: Pair = "n=1".parse().unwrap();
+            let arguments = lay_over(Object::new(), &Schema::new(Some(schema.into())), [&pair]).unwrap();
+            assert_eq!(arguments.to_string(), r#"{"n":1}"#);
+        }
     }
 
     #[test]

@@ -4,6 +4,7 @@
 
 #[doc(hidden)]
 pub mod arguments;
+mod composed;
 #[doc(hidden)]
 pub mod output;
 #[doc(hidden)]

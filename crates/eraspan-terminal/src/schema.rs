@@ -3,6 +3,8 @@
 use eraspan::Json;
 use serde_json::Value;
 
+use crate::composed::{flattened, has_type, referent};
+
 /// A schema may refer to itself, and its unions multiply.
 const MAX_ALTERNATIVES: usize = 64;
 const MAX_ARRAY_DEPTH: usize = 3;
@@ -22,7 +24,7 @@ pub struct Field<'a> {
 impl Schema {
     /// One that cannot be read allows anything.
     pub fn new(schema: Option<Json>) -> Schema {
-        Schema(schema.and_then(|schema| schema.decode().ok()).unwrap_or_default())
+        Schema(flattened(schema.and_then(|schema| schema.decode().ok()).unwrap_or_default()))
     }
 
     /// The fields, in the schema's order.
@@ -37,6 +39,13 @@ impl Schema {
 
     pub fn field(&self, name: &str) -> Option<Field<'_>> {
         self.fields().into_iter().find(|field| field.name == name)
+    }
+
+    /// A field that it does not name, if it gives all such fields a type.
+    pub fn additional<'a>(&'a self, name: &'a str) -> Option<Field<'a>> {
+        let (root, value) = (&self.0, &self.0["additionalProperties"]);
+        let is_typed = has_type(value) && root.get("patternProperties").is_none();
+        is_typed.then_some(Field { name, is_required: false, value, root })
     }
 
     /// Whether it forbids fields that it does not name.
@@ -59,17 +68,10 @@ impl<'a> Field<'a> {
         let (mut pending, mut found) = (std::collections::VecDeque::from([self.value]), Vec::new());
         for _ in 0..MAX_ALTERNATIVES {
             let Some(schema) = pending.pop_front() else { break };
-            let target =
-                schema["$ref"].as_str().and_then(|reference| self.root.pointer(reference.strip_prefix('#')?));
+            let target = referent(schema, self.root);
             match (target, ["anyOf", "oneOf", "allOf"].iter().find_map(|key| schema[key].as_array())) {
                 (Some(target), _) => pending.push_back(target),
-                (None, Some(parts))
-                    if parts.iter().any(|part| {
-                        ["type", "const", "enum", "$ref"].iter().any(|key| part.get(key).is_some())
-                    }) =>
-                {
-                    pending.extend(parts)
-                }
+                (None, Some(parts)) if parts.iter().any(has_type) => pending.extend(parts),
                 _ => found.push(schema),
             }
         }
