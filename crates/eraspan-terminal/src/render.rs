@@ -10,7 +10,12 @@ use crate::output;
 
 enum Part {
     Text(String),
-    Binary { bytes: Vec<u8>, mime_type: String },
+    /// The JSON of binary content that is not base64.
+    Undecodable(String),
+    Binary {
+        bytes: Vec<u8>,
+        mime_type: String,
+    },
 }
 
 /// A result, ready to be shown.
@@ -28,6 +33,9 @@ fn part(text: Option<String>, bytes: Option<Vec<u8>>, raw: &Object) -> Part {
             bytes,
             mime_type: raw.str("mimeType").unwrap_or("binary data".into()).into_owned(),
         },
+        _ if raw.contains("blob") || matches!(raw.str("type").as_deref(), Some("image" | "audio")) => {
+            Part::Undecodable(raw.to_string())
+        }
         _ => Part::Text(raw.to_string()),
     }
 }
@@ -86,15 +94,16 @@ impl From<PromptResult> for Rendered {
 
 impl Rendered {
     fn texts(&self) -> impl Iterator<Item = &str> {
-        self.parts
-            .iter()
-            .filter_map(|part| if let Part::Text(text) = part { Some(text.as_str()) } else { None })
+        self.parts.iter().filter_map(|part| match part {
+            Part::Text(text) | Part::Undecodable(text) => Some(text.as_str()),
+            Part::Binary { .. } => None,
+        })
     }
 
     fn binaries(&self) -> impl Iterator<Item = (&[u8], &str)> {
         self.parts.iter().filter_map(|part| match part {
             Part::Binary { bytes, mime_type } => Some((bytes.as_slice(), mime_type.as_str())),
-            Part::Text(_) => None,
+            Part::Text(_) | Part::Undecodable(_) => None,
         })
     }
 
@@ -102,6 +111,13 @@ impl Rendered {
     ///
     /// `file` takes the binary parts, or the exact text if there are none. `-` is stdout.
     pub fn show(&self, as_json: bool, file: Option<&Path>) -> io::Result<bool> {
+        if file.is_some() && self.parts.iter().any(|part| matches!(part, Part::Undecodable(_))) {
+            output::json(&self.raw)?;
+            output::error(
+                "nothing was saved, since the server's binary content is not base64; its whole result is on stdout",
+            );
+            return Ok(false);
+        }
         let is_to_stdout = file == Some(Path::new("-"));
         let has_binaries = self.binaries().next().is_some();
         if as_json {
@@ -190,6 +206,19 @@ mod tests {
                 .unwrap()
         );
         assert_eq!(saved("text"), b"\x1b[1m\r");
+    }
+
+    #[test]
+    fn wrapped_or_unpadded_base64_is_saved_and_other_data_is_not() {
+        for (data, expected) in
+            [("AAEC\r\nAw==\n", Some(vec![0u8, 1, 2, 3])), ("AAE", Some(vec![0, 1])), ("!!", None)]
+        {
+            let folder = tempfile::tempdir().unwrap();
+            let file = folder.path().join("out.png");
+            let image = Content::image([1], "image/png").with_field("data", data);
+            let succeeded = Rendered::from(ToolResult::new([image])).show(false, Some(&file)).unwrap();
+            assert_eq!((succeeded, std::fs::read(&file).ok()), (expected.is_some(), expected));
+        }
     }
 
     #[test]

@@ -1,7 +1,7 @@
 use std::borrow::Cow;
 
 use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
 
 use super::objects;
 use crate::{Json, Object};
@@ -55,7 +55,7 @@ impl Content {
 
     /// The bytes of an image or a sound.
     pub fn as_bytes(&self) -> Option<Vec<u8>> {
-        STANDARD.decode(&*self.0.str("data")?).ok()
+        decode(&self.0.str("data")?)
     }
 
     /// The contents of an embedded resource.
@@ -131,8 +131,16 @@ impl ResourceContents {
 
     /// The bytes, if it is binary.
     pub fn as_bytes(&self) -> Option<Vec<u8>> {
-        STANDARD.decode(&*self.0.str("blob")?).ok()
+        decode(&self.0.str("blob")?)
     }
+}
+
+/// Some encoders wrap their lines, and some leave out the padding.
+fn decode(text: &str) -> Option<Vec<u8>> {
+    STANDARD.decode(text).ok().or_else(|| {
+        let joined: String = text.split_ascii_whitespace().collect();
+        STANDARD_NO_PAD.decode(joined.trim_end_matches('=')).ok()
+    })
 }
 
 /// Who speaks in a [`Message`].
