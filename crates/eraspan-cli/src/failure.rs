@@ -57,7 +57,10 @@ impl From<eraspan::Error> for Failure {
             ErrorKind::Unreachable => UNREACHABLE,
             _ => FAILED,
         };
-        Failure { message: error.to_string(), code }
+        // It may hold the cause, or the URL that the user must visit first.
+        let data = error.rpc().and_then(|rpc| rpc.data()).filter(|data| !data.is_null());
+        let data = data.map(|data| format!("\ndata: {:.2000}", data.to_string())).unwrap_or_default();
+        Failure { message: format!("{error}{data}"), code }
     }
 }
 
@@ -65,5 +68,18 @@ impl From<std::io::Error> for Failure {
     fn from(error: std::io::Error) -> Failure {
         let code = if error.kind() == std::io::ErrorKind::BrokenPipe { READER_LEFT } else { FAILED };
         Failure { message: error.to_string(), code }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use eraspan::{Error, RpcError};
+
+    use super::Failure;
+
+    #[test]
+    fn an_errors_data_is_shown() {
+        let error = Error::from(RpcError::invalid_params("bad").with_data("the detail"));
+        assert!(Failure::from(error).to_string().ends_with("bad\ndata: \"the detail\""));
     }
 }
