@@ -1,6 +1,6 @@
 //! A result as text on stdout, and its binary parts as files.
 
-use std::io;
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use eraspan::types::{Content, PromptResult, ReadResult, ResourceContents, ToolResult};
@@ -153,6 +153,11 @@ impl Rendered {
 
 /// Refuses a place that cannot be written before a tool runs, since its result would be lost.
 pub fn check_writable(file: &Path) -> io::Result<()> {
+    if file == Path::new("-") && io::stdout().is_terminal() {
+        return Err(io::Error::other(
+            "--output - would send a server's bytes to the terminal; redirect it, or name a file",
+        ));
+    }
     let existed = file.symlink_metadata().is_ok();
     // Opening a pipe or a device has effects of its own.
     if file == Path::new("-") || existed && !file.is_file() && !file.is_dir() {
