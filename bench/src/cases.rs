@@ -9,9 +9,10 @@ pub const MIB: usize = 1 << 20;
 
 #[rustfmt::skip]
 const WORKLOADS: &[Workload] = &[
-    Workload { name: "http-64B",  transport: Transport::Http,  text_bytes: 64,  max_ratio: 3.0, max_anonymous_mib: Some(24.0) },
-    Workload { name: "stdio-64B", transport: Transport::Stdio, text_bytes: 64,  max_ratio: 2.5, max_anonymous_mib: Some(24.0) },
-    Workload { name: "http-1MiB", transport: Transport::Http,  text_bytes: MIB, max_ratio: 6.0, max_anonymous_mib: None },
+    Workload { name: "http-64B",  transport: Transport::Http,  text_bytes: 64,  max_ratio: 3.0, max_anonymous_mib: Some(24.0), has_agents: false },
+    Workload { name: "stdio-64B", transport: Transport::Stdio, text_bytes: 64,  max_ratio: 2.5, max_anonymous_mib: Some(24.0), has_agents: false },
+    Workload { name: "http-1MiB", transport: Transport::Http,  text_bytes: MIB, max_ratio: 6.0, max_anonymous_mib: None,       has_agents: false },
+    Workload { name: "agents-64B", transport: Transport::Stdio, text_bytes: 64, max_ratio: 2.5, max_anonymous_mib: Some(24.0), has_agents: true },
 ];
 
 pub struct Workload {
@@ -24,6 +25,8 @@ pub struct Workload {
     pub max_ratio: f64,
     /// The gateway's peak `RssAnon`.
     pub max_anonymous_mib: Option<f64>,
+    /// Whether the config has the `agents` built-in and a provider, which these calls must not pay for.
+    pub has_agents: bool,
 }
 
 #[derive(Clone, Copy)]

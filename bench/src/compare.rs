@@ -6,11 +6,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 
 use crate::cases::{self, CONNECTIONS, Case};
-use crate::machine;
 use crate::meter::Meter;
 use crate::pin::{self, Cores};
 use crate::proxy::{Stage, gateway, nginx};
 use crate::report::{Report, Row};
+use crate::{hook, machine};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -45,6 +45,18 @@ struct Programs {
 
 pub async fn run(options: &Options) -> Result<()> {
     let cases = options.cases()?;
+    let is_run = |(name, _): &(&str, usize)| options.chooses(name) && options.only != Some(Contender::Nginx);
+    let hooks: Vec<_> = hook::CASES.into_iter().filter(is_run).collect();
+    let mut misses = if hooks.is_empty() { 0 } else { hook::run(&options.gateway()?, &hooks)? };
+    if !cases.is_empty() {
+        misses += compare(cases, options).await?;
+    }
+    ensure!(misses == 0, "targets missed: {misses}");
+    Ok(())
+}
+
+/// Prints the figures, and gives the number of targets missed.
+async fn compare(cases: Vec<Case>, options: &Options) -> Result<usize> {
     let programs = options.programs()?;
     let nginx_version = programs.nginx.as_deref().map(nginx::version).transpose()?;
     let machine = machine::describe()?;
@@ -66,8 +78,7 @@ pub async fn run(options: &Options) -> Result<()> {
         "Median of {} rounds of {:?} at {CONNECTIONS} connections; proxy on core {}, load and server on core {}.",
         options.rounds, options.seconds, cores.proxy, cores.load,
     );
-    ensure!(report.misses() == 0, "targets missed: {}", report.misses());
-    Ok(())
+    Ok(report.misses())
 }
 
 /// Every case gets new processes, so that memory held from one case is not charged to the next.
@@ -94,15 +105,19 @@ async fn measure(case: Case, stage: &Stage, programs: &Programs, options: &Optio
 
 impl Options {
     fn cases(&self) -> Result<Vec<Case>> {
-        let names: Vec<String> = cases::all().map(|case| case.to_string()).collect();
+        let names: Vec<String> = cases::all()
+            .map(|case| case.to_string())
+            .chain(hook::CASES.map(|(name, _)| name.to_owned()))
+            .collect();
         for filter in &self.filters {
             let is_known = names.iter().any(|name| name.contains(filter));
             ensure!(is_known, "no case matches `{filter}`; the cases are:\n  {}", names.join("\n  "));
         }
-        let is_chosen = |case: &Case| {
-            self.filters.is_empty() || self.filters.iter().any(|filter| case.to_string().contains(filter))
-        };
-        Ok(cases::all().filter(is_chosen).collect())
+        Ok(cases::all().filter(|case| self.chooses(&case.to_string())).collect())
+    }
+
+    fn chooses(&self, name: &str) -> bool {
+        self.filters.is_empty() || self.filters.iter().any(|filter| name.contains(filter))
     }
 
     fn programs(&self) -> Result<Programs> {

@@ -8,6 +8,7 @@ mod cases;
 mod child;
 mod compare;
 mod echo;
+mod hook;
 mod load;
 mod machine;
 mod meter;

@@ -14,7 +14,12 @@ use crate::protocol::ENDPOINT;
 
 pub async fn start(program: &Path, stage: &Stage) -> Result<Proxy> {
     let config = stage.folder().join("mcp.json");
-    std::fs::write(&config, json!({"mcpServers": {"bench": entry(stage)}}).to_string())?;
+    let mut content = json!({"mcpServers": {"bench": entry(stage)}});
+    if stage.case.workload.has_agents {
+        // A call that ran this provider would fail.
+        content["eraspan"] = json!({"builtins": ["agents"], "providers": {"unused": {"command": "false"}}});
+    }
+    std::fs::write(&config, content.to_string())?;
 
     let address = free_address()?;
     let mut command = Child::command(program, stage.cores.proxy)?;

@@ -60,6 +60,8 @@ pub enum Command {
     Tap(crate::tap::Tap),
     /// Copy the servers of your editors and other hosts into eraspan's own config
     Import(crate::import::Import),
+    /// Take one event from an agent's host on stdin, or install the hooks that send them
+    Hook(eraspan_context::HookCommand),
     /// Print the JSON Schema of the config, for editors
     Schema,
     /// Print a shell's completion script

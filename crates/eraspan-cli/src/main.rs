@@ -15,11 +15,16 @@ mod tap;
 use std::process::ExitCode;
 
 use eraspan::ListKind;
+use eraspan_context::HookCommand;
 
 use crate::arguments::Command;
 use crate::failure::Failure;
 
 fn main() -> ExitCode {
+    // Before anything else, since a host waits for it and takes a usage error for a veto.
+    if let Some(hook) = HookCommand::find(&std::env::args_os().collect::<Vec<_>>()) {
+        return eraspan_gateway::run_hook(hook);
+    }
     let ended = aliases::parse().and_then(|(command, is_debug)| {
         logging::start(is_debug, command.reports_servers());
         run(command)
@@ -45,6 +50,7 @@ fn run(command: Command) -> Result<ExitCode, Failure> {
             Command::CheckClient(arguments) => check::client(arguments).await,
             Command::Tap(arguments) => tap::run(arguments).await,
             Command::Import(arguments) => import::run(&arguments),
+            Command::Hook(_) => Err(Failure::usage("`hook` must be the first argument".into())),
             Command::Schema => print(eraspan_gateway::config::schema()),
             Command::Completions { shell } => print(arguments::completions(shell)),
         }

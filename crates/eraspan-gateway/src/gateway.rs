@@ -17,6 +17,7 @@ use crate::combined::Combined;
 use crate::config::{Config, Isolation, Settings};
 use crate::server::Server;
 use crate::status::ServerStatus;
+use crate::{builtins, context};
 
 /// Shorter than the edge's own grace, so that a call that is cut off still gets its error.
 const CALL_GRACE: Duration = Duration::from_millis(1_500);
@@ -36,10 +37,15 @@ impl Gateway {
         for options in servers.iter_mut().filter_map(|server| server.options.as_mut().ok()) {
             options.max_message_bytes = settings.edge.max_message_bytes;
         }
-        let servers: Arc<[_]> = servers.into_iter().map(Server::start).map(Arc::new).collect();
+        let runtime = context::runtime(&settings.providers);
+        let servers: Arc<[_]> =
+            servers.into_iter().map(|server| Arc::new(Server::start(server, &runtime))).collect();
+        // First, so that its names are always its own and it waits for no other server.
+        let builtin = builtins::server(&settings.builtins, &runtime).map(Server::builtin).map(Arc::new);
+        let members = builtin.into_iter().chain(servers.iter().cloned());
         let root: Arc<dyn Service> = match &*servers {
             [only] if is_transparent => only.clone(),
-            _ => Arc::new(Combined::new(servers.clone(), settings.max_name_length)),
+            _ => Arc::new(Combined::new(members.collect(), settings.max_name_length)),
         };
         Gateway { servers, root, settings }
     }
@@ -62,7 +68,9 @@ impl Gateway {
         let servers = self.servers.clone();
         let edge = HttpEdge::new(self.settings.edge.clone(), self.settings.http.clone())
             .mount("", self.root.clone())
-            .ready_when(move || !servers.iter().any(|server| matches!(server.status(), Status::Starting)));
+            .ready_when(move || {
+                !servers.iter().any(|server| matches!(server.status(), Some(Status::Starting)))
+            });
         let mount = |edge: HttpEdge, server: &Arc<Server>| {
             edge.mount(&format!("/servers/{}", server.name), server.clone())
         };
@@ -105,7 +113,8 @@ impl Gateway {
 
     /// Whether every server has failed.
     pub fn is_down(&self) -> bool {
-        self.servers.iter().all(|server| matches!(server.status(), Status::Failed(_)))
+        !self.servers.is_empty()
+            && self.servers.iter().all(|server| matches!(server.status(), Some(Status::Failed(_))))
     }
 
     /// Stops every child and ends every upstream session.

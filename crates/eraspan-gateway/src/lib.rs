@@ -2,9 +2,12 @@
 //!
 //! This crate exists for that binary. To build on eraspan, use the `eraspan` crate.
 
+mod backend;
+mod builtins;
 mod combined;
 #[doc(hidden)]
 pub mod config;
+mod context;
 mod demo;
 mod gateway;
 mod server;
@@ -14,6 +17,7 @@ mod tenants;
 #[doc(hidden)]
 pub use {
     config::{Config, guard_by_environment},
+    context::run_hook,
     demo::demo_server,
     gateway::Gateway,
     status::ServerStatus,

@@ -37,14 +37,14 @@ impl ServerStatus {
             error: None,
         };
         match server.status() {
-            Status::Ready { revision, transport, reason, .. } => ServerStatus {
+            Some(Status::Ready { revision, transport, reason, .. }) => ServerStatus {
                 state: "ready",
                 revision: Some(revision),
                 transport: Some(transport),
                 reason: Some(reason),
                 ..starting
             },
-            Status::Failed(error) => ServerStatus { state: "failed", error: Some(error), ..starting },
+            Some(Status::Failed(error)) => ServerStatus { state: "failed", error: Some(error), ..starting },
             _ => starting,
         }
     }

@@ -35,7 +35,7 @@ async fn visit(
     let visit = Visit { client: gateway.client(answerer.install(Client::builder())), gateway, answerer };
     let ended = tokio::select! {
         code = stop => Ok(code),
-        ended = work(&visit) => visit.answerer.unanswered().map_or(ended, |why| Err(Failure::failed(why.to_owned()))),
+        ended = eraspan_context::as_command(work(&visit)) => visit.answerer.unanswered().map_or(ended, |why| Err(Failure::failed(why.to_owned()))),
     };
     visit.gateway.stop().await;
     ended

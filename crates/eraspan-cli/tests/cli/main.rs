@@ -8,8 +8,12 @@ mod certificates;
 mod check;
 mod commands;
 #[cfg(unix)]
+mod context;
+#[cfg(unix)]
 mod dialects;
 mod hidden_tools;
+#[cfg(unix)]
+mod hooks;
 #[cfg(target_os = "linux")]
 mod import;
 #[cfg(unix)]

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use eraspan::{Caller, Description, Object, Service};
+use eraspan::{Caller, Description, Object};
 use futures_util::future::join_all;
 
 use crate::server::Server;
@@ -12,7 +12,8 @@ use crate::server::Server;
 const PATIENCE: Duration = Duration::from_secs(2);
 const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
 
-pub(super) async fn describe(servers: &[Arc<Server>], caller: &Caller) -> Description {
+/// A task's id does not say whose it is, so `has_tasks` holds only with one server.
+pub(super) async fn describe(servers: &[Arc<Server>], has_tasks: bool, caller: &Caller) -> Description {
     let describe = async |server: &Server| {
         let upstream = server.principals_upstream(caller).ok()?;
         let late = |_: &_| {
@@ -34,8 +35,6 @@ pub(super) async fn describe(servers: &[Arc<Server>], caller: &Caller) -> Descri
         .with_capability("resources", announced().with("subscribe", true))
         .with_capability("completions", Object::new())
         .with_capability("logging", Object::new());
-    // A task's id does not say whose it is, so tasks can be followed up only with one server.
-    let has_tasks = servers.len() == 1;
     for name in ["experimental", "extensions"].into_iter().chain(has_tasks.then_some("tasks")) {
         let mut merged = Object::new();
         for settings in parts().filter_map(|(_, part)| part.capability(name)) {

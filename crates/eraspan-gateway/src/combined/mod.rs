@@ -11,7 +11,6 @@ mod view;
 use std::sync::Arc;
 use std::time::Duration;
 
-use eraspan::upstream::Status;
 use eraspan::{
     BoxFuture, Caller, ChangeSink, Description, Error, Filter, Json, ListKind, LogLevel, Notification,
     Object, Outcome, PreparedTool, Request, Result, Revision, RpcError, Service, Watch, code, method,
@@ -20,6 +19,7 @@ use futures_util::future::join_all;
 
 use self::table::Route;
 use self::view::View;
+use crate::context;
 use crate::server::Server;
 use crate::tenants::{self, Tenants};
 
@@ -30,13 +30,17 @@ pub(crate) struct Combined {
     servers: Arc<[Arc<Server>]>,
     max_name_length: usize,
     isolates_sessions: bool,
+    /// The place of the one configured server, if there is no other.
+    only: Option<usize>,
     views: Tenants<Arc<View>>,
 }
 
 impl Combined {
     pub fn new(servers: Arc<[Arc<Server>]>, max_name_length: usize) -> Combined {
         let isolates_sessions = servers.iter().any(|server| server.isolates_sessions());
-        Combined { servers, max_name_length, isolates_sessions, views: Tenants::default() }
+        let mut configured = (0..servers.len()).filter(|server| !servers[*server].is_builtin());
+        let only = configured.next().filter(|_| configured.next().is_none());
+        Combined { servers, max_name_length, isolates_sessions, only, views: Tenants::default() }
     }
 
     fn view(&self, caller: &Caller) -> Arc<View> {
@@ -49,22 +53,23 @@ impl Combined {
 
     async fn route(&self, mut request: Request, caller: &Caller) -> Result<Outcome> {
         let view = self.view(caller);
-        let is_alone = self.servers.len() == 1;
-        let caller = &if is_alone { caller.clone() } else { caller.without_tasks() };
+        context::strip(request.params_mut());
+        let caller = &if self.only.is_some() { caller.clone() } else { caller.without_tasks() };
         let kind = match request.method() {
             method::CALL_TOOL => ListKind::Tools,
             method::GET_PROMPT => ListKind::Prompts,
             method::READ_RESOURCE => return Box::pin(view.read_resource(request, caller)).await,
             method::COMPLETE => return Box::pin(complete(&view, request, caller)).await,
             other => {
-                return match ListKind::from_method(other) {
-                    Some(kind) => Box::pin(view.list(kind, &request, caller)).await.map(Outcome::from),
-                    None if is_alone => view.upstream(0, caller)?.call(request, caller).await,
-                    None => Err(unroutable(other)),
+                return match (ListKind::from_method(other), self.only) {
+                    (Some(kind), _) => Box::pin(view.list(kind, &request, caller)).await.map(Outcome::from),
+                    (None, Some(only)) => view.upstream(only, caller)?.call(request, caller).await,
+                    (None, None) => Err(unroutable(other)),
                 };
             }
         };
         let route = view.route_name(kind, &request.required_str("name")?, caller).await?;
+        self.servers[route.server].add_context(&mut request, caller).await?;
         request.params_mut().set("name", &*route.key);
         view.upstream(route.server, caller)?.call(request, caller).await
     }
@@ -92,8 +97,7 @@ async fn complete(view: &View, mut request: Request, caller: &Caller) -> Result<
     let nothing =
         || Object::new().with("completion", Object::new().with("values", Json::array::<Json>([]))).into();
     let advertises = upstream.describe(caller).await?.capability("completions").is_some();
-    let predates_capability =
-        matches!(upstream.status(), Status::Ready { revision: Revision::V2024_11_05, .. });
+    let predates_capability = upstream.speaks(Revision::V2024_11_05);
     if !advertises && !predates_capability {
         return Ok(nothing());
     }
@@ -114,7 +118,7 @@ async fn route_template(view: &View, template: &str, caller: &Caller) -> Result<
 
 impl Service for Combined {
     fn describe<'a>(&'a self, caller: &'a Caller) -> BoxFuture<'a, Result<Description>> {
-        Box::pin(async { Ok(description::describe(&self.servers, caller).await) })
+        Box::pin(async { Ok(description::describe(&self.servers, self.only.is_some(), caller).await) })
     }
 
     fn call<'a>(&'a self, request: Request, caller: &'a Caller) -> BoxFuture<'a, Result<Outcome>> {
@@ -143,9 +147,10 @@ impl Service for Combined {
         })
     }
 
-    fn notify<'a>(&'a self, notification: Notification, caller: &'a Caller) -> BoxFuture<'a, ()> {
+    fn notify<'a>(&'a self, mut notification: Notification, caller: &'a Caller) -> BoxFuture<'a, ()> {
+        context::strip(notification.params_mut());
         Box::pin(async move {
-            if self.servers.len() > 1 && notification.method() != method::ROOTS_CHANGED {
+            if self.only.is_none() && notification.method() != method::ROOTS_CHANGED {
                 return tracing::debug!(
                     "{:.80?} names no one server, and went to none",
                     notification.method()

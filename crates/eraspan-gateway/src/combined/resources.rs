@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use eraspan::{
     Announcement, Caller, Change, ChangeSink, Error, ErrorKind, Filter, Json, ListKind, Object, Outcome,
-    Request, Result, RpcError, Service, Watch, code,
+    Request, Result, RpcError, Watch, code,
 };
 use futures_util::future::join_all;
 use parking_lot::Mutex;
@@ -131,6 +131,7 @@ impl View {
         if upstream.describe(caller).await?.capability("resources").is_none() {
             return Ok(None);
         }
+        self.members[candidate.route.server].server.add_context(&mut request, caller).await?;
         let alias = candidate.alias(uri);
         if !alias.is_empty() {
             request.params_mut().set("uri", &*candidate.route.key);

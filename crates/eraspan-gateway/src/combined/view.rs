@@ -2,8 +2,8 @@
 
 use std::sync::{Arc, OnceLock};
 
-use eraspan::upstream::{Listing, Upstream};
-use eraspan::{Caller, ChangeHub, Error, ErrorKind, ListKind, Request, Result, Service, Watch, code};
+use eraspan::upstream::Listing;
+use eraspan::{Caller, ChangeHub, Error, ErrorKind, ListKind, Request, Result, Watch, code};
 use futures_util::future::join_all;
 use parking_lot::{Mutex, MutexGuard};
 
@@ -11,6 +11,7 @@ use super::learning::Lag;
 use super::names::{Naming, claimants};
 use super::resources::Askers;
 use super::table::{Route, Table};
+use crate::backend::Backend;
 use crate::server::Server;
 
 pub(super) struct View {
@@ -25,7 +26,7 @@ pub(super) struct Member {
     pub server: Arc<Server>,
     pub naming: Naming,
     pub lag: Arc<Lag>,
-    joined: OnceLock<Result<(Upstream, Watch)>>,
+    joined: OnceLock<Result<(Backend, Watch)>>,
 }
 
 /// A server's list, or nothing if it offers none.
@@ -54,7 +55,7 @@ impl View {
         view
     }
 
-    pub fn upstream(&self, server: usize, caller: &Caller) -> Result<&Upstream> {
+    pub fn upstream(&self, server: usize, caller: &Caller) -> Result<&Backend> {
         let member = &self.members[server];
         let joined = member.joined.get_or_init(|| {
             let (upstream, hub, lag) =
@@ -68,7 +69,7 @@ impl View {
         joined.as_ref().map(|(upstream, _)| upstream).map_err(Error::clone)
     }
 
-    pub fn started_upstreams(&self) -> impl Iterator<Item = &Upstream> {
+    pub fn started_upstreams(&self) -> impl Iterator<Item = &Backend> {
         self.members.iter().filter_map(|member| Some(&member.joined.get()?.as_ref().ok()?.0))
     }
 

@@ -62,6 +62,8 @@ keys! {
         "roots" roots: Vec<Root>,
         /// The client capabilities that a shared legacy connection declares.
         "capabilities" capabilities: Capabilities,
+        /// Tells the server who is calling, in each call's _meta["eraspan/context"]. The default is false.
+        "context" context: bool,
     }
 }
 
@@ -107,7 +109,11 @@ impl Entry {
         Ok((entry, options))
     }
 
-    fn child(&mut self, field: &Field<'_>, configs: &[PathBuf]) -> Result<UpstreamOptions, String> {
+    pub(super) fn child(
+        &mut self,
+        field: &Field<'_>,
+        configs: &[PathBuf],
+    ) -> Result<UpstreamOptions, String> {
         let key = |key| field.get(key).unwrap_or(*field);
         if self.args.as_ref().is_none_or(Vec::is_empty) {
             let mut words = command_line::words(&key("command"))?.into_iter().map(Word);

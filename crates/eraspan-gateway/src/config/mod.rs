@@ -15,6 +15,7 @@ pub mod import;
 mod keys;
 mod nesting;
 mod own_file;
+mod providers;
 mod reader;
 mod schema;
 mod scope;
@@ -35,10 +36,11 @@ pub(crate) use self::entry::{Entry, Isolation};
 pub use self::flags::{Transports, command_in};
 pub use self::nesting::{check_depth, check_parents};
 pub use self::own_file::path as own_config;
+pub(crate) use self::providers::ProviderConfig;
 pub use self::reader::Reader;
 pub use self::schema::schema;
 pub use self::scope::Input;
-pub(crate) use self::settings::Settings;
+pub(crate) use self::settings::{Builtin, Settings};
 use crate::combined::names::{Naming, claimants};
 
 /// The servers and settings of a gateway.

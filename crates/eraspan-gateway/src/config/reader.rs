@@ -54,7 +54,7 @@ impl Reader {
         config.files = config.files.iter().filter_map(|file| std::path::absolute(file).ok()).collect();
         config.files.sort();
         config.files.dedup();
-        if config.servers.is_empty() {
+        if config.servers.is_empty() && config.settings.builtins.is_empty() {
             let files: Vec<String> = paths.iter().map(|path| path.display().to_string()).collect();
             let none =
                 || format!("{} has no enabled server under \"mcpServers\"; add one", files.join(" + "));

@@ -8,7 +8,8 @@ use eraspan::edge::{EdgeOptions, HttpOptions};
 use serde_json::{Value as Schema, json};
 
 use super::field::Field;
-use super::keys::{Count, Named, Setting, keys, or_variable, set};
+use super::keys::{Count, Named, Setting, choices, keys, or_variable, set};
+use super::providers::{Provider, ProviderConfig};
 
 /// Room for a hash and a few characters before it.
 const SHORTEST_NAME_LIMIT: usize = 16;
@@ -33,6 +34,16 @@ keys! {
         "allowedHosts" allowed_hosts: Vec<String>,
         /// Who may use the gateway over HTTP. The default is anyone who reaches it.
         "auth" auth: Auth,
+        /// The gateway's own tools and resources to offer, with the prefix "eraspan". The default is none.
+        "builtins" builtins: Vec<Builtin>,
+        /// Programs that each add a value to the context of the calls that need one.
+        "providers" providers: Named<Provider>,
+    }
+}
+
+choices! {
+    enum Builtin {
+        Agents: "agents",
     }
 }
 
@@ -47,11 +58,20 @@ pub(crate) struct Settings {
     pub edge: EdgeOptions,
     pub http: HttpOptions,
     pub max_name_length: usize,
+    pub builtins: Vec<Builtin>,
+    /// Of two with one key the later counts.
+    pub providers: Vec<ProviderConfig>,
 }
 
 impl Default for Settings {
     fn default() -> Settings {
-        Settings { edge: EdgeOptions::default(), http: HttpOptions::default(), max_name_length: 64 }
+        Settings {
+            edge: EdgeOptions::default(),
+            http: HttpOptions::default(),
+            max_name_length: 64,
+            builtins: Vec::new(),
+            providers: Vec::new(),
+        }
     }
 }
 
@@ -66,6 +86,12 @@ impl Settings {
         set(&mut self.edge.revisions, written.protocols.map(|revisions| revisions.0));
         set(&mut self.http.allowed_origins, written.allowed_origins);
         set(&mut self.http.allowed_hosts, written.allowed_hosts);
+        set(&mut self.builtins, written.builtins);
+        if let Some((Named(providers), field)) = written.providers.zip(settings.get("providers")) {
+            for ((_, provider), field) in providers.into_iter().zip(field.members()?) {
+                self.providers.push(ProviderConfig::load(&field, provider)?);
+            }
+        }
         let Some((auth, field)) = written.auth.zip(settings.get("auth")) else { return Ok(()) };
         // Read as "no guard", an empty table would open the gateway to everyone.
         let Some(Tokens(tokens)) = auth.tokens.filter(|Tokens(tokens)| !tokens.is_empty()) else {

@@ -3,7 +3,7 @@
 pub mod dotenv;
 pub mod references;
 
-use std::io::Read;
+use std::io::{Read, Write};
 use std::path::Path;
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
@@ -30,4 +30,16 @@ fn decode(bytes: Vec<u8>) -> Option<String> {
     };
     let (pairs, []) = bytes.as_chunks() else { return None };
     char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>().ok()
+}
+
+/// Replaces a file at once, behind any link to it. Only its owner can read the new one, which may hold secrets.
+pub fn replace(file: &Path, text: &str) -> std::io::Result<()> {
+    let file = file.canonicalize().or_else(|_| std::path::absolute(file))?;
+    let folder = file.parent().unwrap_or(&file);
+    std::fs::create_dir_all(folder)?;
+    let mut new = tempfile::NamedTempFile::new_in(folder)?;
+    new.write_all(text.as_bytes())?;
+    new.as_file().sync_all()?;
+    new.persist(&file)?;
+    Ok(())
 }

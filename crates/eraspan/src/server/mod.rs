@@ -40,6 +40,8 @@ use std::sync::Arc;
 use parking_lot::RwLock;
 
 pub use self::environment::Environment;
+#[doc(hidden)]
+pub use self::handler::NoArguments;
 pub use self::handler::{Cancellation, Completing, Extract, Handler, Invocation, State};
 pub use self::item::{Cache, Item, Prompt, Resource, Template, Tool};
 pub use self::program::{Program, run};

@@ -59,6 +59,12 @@ impl Program {
         self
     }
 
+    /// The variables that [`Program::run`] would give, for a `main` that does something else than serve.
+    #[doc(hidden)]
+    pub fn environment(&self) -> crate::Result<Environment> {
+        Environment::load(self.defaults.iter().cloned())
+    }
+
     /// Builds the server and serves it. An error is printed on stderr, and gives exit code 1.
     pub fn run<S: Service>(self, build: impl AsyncFnOnce(Environment) -> HandlerResult<S>) -> ExitCode {
         self.try_run(build).unwrap_or_else(|error| {

@@ -143,6 +143,14 @@ impl Pages {
 }
 
 impl Listing {
+    /// The list of a service that gives it in one page. The error says what is wrong with the page.
+    #[doc(hidden)]
+    pub fn of_page(kind: ListKind, page: Object) -> Result<Listing, String> {
+        let mut pages = Pages::new(kind);
+        pages.add(page)?;
+        Ok(pages.finish(None))
+    }
+
     /// The items, in the server's order.
     pub fn entries(&self) -> &[Entry] {
         &self.entries

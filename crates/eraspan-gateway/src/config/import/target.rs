@@ -1,8 +1,7 @@
 //! The user's own config, as `import` adds to it. What is there stays, comments included.
 
 use std::collections::HashMap;
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use jsonc_parser::cst::{CstInputValue, CstRootNode};
 
@@ -100,7 +99,7 @@ impl Target {
             |why: &dyn std::fmt::Display| format!("{} cannot be written: {why}", self.file.display());
         let text =
             self.render().ok_or_else(|| failed(&"it, \"mcpServers\" or \"inputs\" has the wrong type"))?;
-        replace(&self.file, &text).map_err(|error| failed(&error))
+        eraspan::files::replace(&self.file, &text).map_err(|error| failed(&error))
     }
 
     fn render(&self) -> Option<String> {
@@ -132,16 +131,4 @@ fn written(node: &Node) -> CstInputValue {
             CstInputValue::Object(members.iter().map(|(key, node)| (key.clone(), written(node))).collect())
         }
     }
-}
-
-/// Replaces a file at once, behind any link to it. Only its owner can read the new one, which may hold secrets.
-fn replace(file: &Path, text: &str) -> std::io::Result<()> {
-    let file = file.canonicalize().unwrap_or_else(|_| file.to_owned());
-    let folder = file.parent().unwrap_or(&file);
-    std::fs::create_dir_all(folder)?;
-    let mut new = tempfile::NamedTempFile::new_in(folder)?;
-    new.write_all(text.as_bytes())?;
-    new.as_file().sync_all()?;
-    new.persist(&file)?;
-    Ok(())
 }

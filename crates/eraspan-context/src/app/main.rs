@@ -1,0 +1,135 @@
+//! An app's `main`: which surface the arguments ask for.
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use clap::{Parser, Subcommand};
+use eraspan::Client;
+use eraspan::process::stop_requested;
+use eraspan::server::{Environment, HandlerResult, Program};
+use eraspan_terminal::signature::{Callable, entry};
+use eraspan_terminal::{output, suggestion};
+
+use super::tool::{self, usage};
+use crate::{App, HookCommand, as_command};
+
+/// An MCP server. With no command it serves one client on stdin and stdout.
+#[derive(Parser)]
+#[command(
+    name = "server",
+    after_help = "A tool or script is also a command by its own name; `list` shows them."
+)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Serve MCP over HTTP
+    Serve {
+        /// The address to listen on; port 0 picks a free one
+        #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8000")]
+        listen: String,
+    },
+    /// Show the tools and scripts
+    List,
+    /// Call a tool; --help after its name shows its flags
+    Call(Words),
+    /// Run a script
+    Run(Words),
+    Hook(HookCommand),
+    #[command(external_subcommand)]
+    Named(Vec<String>),
+}
+
+#[derive(clap::Args)]
+struct Words {
+    /// Its name, and what follows is its own
+    #[arg(value_name = "NAME", required = true, trailing_var_arg = true)]
+    words: Vec<String>,
+}
+
+/// A whole `main` for the app that `build` returns. The process's arguments choose the surface:
+///
+/// | Arguments | |
+/// |---|---|
+/// | none | MCP on stdio |
+/// | `serve --listen ADDR` | MCP over HTTP |
+/// | `call TOOL --flag value…`, or `TOOL …` | one tool, with flags from its schema |
+/// | `run SCRIPT …`, or `SCRIPT …` | one script |
+/// | `list` | the tools and scripts |
+/// | `hook`, `hook install`, `hook uninstall` | an event from a host, and setting that up |
+pub fn run<P>(build: impl AsyncFnOnce(Environment) -> HandlerResult<App<P>>) -> ExitCode {
+    run_with(Program::new(), build)
+}
+
+/// Like [`run`], with a [`Program`]'s defaults for variables and its options for serving.
+pub fn run_with<P>(
+    program: Program,
+    build: impl AsyncFnOnce(Environment) -> HandlerResult<App<P>>,
+) -> ExitCode {
+    let words: Vec<OsString> = std::env::args_os().collect();
+    let command =
+        HookCommand::find(&words).map(Command::Hook).or_else(|| Arguments::parse_from(words).command);
+    let program = match command {
+        None => program,
+        Some(Command::Serve { listen }) => program.listen(&listen),
+        Some(Command::Hook(hook)) => return hook.run(async { build(program.environment()?).await }),
+        Some(command) => {
+            return run_once(&program, command, build).unwrap_or_else(|error| {
+                output::error(error.to_string());
+                ExitCode::FAILURE
+            });
+        }
+    };
+    program.run(async |environment| Ok(build(environment).await?.server))
+}
+
+fn run_once<P>(
+    program: &Program,
+    command: Command,
+    build: impl AsyncFnOnce(Environment) -> HandlerResult<App<P>>,
+) -> HandlerResult<ExitCode> {
+    let environment = program.environment()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+    let ended = runtime.block_on(async {
+        let app = build(environment).await?;
+        tokio::select! {
+            code = stop_requested()? => Ok(code),
+            ended = as_command(dispatch(&app, command)) => ended,
+        }
+    });
+    // A read of stdin cannot be cancelled, so it is not waited for.
+    runtime.shutdown_background();
+    ended
+}
+
+async fn dispatch<P>(app: &App<P>, command: Command) -> HandlerResult<ExitCode> {
+    let tools = Client::builder().attach(Arc::new(app.server.clone())).tools().await?;
+    let tools: Vec<Callable> = tools.into_iter().map(Callable::from).collect();
+    let (mut words, may_be_tool, may_be_script) = match command {
+        Command::Call(Words { words }) => (words, true, false),
+        Command::Run(Words { words }) => (words, false, true),
+        Command::Named(words) => (words, true, true),
+        _ => return list(app, &tools),
+    };
+    let name: String = words.drain(..words.len().min(1)).collect();
+    match tools.iter().find(|tool| may_be_tool && tool.name == name) {
+        Some(tool) => tool::call(&app.server, tool, &words).await,
+        None if may_be_script && app.scripts.contains_key(&name) => app.run_script(&name, words).await,
+        None => {
+            let hint = suggestion(&name, tools.iter().map(|tool| &tool.name).chain(app.scripts.keys()));
+            Ok(usage(format!("\"{name}\" is nothing to call or run here, and `list` shows what is{hint}")))
+        }
+    }
+}
+
+fn list<P>(app: &App<P>, tools: &[Callable]) -> HandlerResult<ExitCode> {
+    let tools = tools.iter().map(|tool| entry(&tool.signature(), &tool.description));
+    let scripts =
+        app.scripts.iter().map(|(name, script)| entry(&format!("{name} (a script)"), &script.description));
+    output::write(tools.chain(scripts).collect::<String>())?;
+    Ok(ExitCode::SUCCESS)
+}
