@@ -1,22 +1,52 @@
-//! What answers for a server: an upstream, or a built-in in this process.
+//! What answers for a server behind the combined endpoint: an instance of it, or a built-in in this process.
 
-use std::ops::Deref;
 use std::sync::Arc;
 
-use eraspan::upstream::{Listing, Status, Upstream};
+use eraspan::upstream::{Listing, Upstream};
 use eraspan::{
-    Caller, ChangeSink, Error, ErrorKind, ListKind, Object, Outcome, Request, Result, Revision, Service,
-    Watch,
+    Caller, ChangeSink, Description, Error, ErrorKind, Filter, ListKind, Object, Outcome, PreparedTool,
+    Request, Result, Service, Watch,
 };
 
-#[derive(Clone)]
+use crate::instance::Instance;
+
 pub(crate) enum Backend {
-    Upstream(Upstream),
+    Instance(Instance),
     /// It gets the client's own `Caller`. Its lists fit one page, and never change.
     Builtin(eraspan::Server),
 }
 
+/// Calls a method that both kinds have.
+macro_rules! either {
+    ($backend:ident.$method:ident($($argument:ident),*)) => {
+        match $backend {
+            Backend::Instance(instance) => instance.$method($($argument),*).await,
+            Backend::Builtin(builtin) => builtin.$method($($argument),*).await,
+        }
+    };
+}
+
 impl Backend {
+    pub fn upstream(&self) -> Option<&Upstream> {
+        if let Backend::Instance(instance) = self { Some(&instance.upstream) } else { None }
+    }
+
+    pub async fn describe(&self, caller: &Caller) -> Result<Description> {
+        either!(self.describe(caller))
+    }
+
+    pub async fn call(&self, request: Request, caller: &Caller) -> Result<Outcome> {
+        either!(self.call(request, caller))
+    }
+
+    pub async fn tool(&self, name: &str, caller: &Caller) -> Option<Arc<PreparedTool>> {
+        either!(self.tool(name, caller))
+    }
+
+    pub async fn watch(&self, filter: Filter, sink: ChangeSink, caller: &Caller) -> Result<Watch> {
+        either!(self.watch(filter, sink, caller))
+    }
+
     pub async fn list(
         &self,
         kind: ListKind,
@@ -24,7 +54,7 @@ impl Backend {
         caller: &Caller,
     ) -> Result<Arc<Listing>> {
         let builtin = match self {
-            Backend::Upstream(upstream) => return upstream.list(kind, request, caller).await,
+            Backend::Instance(instance) => return instance.list(kind, request, caller).await,
             Backend::Builtin(builtin) => builtin,
         };
         let listing = match builtin.call(Request::new(kind.method(), Object::new()), caller).await? {
@@ -32,28 +62,5 @@ impl Backend {
             _ => Err("a built-in gave no list".into()),
         };
         listing.map(Arc::new).map_err(|why| Error::new(ErrorKind::Internal, why))
-    }
-
-    pub fn watch_lists(&self, sink: ChangeSink) -> Watch {
-        match self {
-            Backend::Upstream(upstream) => upstream.watch_lists(sink),
-            Backend::Builtin(_) => Watch::default(),
-        }
-    }
-
-    pub fn speaks(&self, wanted: Revision) -> bool {
-        let Backend::Upstream(upstream) = self else { return false };
-        matches!(upstream.status(), Status::Ready { revision, .. } if revision == wanted)
-    }
-}
-
-impl Deref for Backend {
-    type Target = dyn Service;
-
-    fn deref(&self) -> &dyn Service {
-        match self {
-            Backend::Upstream(upstream) => upstream,
-            Backend::Builtin(builtin) => builtin,
-        }
     }
 }

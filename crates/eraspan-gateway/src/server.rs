@@ -1,4 +1,4 @@
-//! One configured server: the upstreams that its isolation calls for, and its transparent endpoint.
+//! One configured server: the instances that its isolation calls for, and its transparent endpoint.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,116 +11,64 @@ use eraspan::{
 use eraspan_context::Runtime;
 
 use crate::backend::Backend;
-use crate::config::{Isolation, ServerConfig};
+use crate::config::{Entry, Isolation, ServerConfig};
+use crate::instance::Instance;
 use crate::tenants::{self, Tenants};
 use crate::{builtins, context};
 
 pub(crate) struct Server {
     pub name: String,
     pub prefix: String,
+    entry: Entry,
+    /// The error is why it has no upstream: what is wrong with its entry, or that it is built in.
+    running: Result<Running>,
+    builtin: Option<eraspan::Server>,
     /// What makes its calls' context, if it asked for one.
     context: Option<Runtime>,
-    kind: Kind,
-}
-
-enum Kind {
-    Running(Box<Running>),
-    Builtin(eraspan::Server),
-    /// With what is wrong with its entry.
-    Misconfigured(Error),
 }
 
 struct Running {
     options: UpstreamOptions,
     isolation: Isolation,
     /// Started at once, and adopted by the first principal that comes.
-    first: Upstream,
-    others: Tenants<Upstream>,
+    first: Instance,
+    others: Tenants<Instance>,
+}
+
+fn bad_entry(name: &str, why: &str) -> Error {
+    Error::new(ErrorKind::Config, format!("server \"{name}\": {why}"))
 }
 
 impl Server {
     pub fn start(config: ServerConfig, runtime: &Runtime) -> Server {
-        let ServerConfig { name, prefix, isolation, options, entry } = config;
-        let kind = match options {
-            Ok(options) => {
-                let first = Upstream::start(&name, options.clone());
-                Kind::Running(Box::new(Running { options, isolation, first, others: Tenants::default() }))
-            }
-            Err(why) => {
-                let error = Error::new(ErrorKind::Config, format!("server \"{name}\": {why}"));
-                tracing::error!("{error}");
-                Kind::Misconfigured(error)
-            }
-        };
-        Server { name, prefix, context: (entry.context == Some(true)).then(|| runtime.clone()), kind }
+        let ServerConfig { name, prefix, isolation, entry, options } = config;
+        let running = options
+            .map(|options| {
+                let first = Instance::start(&name, options.clone());
+                Running { options, isolation, first, others: Tenants::default() }
+            })
+            .map_err(|why| bad_entry(&name, &why))
+            .inspect_err(|error| tracing::error!("{error}"));
+        let context = (entry.context == Some(true)).then(|| runtime.clone());
+        Server { name, prefix, entry, running, builtin: None, context }
     }
 
+    /// One that only the combined endpoint has.
     pub fn builtin(server: eraspan::Server) -> Server {
         let (name, prefix) = (builtins::NAME.into(), builtins::NAME.into());
-        Server { name, prefix, context: None, kind: Kind::Builtin(server) }
+        let running = Err(bad_entry(builtins::NAME, "it is built in, and has no upstream"));
+        Server { name, prefix, entry: Entry::default(), running, builtin: Some(server), context: None }
     }
 
     pub fn is_builtin(&self) -> bool {
-        matches!(self.kind, Kind::Builtin(_))
+        self.builtin.is_some()
     }
 
-    fn running(&self) -> Option<&Running> {
-        if let Kind::Running(running) = &self.kind { Some(running) } else { None }
-    }
-
-    /// A built-in has no upstream, and so no status.
-    pub fn status(&self) -> Option<Status> {
-        match &self.kind {
-            Kind::Running(running) => Some(running.first.status()),
-            Kind::Builtin(_) => None,
-            Kind::Misconfigured(error) => Some(Status::Failed(error.clone())),
+    pub fn backend(&self, caller: &Caller) -> Result<Backend> {
+        match &self.builtin {
+            Some(builtin) => Ok(Backend::Builtin(builtin.clone())),
+            None => self.instance(caller).map(Backend::Instance),
         }
-    }
-
-    pub fn isolates_sessions(&self) -> bool {
-        self.running().is_some_and(|running| running.isolation == Isolation::Session)
-    }
-
-    pub fn startup_timeout(&self) -> Duration {
-        self.running().map_or(Duration::MAX, |running| running.options.startup_timeout)
-    }
-
-    /// The upstream that serves this caller, which is started if it is the first of its kind.
-    pub fn upstream(&self, caller: &Caller) -> Result<Backend> {
-        let (Some(running), Some(session)) =
-            (self.running(), caller.session().filter(|_| self.isolates_sessions()))
-        else {
-            return self.principals_upstream(caller);
-        };
-        Ok(Backend::Upstream(running.others.of_session(session, || {
-            let mut options = running.options.clone();
-            options.exclusive = true;
-            Upstream::start(&self.name, options)
-        })))
-    }
-
-    /// The upstream that the caller's principal shares, even where its session would get another.
-    pub fn principals_upstream(&self, caller: &Caller) -> Result<Backend> {
-        let running = match &self.kind {
-            Kind::Running(running) => running,
-            Kind::Builtin(server) => return Ok(Backend::Builtin(server.clone())),
-            Kind::Misconfigured(error) => return Err(error.clone()),
-        };
-        if running.isolation == Isolation::Shared {
-            return Ok(Backend::Upstream(running.first.clone()));
-        }
-        Ok(Backend::Upstream(running.others.of_principal(tenants::principal(caller), |is_first| {
-            if is_first {
-                running.first.clone()
-            } else {
-                Upstream::start(&self.name, running.options.clone())
-            }
-        })))
-    }
-
-    pub fn upstreams(&self) -> Vec<Upstream> {
-        let Some(running) = self.running() else { return Vec::new() };
-        running.others.all().into_iter().chain([running.first.clone()]).collect()
     }
 
     /// Call it while the request still has the name that the client used, which is the one in its hooks.
@@ -131,24 +79,84 @@ impl Server {
             None => Ok(()),
         }
     }
+
+    /// Whether this config would start the same server, or fail in the same way.
+    pub fn runs(&self, config: &ServerConfig) -> bool {
+        let fault = config.options.as_ref().err().map(|why| bad_entry(&config.name, why).to_string());
+        self.entry == config.entry && self.running.as_ref().err().map(Error::to_string) == fault
+    }
+
+    pub fn status(&self) -> Status {
+        self.running
+            .as_ref()
+            .map_or_else(|error| Status::Failed(error.clone()), |running| running.first.upstream.status())
+    }
+
+    pub fn isolates_sessions(&self) -> bool {
+        self.running.as_ref().is_ok_and(|running| running.isolation == Isolation::Session)
+    }
+
+    pub fn startup_timeout(&self) -> Duration {
+        self.running.as_ref().map_or(Duration::MAX, |running| running.options.startup_timeout)
+    }
+
+    /// The instance that serves this caller, which is started if it is the first of its kind.
+    pub fn instance(&self, caller: &Caller) -> Result<Instance> {
+        let (Ok(running), Some(session)) =
+            (&self.running, caller.session().filter(|_| self.isolates_sessions()))
+        else {
+            return self.principals_instance(caller);
+        };
+        Ok(running.others.of_session(session, || {
+            let mut options = running.options.clone();
+            options.exclusive = true;
+            Instance::start(&self.name, options)
+        }))
+    }
+
+    /// The instance that the caller's principal shares, even where its session would get another.
+    pub fn principals_instance(&self, caller: &Caller) -> Result<Instance> {
+        let running = self.running.as_ref().map_err(Error::clone)?;
+        if running.isolation == Isolation::Shared {
+            return Ok(running.first.clone());
+        }
+        Ok(running.others.of_principal(tenants::principal(caller), |is_first| {
+            if is_first {
+                running.first.clone()
+            } else {
+                Instance::start(&self.name, running.options.clone())
+            }
+        }))
+    }
+
+    pub fn upstreams(&self) -> Vec<Upstream> {
+        let Ok(running) = &self.running else { return Vec::new() };
+        running
+            .others
+            .all()
+            .into_iter()
+            .chain([running.first.clone()])
+            .map(|instance| instance.upstream)
+            .collect()
+    }
 }
 
 impl Service for Server {
     fn describe<'a>(&'a self, caller: &'a Caller) -> BoxFuture<'a, Result<Description>> {
-        Box::pin(async { self.upstream(caller)?.describe(caller).await })
+        Box::pin(async { self.instance(caller)?.describe(caller).await })
     }
 
     fn call<'a>(&'a self, mut request: Request, caller: &'a Caller) -> BoxFuture<'a, Result<Outcome>> {
         context::strip(request.params_mut());
         Box::pin(async move {
-            let upstream = self.upstream(caller)?;
+            let instance = self.instance(caller)?;
             self.add_context(&mut request, caller).await?;
-            upstream.call(request, caller).await
+            instance.call(request, caller).await
         })
     }
 
     fn tool<'a>(&'a self, name: &'a str, caller: &'a Caller) -> BoxFuture<'a, Option<Arc<PreparedTool>>> {
-        Box::pin(async { self.upstream(caller).ok()?.tool(name, caller).await })
+        Box::pin(async { self.instance(caller).ok()?.tool(name, caller).await })
     }
 
     fn watch<'a>(
@@ -157,13 +165,13 @@ impl Service for Server {
         sink: ChangeSink,
         caller: &'a Caller,
     ) -> BoxFuture<'a, Result<Watch>> {
-        Box::pin(async { self.upstream(caller)?.watch(filter, sink, caller).await })
+        Box::pin(async { self.instance(caller)?.watch(filter, sink, caller).await })
     }
 
     fn notify<'a>(&'a self, mut notification: Notification, caller: &'a Caller) -> BoxFuture<'a, ()> {
         context::strip(notification.params_mut());
         Box::pin(async {
-            if let Ok(upstream) = self.upstream(caller) {
+            if let Ok(Instance { upstream, .. }) = self.instance(caller) {
                 upstream.notify(notification, caller).await;
             }
         })
@@ -171,7 +179,7 @@ impl Service for Server {
 
     fn set_log_level<'a>(&'a self, level: LogLevel, caller: &'a Caller) -> BoxFuture<'a, ()> {
         Box::pin(async move {
-            if let Ok(upstream) = self.upstream(caller) {
+            if let Ok(Instance { upstream, .. }) = self.instance(caller) {
                 upstream.set_log_level(level, caller).await;
             }
         })

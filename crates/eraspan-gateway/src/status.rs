@@ -12,7 +12,7 @@ use crate::server::Server;
 #[derive(Debug)]
 pub struct ServerStatus {
     pub name: String,
-    /// `starting`, `ready` or `failed`.
+    /// `idle`, `starting`, `ready` or `failed`.
     pub state: &'static str,
     pub revision: Option<Revision>,
     pub transport: Option<Transport>,
@@ -37,14 +37,15 @@ impl ServerStatus {
             error: None,
         };
         match server.status() {
-            Some(Status::Ready { revision, transport, reason, .. }) => ServerStatus {
+            Status::Ready { revision, transport, reason, .. } => ServerStatus {
                 state: "ready",
                 revision: Some(revision),
                 transport: Some(transport),
                 reason: Some(reason),
                 ..starting
             },
-            Some(Status::Failed(error)) => ServerStatus { state: "failed", error: Some(error), ..starting },
+            Status::Failed(error) => ServerStatus { state: "failed", error: Some(error), ..starting },
+            Status::Idle => ServerStatus { state: "idle", ..starting },
             _ => starting,
         }
     }

@@ -15,14 +15,14 @@ const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
 /// A task's id does not say whose it is, so `has_tasks` holds only with one server.
 pub(super) async fn describe(servers: &[Arc<Server>], has_tasks: bool, caller: &Caller) -> Description {
     let describe = async |server: &Server| {
-        let upstream = server.principals_upstream(caller).ok()?;
+        let instance = server.principals_instance(caller).ok()?;
         let late = |_: &_| {
             let name = eraspan::printable(&server.name);
             tracing::warn!(
                 "server \"{name}\": it is still starting, so a client was greeted without its instructions"
             );
         };
-        tokio::time::timeout(PATIENCE, upstream.describe(caller)).await.inspect_err(late).ok()?.ok()
+        tokio::time::timeout(PATIENCE, instance.describe(caller)).await.inspect_err(late).ok()?.ok()
     };
     let described = join_all(servers.iter().map(|server| describe(server))).await;
     let parts = || servers.iter().zip(&described).filter_map(|(server, part)| Some((server, part.as_ref()?)));

@@ -8,16 +8,18 @@ mod resources;
 mod table;
 mod view;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use eraspan::upstream::{Status, Upstream};
 use eraspan::{
     BoxFuture, Caller, ChangeSink, Description, Error, Filter, Json, ListKind, LogLevel, Notification,
     Object, Outcome, PreparedTool, Request, Result, Revision, RpcError, Service, Watch, code, method,
 };
 use futures_util::future::join_all;
 
-use self::table::Route;
+use self::table::{Route, Table};
 use self::view::View;
 use crate::context;
 use crate::server::Server;
@@ -33,6 +35,8 @@ pub(crate) struct Combined {
     /// The place of the one configured server, if there is no other.
     only: Option<usize>,
     views: Tenants<Arc<View>>,
+    /// Each principal's tables from before the config changed.
+    inherited: HashMap<String, Vec<Table>>,
 }
 
 impl Combined {
@@ -40,11 +44,44 @@ impl Combined {
         let isolates_sessions = servers.iter().any(|server| server.isolates_sessions());
         let mut configured = (0..servers.len()).filter(|server| !servers[*server].is_builtin());
         let only = configured.next().filter(|_| configured.next().is_none());
-        Combined { servers, max_name_length, isolates_sessions, only, views: Tenants::default() }
+        Combined {
+            servers,
+            only,
+            max_name_length,
+            isolates_sessions,
+            views: Tenants::default(),
+            inherited: HashMap::new(),
+        }
+    }
+
+    /// The endpoint for these servers, on which each name and URI keeps its owner if that is still among them.
+    pub fn successor(&self, configured: &[Arc<Server>]) -> Combined {
+        let builtin = self.servers.iter().filter(|server| server.is_builtin());
+        let servers: Arc<[_]> = builtin.chain(configured).cloned().collect();
+        let origin = |new: &Arc<Server>| {
+            let is_same = |old: &Arc<Server>| {
+                (&old.name, &old.prefix, old.is_builtin()) == (&new.name, &new.prefix, new.is_builtin())
+            };
+            self.servers.iter().position(is_same)
+        };
+        let origins: Vec<Option<usize>> = servers.iter().map(origin).collect();
+        let mut inherited: HashMap<String, Vec<Table>> = (self.inherited.iter())
+            .map(|(principal, tables)| {
+                (principal.clone(), tables.iter().map(|table| table.rearranged(&origins)).collect())
+            })
+            .collect();
+        for (principal, view) in self.views.principals() {
+            inherited.insert(
+                principal,
+                ListKind::ALL.iter().map(|kind| view.table(*kind).rearranged(&origins)).collect(),
+            );
+        }
+        Combined { inherited, ..Combined::new(servers, self.max_name_length) }
     }
 
     fn view(&self, caller: &Caller) -> Arc<View> {
-        let make = || Arc::new(View::new(&self.servers, self.max_name_length, caller));
+        let inherited = || self.inherited.get(tenants::principal(caller)).map(Vec::as_slice);
+        let make = || Arc::new(View::new(&self.servers, self.max_name_length, inherited(), caller));
         match caller.session().filter(|_| self.isolates_sessions) {
             Some(session) => self.views.of_session(session, make),
             None => self.views.of_principal(tenants::principal(caller), |_| make()),
@@ -63,7 +100,7 @@ impl Combined {
             other => {
                 return match (ListKind::from_method(other), self.only) {
                     (Some(kind), _) => Box::pin(view.list(kind, &request, caller)).await.map(Outcome::from),
-                    (None, Some(only)) => view.upstream(only, caller)?.call(request, caller).await,
+                    (None, Some(only)) => view.instance(only, caller)?.call(request, caller).await,
                     (None, None) => Err(unroutable(other)),
                 };
             }
@@ -71,7 +108,7 @@ impl Combined {
         let route = view.route_name(kind, &request.required_str("name")?, caller).await?;
         self.servers[route.server].add_context(&mut request, caller).await?;
         request.params_mut().set("name", &*route.key);
-        view.upstream(route.server, caller)?.call(request, caller).await
+        view.instance(route.server, caller)?.call(request, caller).await
     }
 }
 
@@ -92,16 +129,19 @@ async fn complete(view: &View, mut request: Request, caller: &Caller) -> Result<
         _ => return Err(Error::bad_reference()),
     };
     request.params_mut().edit("ref", |reference| reference.set(key, &*route.key));
-    let upstream = view.upstream(route.server, caller)?;
+    let instance = view.instance(route.server, caller)?;
     // The endpoint advertises completion, so a server that has none simply suggests nothing.
     let nothing =
         || Object::new().with("completion", Object::new().with("values", Json::array::<Json>([]))).into();
-    let advertises = upstream.describe(caller).await?.capability("completions").is_some();
-    let predates_capability = upstream.speaks(Revision::V2024_11_05);
+    let advertises = instance.describe(caller).await?.capability("completions").is_some();
+    let predates_capability = matches!(
+        instance.upstream().map(Upstream::status),
+        Some(Status::Ready { revision: Revision::V2024_11_05, .. })
+    );
     if !advertises && !predates_capability {
         return Ok(nothing());
     }
-    match upstream.call(request, caller).await {
+    match instance.call(request, caller).await {
         Err(error) if error.rpc().is_some_and(|error| error.code() == code::METHOD_NOT_FOUND) => {
             Ok(nothing())
         }
@@ -129,7 +169,7 @@ impl Service for Combined {
         Box::pin(async {
             let view = self.view(caller);
             let route = view.route_name(ListKind::Tools, name, caller).await.ok()?;
-            view.upstream(route.server, caller).ok()?.tool(&route.key, caller).await
+            view.instance(route.server, caller).ok()?.tool(&route.key, caller).await
         })
     }
 

@@ -61,6 +61,7 @@ pub(crate) struct Settings {
     pub builtins: Vec<Builtin>,
     /// Of two with one key the later counts.
     pub providers: Vec<ProviderConfig>,
+    written: Vec<Written>,
 }
 
 impl Default for Settings {
@@ -71,14 +72,20 @@ impl Default for Settings {
             max_name_length: 64,
             builtins: Vec::new(),
             providers: Vec::new(),
+            written: Vec::new(),
         }
     }
 }
 
 impl Settings {
+    pub fn is_written_as(&self, other: &Settings) -> bool {
+        self.written == other.written
+    }
+
     /// Lays one file's settings over these.
     pub(super) fn read(&mut self, settings: &Field<'_>) -> Result<(), String> {
         let written = Written::read(settings)?;
+        self.written.push(written.clone());
         set(&mut self.edge.max_message_bytes, written.max_message_bytes.map(|count| count.0));
         set(&mut self.edge.max_sessions, written.max_sessions.map(|count| count.0));
         set(&mut self.edge.session_idle_timeout, written.session_idle_timeout);
