@@ -12,7 +12,7 @@ use crate::meter::{Figures, Meter, Subject};
 use crate::pin::{self, Cores};
 use crate::proxy::{Stage, gateway, nginx};
 use crate::report::{Report, Row};
-use crate::{library, machine};
+use crate::{hook, library, machine};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -43,6 +43,9 @@ enum Contender {
 
 pub async fn run(options: &Options) -> Result<()> {
     options.check_filters()?;
+    let is_run = |(name, _): &(&str, usize)| options.chooses(name) && options.runs(Contender::Gateway);
+    let hooks: Vec<_> = hook::CASES.into_iter().filter(is_run).collect();
+    let hook_misses = if hooks.is_empty() { 0 } else { hook::run(&program("eraspan", options.gateway.as_deref())?, &hooks)? };
     let machine = machine::describe()?;
     let cores = Cores::choose()?;
     pin::this_thread(cores.load)?;
@@ -55,7 +58,7 @@ pub async fn run(options: &Options) -> Result<()> {
         "Median of {} rounds of {:?} at {CONNECTIONS} connections; measured on core {}, the rest on core {}.",
         options.rounds, options.seconds, cores.subject, cores.load,
     );
-    let misses: usize = reports.iter().map(Report::misses).sum();
+    let misses = hook_misses + reports.iter().map(Report::misses).sum::<usize>();
     ensure!(misses == 0, "targets missed: {misses}");
     Ok(())
 }
@@ -138,7 +141,7 @@ async fn take_turns(
 impl Options {
     fn check_filters(&self) -> Result<()> {
         let library = cases::library().map(|case| case.to_string());
-        let names: Vec<String> = cases::gateway().map(|case| case.to_string()).chain(library).collect();
+        let names: Vec<String> = cases::gateway().map(|case| case.to_string()).chain(library).chain(hook::CASES.map(|(name, _)| name.to_owned())).collect();
         for filter in &self.filters {
             let is_known = names.iter().any(|name| name.contains(filter));
             ensure!(is_known, "no case matches `{filter}`; the cases are:\n  {}", names.join("\n  "));

@@ -8,6 +8,7 @@ mod cases;
 mod child;
 mod compare;
 mod echo;
+mod hook;
 mod library;
 mod load;
 mod machine;

@@ -46,7 +46,7 @@ impl Gateway {
         let files = config.files().to_vec();
         let Config { servers, settings, is_transparent, .. } = config;
         let servers = prepare(servers, &settings, is_for_one_client);
-        let roster = Mutex::new(Roster::start(servers, is_transparent, settings.max_name_length));
+        let roster = Mutex::new(Roster::start(servers, is_transparent, &settings));
         Gateway(Arc::new(Shared { roster, settings, files, is_for_one_client }))
     }
 
@@ -127,7 +127,8 @@ impl Gateway {
 
     /// Whether every server has failed.
     pub fn is_down(&self) -> bool {
-        self.servers().iter().all(|server| matches!(server.status(), Status::Failed(_)))
+        let servers = self.servers();
+        !servers.is_empty() && servers.iter().all(|server| matches!(server.status(), Status::Failed(_)))
     }
 
     /// Stops every child and ends every upstream session.

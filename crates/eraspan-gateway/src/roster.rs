@@ -6,13 +6,15 @@ use std::time::Duration;
 
 use eraspan::edge::Mounts;
 use eraspan::{Service, printable};
+use eraspan_context::Runtime;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::combined::Combined;
-use crate::config::ServerConfig;
+use crate::config::{ServerConfig, Settings};
 use crate::endpoint::Endpoint;
 use crate::server::Server;
+use crate::{builtins, context};
 
 /// How long the calls of a server that was changed or removed may go on.
 const RETIREMENT_GRACE: Duration = Duration::from_secs(30);
@@ -26,6 +28,7 @@ pub(crate) struct Roster {
     combined: Option<Arc<Combined>>,
     own_endpoints: HashMap<String, Arc<Endpoint>>,
     mounts: Option<Mounts>,
+    runtime: Runtime,
     /// The stops of servers that are no longer on the roster.
     pub retiring: TaskTracker,
     /// Cuts their grace short.
@@ -37,12 +40,17 @@ fn base(name: &str) -> String {
 }
 
 impl Roster {
-    pub fn start(configs: Vec<ServerConfig>, is_transparent: bool, max_name_length: usize) -> Roster {
-        let servers: Arc<[_]> = configs.into_iter().map(Server::start).map(Arc::new).collect();
+    pub fn start(configs: Vec<ServerConfig>, is_transparent: bool, settings: &Settings) -> Roster {
+        let runtime = context::runtime(&settings.providers);
+        let servers: Arc<[_]> =
+            configs.into_iter().map(|config| Arc::new(Server::start(config, &runtime))).collect();
         let (root, combined): (Arc<dyn Service>, _) = match &*servers {
             [only] if is_transparent => (only.clone(), None),
             _ => {
-                let combined = Arc::new(Combined::new(servers.clone(), max_name_length));
+                // First, so that its names are always its own and it waits for no other server.
+                let builtin = builtins::server(&settings.builtins, &runtime).map(Server::builtin);
+                let members = builtin.map(Arc::new).into_iter().chain(servers.iter().cloned());
+                let combined = Arc::new(Combined::new(members.collect(), settings.max_name_length));
                 (combined.clone(), Some(combined))
             }
         };
@@ -55,6 +63,7 @@ impl Roster {
             combined,
             own_endpoints,
             mounts: None,
+            runtime,
             retiring,
             stopping,
         }
@@ -88,7 +97,7 @@ impl Roster {
             self.retire(server);
         }
         if !servers.iter().map(Arc::as_ptr).eq(earlier.iter().map(Arc::as_ptr)) {
-            let combined = Arc::new(combined.successor(servers.clone()));
+            let combined = Arc::new(combined.successor(&servers));
             self.root.replace(combined.clone());
             (self.servers, self.combined) = (servers, Some(combined));
         }
@@ -102,7 +111,7 @@ impl Roster {
         };
         tracing::info!("server \"{}\": {what}", printable(&config.name));
         replaced.into_iter().for_each(|server| self.retire(server));
-        let server = Arc::new(Server::start(config));
+        let server = Arc::new(Server::start(config, &self.runtime));
         match self.own_endpoints.get(&server.name) {
             Some(endpoint) => endpoint.replace(server.clone()),
             None => {

@@ -8,17 +8,23 @@ use eraspan::{
     BoxFuture, Caller, ChangeSink, Description, Error, ErrorKind, Filter, LogLevel, Notification, Outcome,
     PreparedTool, Request, Result, Service, Watch,
 };
+use eraspan_context::Runtime;
 
+use crate::backend::Backend;
 use crate::config::{Entry, Isolation, ServerConfig};
 use crate::instance::Instance;
 use crate::tenants::{self, Tenants};
+use crate::{builtins, context};
 
 pub(crate) struct Server {
     pub name: String,
     pub prefix: String,
     entry: Entry,
-    /// The error is what is wrong with its entry.
+    /// The error is why it has no upstream: what is wrong with its entry, or that it is built in.
     running: Result<Running>,
+    builtin: Option<eraspan::Server>,
+    /// What makes its calls' context, if it asked for one.
+    context: Option<Runtime>,
 }
 
 struct Running {
@@ -34,7 +40,7 @@ fn bad_entry(name: &str, why: &str) -> Error {
 }
 
 impl Server {
-    pub fn start(config: ServerConfig) -> Server {
+    pub fn start(config: ServerConfig, runtime: &Runtime) -> Server {
         let ServerConfig { name, prefix, isolation, entry, options } = config;
         let running = options
             .map(|options| {
@@ -43,7 +49,35 @@ impl Server {
             })
             .map_err(|why| bad_entry(&name, &why))
             .inspect_err(|error| tracing::error!("{error}"));
-        Server { name, prefix, entry, running }
+        let context = (entry.context == Some(true)).then(|| runtime.clone());
+        Server { name, prefix, entry, running, builtin: None, context }
+    }
+
+    /// One that only the combined endpoint has.
+    pub fn builtin(server: eraspan::Server) -> Server {
+        let (name, prefix) = (builtins::NAME.into(), builtins::NAME.into());
+        let running = Err(bad_entry(builtins::NAME, "it is built in, and has no upstream"));
+        Server { name, prefix, entry: Entry::default(), running, builtin: Some(server), context: None }
+    }
+
+    pub fn is_builtin(&self) -> bool {
+        self.builtin.is_some()
+    }
+
+    pub fn backend(&self, caller: &Caller) -> Result<Backend> {
+        match &self.builtin {
+            Some(builtin) => Ok(Backend::Builtin(builtin.clone())),
+            None => self.instance(caller).map(Backend::Instance),
+        }
+    }
+
+    /// Call it while the request still has the name that the client used, which is the one in its hooks.
+    pub async fn add_context(&self, request: &mut Request, caller: &Caller) -> Result<()> {
+        match &self.context {
+            // Boxed, so that the future of a call with no context stays small.
+            Some(runtime) => Box::pin(context::add(runtime, request, caller)).await,
+            None => Ok(()),
+        }
     }
 
     /// Whether this config would start the same server, or fail in the same way.
@@ -63,7 +97,7 @@ impl Server {
     }
 
     pub fn startup_timeout(&self) -> Duration {
-        self.running.as_ref().map_or(Duration::ZERO, |running| running.options.startup_timeout)
+        self.running.as_ref().map_or(Duration::MAX, |running| running.options.startup_timeout)
     }
 
     /// The instance that serves this caller, which is started if it is the first of its kind.
@@ -112,8 +146,13 @@ impl Service for Server {
         Box::pin(async { self.instance(caller)?.describe(caller).await })
     }
 
-    fn call<'a>(&'a self, request: Request, caller: &'a Caller) -> BoxFuture<'a, Result<Outcome>> {
-        Box::pin(async { self.instance(caller)?.call(request, caller).await })
+    fn call<'a>(&'a self, mut request: Request, caller: &'a Caller) -> BoxFuture<'a, Result<Outcome>> {
+        context::strip(request.params_mut());
+        Box::pin(async move {
+            let instance = self.instance(caller)?;
+            self.add_context(&mut request, caller).await?;
+            instance.call(request, caller).await
+        })
     }
 
     fn tool<'a>(&'a self, name: &'a str, caller: &'a Caller) -> BoxFuture<'a, Option<Arc<PreparedTool>>> {
@@ -129,7 +168,8 @@ impl Service for Server {
         Box::pin(async { self.instance(caller)?.watch(filter, sink, caller).await })
     }
 
-    fn notify<'a>(&'a self, notification: Notification, caller: &'a Caller) -> BoxFuture<'a, ()> {
+    fn notify<'a>(&'a self, mut notification: Notification, caller: &'a Caller) -> BoxFuture<'a, ()> {
+        context::strip(notification.params_mut());
         Box::pin(async {
             if let Ok(Instance { upstream, .. }) = self.instance(caller) {
                 upstream.notify(notification, caller).await;

@@ -12,7 +12,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use eraspan::upstream::Status;
+use eraspan::upstream::{Status, Upstream};
 use eraspan::{
     BoxFuture, Caller, ChangeSink, Description, Error, Filter, Json, ListKind, LogLevel, Notification,
     Object, Outcome, PreparedTool, Request, Result, Revision, RpcError, Service, Watch, code, method,
@@ -21,6 +21,7 @@ use futures_util::future::join_all;
 
 use self::table::{Route, Table};
 use self::view::View;
+use crate::context;
 use crate::server::Server;
 use crate::tenants::{self, Tenants};
 
@@ -31,6 +32,8 @@ pub(crate) struct Combined {
     servers: Arc<[Arc<Server>]>,
     max_name_length: usize,
     isolates_sessions: bool,
+    /// The place of the one configured server, if there is no other.
+    only: Option<usize>,
     views: Tenants<Arc<View>>,
     /// Each principal's tables from before the config changed.
     inherited: HashMap<String, Vec<Table>>,
@@ -39,8 +42,11 @@ pub(crate) struct Combined {
 impl Combined {
     pub fn new(servers: Arc<[Arc<Server>]>, max_name_length: usize) -> Combined {
         let isolates_sessions = servers.iter().any(|server| server.isolates_sessions());
+        let mut configured = (0..servers.len()).filter(|server| !servers[*server].is_builtin());
+        let only = configured.next().filter(|_| configured.next().is_none());
         Combined {
             servers,
+            only,
             max_name_length,
             isolates_sessions,
             views: Tenants::default(),
@@ -49,9 +55,14 @@ impl Combined {
     }
 
     /// The endpoint for these servers, on which each name and URI keeps its owner if that is still among them.
-    pub fn successor(&self, servers: Arc<[Arc<Server>]>) -> Combined {
+    pub fn successor(&self, configured: &[Arc<Server>]) -> Combined {
+        let builtin = self.servers.iter().filter(|server| server.is_builtin());
+        let servers: Arc<[_]> = builtin.chain(configured).cloned().collect();
         let origin = |new: &Arc<Server>| {
-            self.servers.iter().position(|old| (&old.name, &old.prefix) == (&new.name, &new.prefix))
+            let is_same = |old: &Arc<Server>| {
+                (&old.name, &old.prefix, old.is_builtin()) == (&new.name, &new.prefix, new.is_builtin())
+            };
+            self.servers.iter().position(is_same)
         };
         let origins: Vec<Option<usize>> = servers.iter().map(origin).collect();
         let mut inherited: HashMap<String, Vec<Table>> = (self.inherited.iter())
@@ -79,22 +90,23 @@ impl Combined {
 
     async fn route(&self, mut request: Request, caller: &Caller) -> Result<Outcome> {
         let view = self.view(caller);
-        let is_alone = self.servers.len() == 1;
-        let caller = &if is_alone { caller.clone() } else { caller.without_tasks() };
+        context::strip(request.params_mut());
+        let caller = &if self.only.is_some() { caller.clone() } else { caller.without_tasks() };
         let kind = match request.method() {
             method::CALL_TOOL => ListKind::Tools,
             method::GET_PROMPT => ListKind::Prompts,
             method::READ_RESOURCE => return Box::pin(view.read_resource(request, caller)).await,
             method::COMPLETE => return Box::pin(complete(&view, request, caller)).await,
             other => {
-                return match ListKind::from_method(other) {
-                    Some(kind) => Box::pin(view.list(kind, &request, caller)).await.map(Outcome::from),
-                    None if is_alone => view.instance(0, caller)?.call(request, caller).await,
-                    None => Err(unroutable(other)),
+                return match (ListKind::from_method(other), self.only) {
+                    (Some(kind), _) => Box::pin(view.list(kind, &request, caller)).await.map(Outcome::from),
+                    (None, Some(only)) => view.instance(only, caller)?.call(request, caller).await,
+                    (None, None) => Err(unroutable(other)),
                 };
             }
         };
         let route = view.route_name(kind, &request.required_str("name")?, caller).await?;
+        self.servers[route.server].add_context(&mut request, caller).await?;
         request.params_mut().set("name", &*route.key);
         view.instance(route.server, caller)?.call(request, caller).await
     }
@@ -122,8 +134,10 @@ async fn complete(view: &View, mut request: Request, caller: &Caller) -> Result<
     let nothing =
         || Object::new().with("completion", Object::new().with("values", Json::array::<Json>([]))).into();
     let advertises = instance.describe(caller).await?.capability("completions").is_some();
-    let predates_capability =
-        matches!(instance.upstream.status(), Status::Ready { revision: Revision::V2024_11_05, .. });
+    let predates_capability = matches!(
+        instance.upstream().map(Upstream::status),
+        Some(Status::Ready { revision: Revision::V2024_11_05, .. })
+    );
     if !advertises && !predates_capability {
         return Ok(nothing());
     }
@@ -144,7 +158,7 @@ async fn route_template(view: &View, template: &str, caller: &Caller) -> Result<
 
 impl Service for Combined {
     fn describe<'a>(&'a self, caller: &'a Caller) -> BoxFuture<'a, Result<Description>> {
-        Box::pin(async { Ok(description::describe(&self.servers, caller).await) })
+        Box::pin(async { Ok(description::describe(&self.servers, self.only.is_some(), caller).await) })
     }
 
     fn call<'a>(&'a self, request: Request, caller: &'a Caller) -> BoxFuture<'a, Result<Outcome>> {
@@ -173,9 +187,10 @@ impl Service for Combined {
         })
     }
 
-    fn notify<'a>(&'a self, notification: Notification, caller: &'a Caller) -> BoxFuture<'a, ()> {
+    fn notify<'a>(&'a self, mut notification: Notification, caller: &'a Caller) -> BoxFuture<'a, ()> {
+        context::strip(notification.params_mut());
         Box::pin(async move {
-            if self.servers.len() > 1 && notification.method() != method::ROOTS_CHANGED {
+            if self.only.is_none() && notification.method() != method::ROOTS_CHANGED {
                 return tracing::debug!(
                     "{:.80?} names no one server, and went to none",
                     notification.method()

@@ -131,6 +131,7 @@ impl View {
         if instance.describe(caller).await?.capability("resources").is_none() {
             return Ok(None);
         }
+        self.members[candidate.route.server].server.add_context(&mut request, caller).await?;
         let alias = candidate.alias(uri);
         if !alias.is_empty() {
             request.params_mut().set("uri", &*candidate.route.key);

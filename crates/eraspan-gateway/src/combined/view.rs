@@ -11,7 +11,7 @@ use super::learning::Lag;
 use super::names::{Naming, claimants};
 use super::resources::Askers;
 use super::table::{Route, Table};
-use crate::instance::Instance;
+use crate::backend::Backend;
 use crate::server::Server;
 
 pub(super) struct View {
@@ -26,7 +26,7 @@ pub(super) struct Member {
     pub server: Arc<Server>,
     pub naming: Naming,
     pub lag: Arc<Lag>,
-    joined: OnceLock<Result<(Instance, Watch)>>,
+    joined: OnceLock<Result<(Backend, Watch)>>,
 }
 
 /// A server's list, or nothing if it offers none.
@@ -64,13 +64,13 @@ impl View {
         view
     }
 
-    pub fn instance(&self, server: usize, caller: &Caller) -> Result<&Instance> {
+    pub fn instance(&self, server: usize, caller: &Caller) -> Result<&Backend> {
         let member = &self.members[server];
         let joined = member.joined.get_or_init(|| {
-            let (instance, hub, lag) =
-                (member.server.instance(caller)?, self.hub.clone(), member.lag.clone());
-            instance.upstream.claim(caller);
-            let watch = instance.upstream.watch_lists(Arc::new(move |announcement| {
+            let (instance, hub, lag) = (member.server.backend(caller)?, self.hub.clone(), member.lag.clone());
+            let Some(upstream) = instance.upstream() else { return Ok((instance, Watch::default())) };
+            upstream.claim(caller);
+            let watch = upstream.watch_lists(Arc::new(move |announcement| {
                 lag.hear(announcement.change());
                 hub.announce(announcement.clone());
             }));
@@ -80,7 +80,7 @@ impl View {
     }
 
     pub fn started_upstreams(&self) -> impl Iterator<Item = &Upstream> {
-        self.members.iter().filter_map(|member| Some(&member.joined.get()?.as_ref().ok()?.0.upstream))
+        self.members.iter().filter_map(|member| member.joined.get()?.as_ref().ok()?.0.upstream())
     }
 
     pub fn table(&self, kind: ListKind) -> MutexGuard<'_, Table> {

@@ -58,8 +58,9 @@ impl Reader {
         config.files.dedup();
         // A gateway that runs already may have its last server switched off.
         let is_again = self.has_read.swap(true, Ordering::Relaxed);
+        let may_be_empty = is_again || !config.settings.builtins.is_empty();
         if config.servers.is_empty()
-            && (!is_again || sources.iter().any(|source| source.misspelt_root().is_some()))
+            && (!may_be_empty || sources.iter().any(|source| source.misspelt_root().is_some()))
         {
             let files: Vec<String> = paths.iter().map(|path| path.display().to_string()).collect();
             let none =
