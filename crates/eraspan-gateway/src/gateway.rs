@@ -34,7 +34,7 @@ impl Gateway {
     pub fn start(config: Config) -> Gateway {
         let Config { mut servers, settings, is_transparent, .. } = config;
         for options in servers.iter_mut().filter_map(|server| server.options.as_mut().ok()) {
-            options.max_message_bytes = settings.edge.max_message_bytes;
+            settings.apply_to(options);
         }
         let servers: Arc<[_]> = servers.into_iter().map(Server::start).map(Arc::new).collect();
         let root: Arc<dyn Service> = match &*servers {

@@ -33,6 +33,7 @@ mod schema;
 mod seal;
 mod service;
 mod session;
+mod stall;
 mod text;
 mod tool;
 mod wait;

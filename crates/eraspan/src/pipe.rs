@@ -1,12 +1,16 @@
 //! Messages as lines on a pair of byte streams, for both ends of stdio.
 
 use std::io;
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
 
 use eraspan_proto::framing::{self, Frame, LineDecoder};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 
 use crate::outbox::Outbox;
+use crate::stall::Stall;
 
 const READ_SIZE: usize = 64 << 10;
 /// A write buffer that one large message grew past this is given back.
@@ -40,18 +44,36 @@ impl<R: AsyncRead + Unpin> LineReader<R> {
 }
 
 /// Writes an outbox until it is finished. Messages that wait together share one write.
-pub(crate) async fn write_lines(outbox: &Arc<Outbox>, mut stream: impl AsyncWrite + Unpin) -> io::Result<()> {
-    let mut out = Vec::new();
+///
+/// It fails if the peer takes nothing for `patience`, unless `is_alive` grants it as long again.
+pub(crate) async fn write_lines(outbox: &Arc<Outbox>, mut stream: impl AsyncWrite + Unpin, patience: Duration, is_alive: impl Fn() -> bool) -> io::Result<()> {
+    let (mut out, mut stall) = (Vec::new(), Stall::new(patience));
     // A pipe cannot reconnect, so a reader that was cut off goes on with what is left.
     while !outbox.is_delivered() {
         let reader = outbox.attach();
         while reader.readable().await {
             reader.take_into(&mut out, |out, _, message| framing::write_line(out, message));
-            stream.write_all(&out).await?;
-            stream.flush().await?;
+            let mut rest = &out[..];
+            while let Err(error) = std::future::poll_fn(|context| poll_write_all(&mut stream, &mut rest, &mut stall, context)).await {
+                if error.kind() != io::ErrorKind::TimedOut || !is_alive() {
+                    return Err(error);
+                }
+            }
             out.clear();
             out.shrink_to(KEPT_BUFFER);
         }
     }
     Ok(())
+}
+
+fn poll_write_all(stream: &mut (impl AsyncWrite + Unpin), rest: &mut &[u8], stall: &mut Stall, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+    while !rest.is_empty() {
+        let written = Pin::new(&mut *stream).poll_write(context, rest);
+        match std::task::ready!(stall.check(context, written))? {
+            0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
+            count => *rest = &rest[count..],
+        }
+    }
+    let flushed = Pin::new(stream).poll_flush(context);
+    stall.check(context, flushed)
 }

@@ -82,6 +82,7 @@ pub async fn bind(address: &str, remedy: Option<&str>) -> Result<TcpListener> {
             format!("cannot listen on {address}: {error}; choose another address"),
         )
     };
+    crate::upstream::allow_many_files();
     let listener = TcpListener::bind(&addresses[..]).await.map_err(taken)?;
     _ = writeln!(io::stderr(), "listening on http://{}/mcp", listener.local_addr().map_err(taken)?);
     Ok(listener)

@@ -17,6 +17,7 @@ pub(crate) fn decode<T: DeserializeOwned>(json: &Json) -> Result<T, String> {
             |error| {
                 let (path, cause) = (error.path().to_string(), error.inner().to_string());
                 let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
+                let cause = cause.replace("recursion limit exceeded", "it is nested more than 127 levels deep");
                 if path == "." {
                     format!("{cause:.500}")
                 } else {
@@ -185,4 +186,16 @@ fn selection(field: &Value, titled_key: &str) -> Option<Value> {
 pub(crate) fn typed(field: Option<&Value>, text: &str) -> Json {
     let wants_text = field.is_none_or(|field| field["type"].is_null() || field["type"] == "string");
     (!wants_text).then(|| Json::parse(text.to_owned()).ok()).flatten().unwrap_or_else(|| text.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_that_is_too_deep_to_decode_names_the_limit() {
+        let nested = |depth| decode::<Value>(&Json::parse("[".repeat(depth) + &"]".repeat(depth)).unwrap());
+        assert!(nested(127).is_ok());
+        assert!(nested(128).unwrap_err().ends_with("nested more than 127 levels deep"));
+    }
 }

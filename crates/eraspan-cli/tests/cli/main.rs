@@ -6,6 +6,8 @@
 mod aliases;
 mod certificates;
 mod check;
+#[cfg(unix)]
+mod children;
 mod commands;
 #[cfg(unix)]
 mod dialects;

@@ -2,12 +2,12 @@ use serde_json::{Value, json};
 
 use crate::support::{Listening, Sandbox, demo_entry, initialize, legacy, modern, text_of};
 
-fn serve(sandbox: &Sandbox, config: Value) -> Listening {
+pub fn serve(sandbox: &Sandbox, config: Value) -> Listening {
     sandbox.write("servers.json", config);
     Listening::start(&mut sandbox.command(&["serve", "--listen", "127.0.0.1:0", "--config", "servers.json"]))
 }
 
-fn isolated(isolation: &str) -> Value {
+pub fn isolated(isolation: &str) -> Value {
     let mut entry = demo_entry("legacy");
     entry["isolation"] = isolation.into();
     entry

@@ -115,6 +115,15 @@ impl Listening {
         Listening { child, address: address.unwrap() }
     }
 
+    #[cfg(unix)]
+    pub fn delete(&self, session: &str) {
+        let (mut stream, mut response) = (TcpStream::connect(&self.address).unwrap(), String::new());
+        let headers = format!("Host: localhost\r\nConnection: close\r\nMcp-Session-Id: {session}");
+        write!(stream, "DELETE /mcp HTTP/1.1\r\n{headers}\r\n\r\n").unwrap();
+        stream.read_to_string(&mut response).unwrap();
+        assert!(response.starts_with("HTTP/1.1 200"), "{response}");
+    }
+
     /// POSTs a message, with the headers that a modern one needs.
     pub fn post(&self, path: &str, message: &Value, headers: &[(&str, &str)]) -> Reply {
         let params = &message["params"];

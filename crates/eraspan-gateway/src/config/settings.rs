@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use eraspan::Revision;
 use eraspan::edge::{EdgeOptions, HttpOptions};
+use eraspan::upstream::UpstreamOptions;
 use serde_json::{Value as Schema, json};
 
 use super::field::Field;
@@ -21,6 +22,10 @@ keys! {
         "maxMessageBytes" max_message_bytes: Count<SMALLEST_MESSAGE_LIMIT>,
         /// How many legacy sessions may be open. The default is 10000.
         "maxSessions" max_sessions: Count<1>,
+        /// How many clients' connections may be open. Each open stream holds one. The default is 20000.
+        "maxConnections" max_connections: Count<1>,
+        /// How many child processes may run. The default is 256.
+        "maxChildren" max_children: Count<1>,
         /// How long a session lasts with no request and no open stream. The default is "30m".
         "sessionIdleTimeout" session_idle_timeout: Duration,
         /// The longest name of a tool or prompt, with its prefix. The default is 64.
@@ -47,20 +52,30 @@ pub(crate) struct Settings {
     pub edge: EdgeOptions,
     pub http: HttpOptions,
     pub max_name_length: usize,
+    max_children: Option<usize>,
 }
 
 impl Default for Settings {
     fn default() -> Settings {
-        Settings { edge: EdgeOptions::default(), http: HttpOptions::default(), max_name_length: 64 }
+        Settings { edge: EdgeOptions::default(), http: HttpOptions::default(), max_name_length: 64, max_children: None }
     }
 }
 
 impl Settings {
+    /// Gives a server what holds for all.
+    pub fn apply_to(&self, options: &mut UpstreamOptions) {
+        options.max_message_bytes = self.edge.max_message_bytes;
+        options.log_folder = super::own_file::log_folder();
+        set(&mut options.max_children, self.max_children);
+    }
+
     /// Lays one file's settings over these.
     pub(super) fn read(&mut self, settings: &Field<'_>) -> Result<(), String> {
         let written = Written::read(settings)?;
         set(&mut self.edge.max_message_bytes, written.max_message_bytes.map(|count| count.0));
         set(&mut self.edge.max_sessions, written.max_sessions.map(|count| count.0));
+        set(&mut self.edge.max_connections, written.max_connections.map(|count| count.0));
+        self.max_children = written.max_children.map(|count| count.0).or(self.max_children);
         set(&mut self.edge.session_idle_timeout, written.session_idle_timeout);
         set(&mut self.max_name_length, written.max_name_length.map(|count| count.0));
         set(&mut self.edge.revisions, written.protocols.map(|revisions| revisions.0));

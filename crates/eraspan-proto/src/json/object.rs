@@ -46,7 +46,7 @@ impl Object {
     pub fn parse(bytes: impl Into<Bytes>) -> Result<Object, SyntaxError> {
         let mut object = Object { source: bytes.into(), ..Object::new() };
         let Object { source, members, .. } = &mut object;
-        let span = scan::document(source, |start| find_members(source, start, members))?;
+        let span = scan::document(source, |start| find_members(source, start, scan::MAX_DEPTH, members))?;
         // Space around the braces is no part of the value, so the source cannot stand for it.
         object.edited = span.len() != object.source.len();
         Ok(object)
@@ -54,7 +54,7 @@ impl Object {
 
     pub(super) fn from_valid(source: Bytes) -> Option<Object> {
         let mut members = Vec::new();
-        find_members(&source, 0, &mut members).ok()?;
+        find_members(&source, 0, scan::ANY_DEPTH, &mut members).ok()?;
         Some(Object { source, members, edited: false })
     }
 
@@ -263,8 +263,8 @@ impl Object {
     }
 }
 
-fn find_members(source: &[u8], start: usize, members: &mut Vec<Member>) -> Result<usize, SyntaxError> {
-    scan::members(source, start, |span| {
+fn find_members(source: &[u8], start: usize, max_depth: usize, members: &mut Vec<Member>) -> Result<usize, SyntaxError> {
+    scan::members(source, start, max_depth, |span| {
         let escaped = source[span.key.clone()].contains(&b'\\');
         members.push(Member { origin: Origin::Source { span, escaped }, edit: None });
     })

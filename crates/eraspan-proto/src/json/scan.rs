@@ -18,6 +18,12 @@ impl fmt::Display for SyntaxError {
 
 impl std::error::Error for SyntaxError {}
 
+/// How deep a document from outside may nest.
+pub(super) const MAX_DEPTH: usize = 10_000;
+const TOO_DEEP: &str = "at most 10000 levels of nesting";
+/// For what was checked before, and may since have been wrapped.
+pub(super) const ANY_DEPTH: usize = usize::MAX;
+
 /// The offset just past what was scanned.
 type Scanned = Result<usize, SyntaxError>;
 
@@ -57,7 +63,7 @@ pub(super) struct MemberSpan {
     pub value: Range<usize>,
 }
 
-pub(super) fn members(bytes: &[u8], at: usize, mut found: impl FnMut(MemberSpan)) -> Scanned {
+pub(super) fn members(bytes: &[u8], at: usize, max_depth: usize, mut found: impl FnMut(MemberSpan)) -> Scanned {
     if bytes.get(at) != Some(&b'{') {
         return expected("an object", at);
     }
@@ -68,7 +74,7 @@ pub(super) fn members(bytes: &[u8], at: usize, mut found: impl FnMut(MemberSpan)
     }
     loop {
         let (key, value_start) = skip_key(bytes, skip_space(bytes, start))?;
-        let value_end = skip_value(bytes, value_start)?;
+        let value_end = skip_value(bytes, value_start, max_depth - 1)?;
         let end = skip_space(bytes, value_end);
         found(MemberSpan { whole: start..end, key, value: value_start..value_end });
         match bytes.get(end) {
@@ -88,7 +94,7 @@ pub(super) fn elements(bytes: &[u8], at: usize, mut found: impl FnMut(Range<usiz
         return Ok(start + 1);
     }
     loop {
-        let value_end = skip_value(bytes, start)?;
+        let value_end = skip_value(bytes, start, ANY_DEPTH)?;
         found(start..value_end);
         let end = skip_space(bytes, value_end);
         match bytes.get(end) {
@@ -129,11 +135,12 @@ impl Nesting {
     }
 }
 
-pub(super) fn skip_value(bytes: &[u8], mut at: usize) -> Scanned {
+pub(super) fn skip_value(bytes: &[u8], mut at: usize, max_depth: usize) -> Scanned {
     let mut nesting = Nesting::default();
     loop {
         at = match bytes.get(at) {
             Some(b'"') => skip_string(bytes, at)?,
+            Some(b'{' | b'[') if nesting.depth == max_depth => return expected(TOO_DEEP, at),
             Some(&open @ (b'{' | b'[')) => {
                 let object = open == b'{';
                 let first = skip_space(bytes, at + 1);

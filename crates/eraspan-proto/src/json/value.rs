@@ -15,10 +15,10 @@ impl Json {
     /// `null`.
     pub const NULL: Json = Json::literal("null");
 
-    /// Checks that `bytes` are one JSON value in UTF-8.
+    /// Checks that `bytes` are one JSON value in UTF-8, nested at most 10,000 deep.
     pub fn parse(bytes: impl Into<Bytes>) -> Result<Json, SyntaxError> {
         let bytes = bytes.into();
-        let span = scan::document(&bytes, |start| scan::skip_value(&bytes, start))?;
+        let span = scan::document(&bytes, |start| scan::skip_value(&bytes, start, scan::MAX_DEPTH))?;
         Ok(Json(bytes.slice(span)))
     }
 

@@ -53,6 +53,13 @@ fn invalid_annotations_are_explained() {
 }
 
 #[test]
+fn a_schema_that_is_too_deep_to_search_names_the_limit() {
+    let nested = |depth| r#"{"a":{"properties":"#.repeat(depth) + r#"{"b":{"type":"string","x-mcp-header":"B"}}"# + &"}}".repeat(depth);
+    assert_eq!(params(&nested(63)).unwrap().len(), 1);
+    assert!(params(&nested(64)).unwrap_err().contains("more than 64 levels"));
+}
+
+#[test]
 fn the_annotations_name_means_nothing_in_data_or_as_a_property() {
     assert_eq!(params(r#"{"x-mcp-header":{"type":"object","default":{"x-mcp-header":1}}}"#), Ok(vec![]));
 }

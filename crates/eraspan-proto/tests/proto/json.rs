@@ -74,10 +74,20 @@ proptest! {
 
 #[test]
 fn nesting_is_not_limited_by_the_stack() {
-    let deep = format!("{}1{}", r#"[{"a":["#.repeat(100_000), "]}]".repeat(100_000));
+    let deep = format!("{}1{}", r#"[{"a":["#.repeat(3_000), "]}]".repeat(3_000));
     assert!(Json::parse(deep.clone()).is_ok());
     assert!(Json::parse(deep.replacen("]}]", "]]]", 1)).is_err());
     assert!(Json::parse(format!("{}}}", &deep[..deep.len() - 1])).is_err());
+}
+
+#[test]
+fn nesting_past_the_limit_is_refused_by_name_but_our_own_wrapping_is_not() {
+    let nested = |depth: usize| format!(r#"{{"a":{}{}}}"#, "[".repeat(depth - 1), "]".repeat(depth - 1));
+    for error in [Json::parse(nested(10_001)).unwrap_err(), Object::parse(nested(10_001)).unwrap_err()] {
+        assert_eq!(error.to_string(), "expected at most 10000 levels of nesting at byte 10004");
+    }
+    let wrapped = Object::new().with("a", Json::parse(nested(10_000)).unwrap()).with("b", object(&nested(10_000)));
+    assert!(wrapped.to_json().to_object().is_some());
 }
 
 #[test]

@@ -36,6 +36,8 @@ pub struct EdgeOptions {
     pub max_message_bytes: usize,
     /// The most legacy sessions over HTTP. The default is 10,000.
     pub max_sessions: usize,
+    /// The most connections to an [`HttpEdge`]. Each open stream holds one. The default is 20,000.
+    pub max_connections: usize,
     /// How long a session lasts with no request and no open stream. The default is 30 minutes.
     pub session_idle_timeout: Duration,
 }
@@ -46,6 +48,7 @@ impl Default for EdgeOptions {
             revisions: Revision::ALL.to_vec(),
             max_message_bytes: crate::MAX_MESSAGE_BYTES,
             max_sessions: 10_000,
+            max_connections: 20_000,
             session_idle_timeout: Duration::from_secs(30 * 60),
         }
     }

@@ -1,5 +1,6 @@
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use eraspan_proto::framing;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -10,6 +11,9 @@ use super::{Edge, EdgeOptions, StdoutGuard};
 use crate::Service;
 use crate::pipe::{self, LineReader};
 
+/// Long, since a client on a pipe cannot come back, and may only be in a debugger.
+const WRITE_TIMEOUT: Duration = Duration::from_secs(600);
+
 /// Serves one client of either era on this process's stdin and stdout, under a [`StdoutGuard`]. See [`serve_streams`].
 pub async fn serve_stdio(service: Arc<dyn Service>, options: EdgeOptions) -> io::Result<()> {
     serve_streams(service, options, tokio::io::stdin(), StdoutGuard::install()?.protocol_output()?).await
@@ -17,7 +21,7 @@ pub async fn serve_stdio(service: Arc<dyn Service>, options: EdgeOptions) -> io:
 
 /// Serves one client of either era, one message to a line.
 ///
-/// It returns when `input` has ended and every reply is written, or when `output` fails.
+/// It returns when `input` has ended and every reply is written, or when `output` fails or takes nothing for ten minutes.
 /// Dropping the future cancels what is in flight.
 pub async fn serve_streams(
     service: Arc<dyn Service>,
@@ -39,5 +43,5 @@ pub async fn serve_streams(
         duplex.end();
         Ok(())
     };
-    tokio::try_join!(pipe::write_lines(&duplex.outbox, output), read).map(drop)
+    tokio::try_join!(pipe::write_lines(&duplex.outbox, output, WRITE_TIMEOUT, || false), read).map(drop)
 }

@@ -10,6 +10,12 @@ const MAX_FILE_BYTES: u64 = 64 << 20;
 
 /// A file's text with no byte-order mark, and with `\n` for every line end.
 pub fn read_text(path: &Path) -> Result<String, String> {
+    #[cfg(fuzzing)]
+    if !std::env::var_os("ERASPAN_HOME").is_some_and(|home| path.starts_with(home))
+        || path.components().any(|part| part == std::path::Component::ParentDir)
+    {
+        return Err(format!("{} is outside the fuzzer's folder", path.display()));
+    }
     let mut bytes = Vec::new();
     std::fs::File::open(path)
         .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use eraspan_proto::detect::{self, Verdict};
 use eraspan_proto::message::Answer;
-use eraspan_proto::{Change, Era, Json, Object, Request, Revision, RpcError, code, method};
+use eraspan_proto::{Change, Era, Json, ListKind, Object, Request, Revision, RpcError, code, header, method};
 
 use super::context::Context;
 use super::flights::Clock;
@@ -64,7 +64,8 @@ impl Connection {
         let is_pinned = self.line.context.options.protocol.era().is_some();
         match ended {
             Err(fault) if fault.is_unread() => true,
-            Err(Fault::Status { status: 400, error: Some(error), .. }) => wrong_era(error),
+            Err(Fault::Status { status: 400, error: Some(error), .. }) if wrong_era(error) => true,
+            Err(fault) => Box::pin(self.line.forgot_session(fault)).await,
             // A pinned child would be started in the same era again, so nothing is gained by a second try.
             Ok(Err(error)) if wrong_era(error) && matches!(self.line.wire, Wire::Pipe(_)) && !is_pinned => {
                 self.revision.era() == Era::Modern || Box::pin(self.turned_modern()).await
@@ -124,6 +125,26 @@ impl Connection {
     }
 }
 
+impl Line {
+    /// Whether an error under the request's own id means that the session is gone: a ping then meets the same.
+    pub async fn forgot_session(self: &Arc<Line>, fault: &Fault) -> bool {
+        let refusal = |fault: &Fault| match fault {
+            Fault::Status { status: status @ (400 | 404), error: Some(error), .. } => {
+                Some((*status, error.code())).filter(|_| error.code() != code::METHOD_NOT_FOUND)
+            }
+            _ => None,
+        };
+        let has_session = self.wire.session_headers(self).iter().any(|(name, _)| name == header::SESSION);
+        if !has_session || refusal(fault).is_none() {
+            return false;
+        }
+        let mut ping = Request::new(method::PING, Object::new());
+        let clock = Some(Clock::start(self.context.options.probe_timeout));
+        let pinged = self.exchange(Exchange { clock, ..Exchange::own(&mut ping) }).await;
+        pinged.is_err_and(|again| refusal(&again) == refusal(fault))
+    }
+}
+
 impl Context {
     /// Sends a request in whichever era the server speaks now. It is sent again only if it was refused unread.
     pub async fn send(
@@ -158,16 +179,7 @@ impl Context {
             }
             let answer = match ended {
                 Ok(answer) => answer,
-                Err(Fault::Status { status, error: Some(error), .. }) if !matches!(status, 401 | 403) => {
-                    // The request may have been read, so it is not sent again; but the next needs a new session.
-                    if status == 404
-                        && connection.revision.era() == Era::Legacy
-                        && error.message().to_lowercase().contains("session")
-                    {
-                        line.retired.cancel();
-                    }
-                    Err(error)
-                }
+                Err(Fault::Status { status, error: Some(error), .. }) if !matches!(status, 401 | 403) => Err(error),
                 Err(fault) => return Err(fault.into_error(self)),
             };
             let stale_headers = matches!(&answer, Err(error) if error.code() == code::HEADER_MISMATCH);
@@ -178,6 +190,12 @@ impl Context {
             {
                 listed_again = true;
                 self.lists.outdate(&Change::Tools);
+                // This call cannot do without the list, however slow that is.
+                let listing = Box::pin(self.list(ListKind::Tools, caller, None));
+                if tokio::time::timeout_at(clock.deadline(), listing).await.is_err() {
+                    let why = "the call did not run: it needs headers that only tools/list names, and that took all of callTimeout";
+                    return Err(self.error(ErrorKind::Timeout, why));
+                }
                 continue;
             }
             return connection.interpret(request, answer);

@@ -1,5 +1,6 @@
 //! One child process or HTTP session: the funnel through which every request leaves.
 
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -44,6 +45,9 @@ pub(super) struct Line {
     /// Cancelled when new requests should use a new line. Closing does that too.
     pub retired: CancellationToken,
     pub server_level: ServerLevel,
+    pub tools_are_overdue: AtomicBool,
+    /// Set whenever something is read from its pipe.
+    pub has_spoken: AtomicBool,
     noise: Throttle,
 }
 
@@ -90,6 +94,8 @@ impl Line {
             retired: closed.child_token(),
             closed,
             server_level: ServerLevel::default(),
+            tools_are_overdue: AtomicBool::new(false),
+            has_spoken: AtomicBool::new(false),
             noise: Throttle::default(),
         })
     }

@@ -166,13 +166,10 @@ impl Context {
             return known;
         }
         Box::pin(async {
-            self.ready(caller).await.ok()?.description.capability(ListKind::Tools.capability())?;
+            let connection = self.ready(caller).await.ok()?;
+            connection.description.capability(ListKind::Tools.capability())?;
             // The call itself will meet whatever kept the list from being read.
-            let listing = self
-                .list(ListKind::Tools, caller, None)
-                .await
-                .ok()
-                .or_else(|| self.lists.last(ListKind::Tools));
+            let listing = connection.line.tools_in_time(caller).await.or_else(|| self.lists.last(ListKind::Tools));
             listing?.tool(name)
         })
         .await

@@ -1,12 +1,16 @@
 //! A legacy server's one log level, kept at the lowest that its clients asked for.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use eraspan_proto::{LogLevel, Object, Request, method};
 
 use super::context::Context;
 use super::line::{Exchange, Line};
 use crate::BoxFuture;
+
+/// How long calls wait for a new level to be confirmed. Some servers never answer.
+const PATIENCE: Duration = Duration::from_secs(1);
 
 /// Whether a line's server takes `logging/setLevel`, and what it was last told.
 #[derive(Default)]
@@ -41,12 +45,17 @@ impl Line {
             let Some(level) = self.context.log_level.lock().filter(|level| *told != Some(*level)) else {
                 return;
             };
-            let mut request = Request::new(method::SET_LEVEL, Object::new().with("level", level.name()));
-            if let Err(error) = self.request(Exchange::chore(&mut request)).await {
-                self.complain(format!("its log level could not be set: {error}"));
-            }
-            // Also after a failure, so that not every call repeats it.
+            // Whatever comes of it, so that not every call repeats it.
             *told = Some(level);
+            let (line, (done, is_done)) = (self.clone(), tokio::sync::oneshot::channel::<()>());
+            self.spawn(async move {
+                let mut request = Request::new(method::SET_LEVEL, Object::new().with("level", level.name()));
+                if let Err(error) = line.request(Exchange::chore(&mut request)).await {
+                    line.complain(format!("its log level could not be set: {error}"));
+                }
+                drop(done);
+            });
+            _ = tokio::time::timeout(PATIENCE, is_done).await;
         })
     }
 }

@@ -12,6 +12,7 @@ mod lists;
 mod logging;
 mod open;
 mod options;
+mod patience;
 mod questions;
 mod sharing;
 mod subscriptions;
@@ -36,6 +37,7 @@ pub use self::listing::{Entry, Listing};
 pub use self::options::SseAttempt;
 pub use self::options::{Command, Protocol, Transport, UpstreamOptions};
 use self::subscriptions::Subscriptions;
+pub(crate) use self::wire::allow_many_files;
 #[doc(hidden)]
 pub use self::wire::raw;
 use crate::{

@@ -178,6 +178,10 @@ pub struct UpstreamOptions {
     pub concurrency: usize,
     /// The largest message accepted from the server. The default is 64 MiB.
     pub max_message_bytes: usize,
+    /// The most child processes of all upstreams in this program, beside which no other starts. The default is 256.
+    pub max_children: usize,
+    /// The folder for a rotated log of the child's stderr, `server-<name>.log`. The default is to keep none.
+    pub log_folder: Option<PathBuf>,
     /// What a shared legacy connection declares, in place of form elicitation and sampling.
     pub capabilities: Option<Json>,
     /// The array of roots with which a legacy server's `roots/list` is answered.
@@ -205,6 +209,8 @@ impl UpstreamOptions {
             input_timeout: Question::DEFAULT_TIMEOUT,
             concurrency: 1_024,
             max_message_bytes: crate::MAX_MESSAGE_BYTES,
+            max_children: 256,
+            log_folder: None,
             capabilities: None,
             roots: None,
             exclusive: false,

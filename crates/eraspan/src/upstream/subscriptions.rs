@@ -8,11 +8,13 @@ use eraspan_proto::{Change, Era, Filter, Object, Request, RpcError, code, method
 use futures_util::StreamExt;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc, oneshot};
+use tokio::time::Instant;
 
 use super::connection::Connection;
 use super::context::{Context, State};
 use super::line::{Exchange, Line};
 use super::listener::Listener;
+use crate::wait::Backoff;
 use crate::{Error, Result};
 
 /// The most resources subscribed to at one server.
@@ -65,7 +67,9 @@ impl Subscriptions {
             wanted: wanted.clone(),
             line: None,
             subscribed: HashSet::new(),
-            unrestored: Vec::new(),
+            unrestored: HashSet::new(),
+            retry_at: Instant::now(),
+            backoff: Backoff::default(),
             listeners: Vec::new(),
         };
         context.tasks.spawn(context.stop.clone().run_until_cancelled_owned(keeper.run(queue)));
@@ -99,8 +103,11 @@ struct Keeper {
     /// The line on which the rest holds.
     line: Option<Arc<Line>>,
     subscribed: HashSet<String>,
-    /// What clients were promised and this line failed to restore. The next line tries again.
-    unrestored: Vec<String>,
+    /// What clients were promised and could not be restored. Only the clock tries it again, since a new
+    /// line may come of the very attempt.
+    unrestored: HashSet<String>,
+    retry_at: Instant,
+    backoff: Backoff,
     listeners: Vec<Listener>,
 }
 
@@ -112,6 +119,7 @@ impl Keeper {
                     let Some((uris, done)) = demand else { return };
                     _ = done.send(self.meet(&uris).await);
                 }
+                () = tokio::time::sleep_until(self.retry_at), if !self.unrestored.is_empty() => self.retry().await,
                 () = self.wanted.review.notified() => {
                     if let State::Ready(connection) = self.context.state() {
                         self.move_to(&connection).await;
@@ -145,16 +153,27 @@ impl Keeper {
         }
         self.line = Some(Arc::clone(&connection.line));
         self.listeners.clear();
-        self.subscribed.extend(self.unrestored.drain(..));
-        let lost: Vec<String> =
-            std::mem::take(&mut self.subscribed).into_iter().filter(|uri| self.is_wanted(uri)).collect();
+        let lost: Vec<String> = std::mem::take(&mut self.subscribed).into_iter().filter(|uri| self.is_wanted(uri)).collect();
         let refusals = self.subscribe(connection, &lost).await;
         if let Some(why) = refusals.values().next() {
-            self.context.warn(format!("{} subscriptions could not be restored ({why})", refusals.len()));
+            self.context.warn(format!("{} subscriptions could not be restored, and we keep trying ({why})", refusals.len()));
+            self.backoff = Backoff::default();
+            self.retry_at = Instant::now() + self.backoff.next();
         }
-        self.unrestored = refusals.into_keys().collect();
+        self.unrestored.extend(refusals.into_keys());
         // They may have changed while nobody was subscribed.
         lost.into_iter().for_each(|uri| self.context.hub.announce(Change::Resource(uri)));
+    }
+
+    async fn retry(&mut self) {
+        if let State::Ready(connection) = self.context.state() {
+            self.move_to(&connection).await;
+            let uris: Vec<String> = std::mem::take(&mut self.unrestored).into_iter().filter(|uri| self.is_wanted(uri)).collect();
+            self.unrestored = self.subscribe(&connection, &uris).await.into_keys().collect();
+            let restored = uris.into_iter().filter(|uri| !self.unrestored.contains(uri));
+            restored.for_each(|uri| self.context.hub.announce(Change::Resource(uri)));
+        }
+        self.retry_at = Instant::now() + self.backoff.next();
     }
 
     async fn subscribe(&mut self, connection: &Connection, uris: &[String]) -> Refusals {
@@ -237,7 +256,7 @@ async fn request_each(line: &Arc<Line>, method: &'static str, uris: Vec<String>)
             Ok(Ok(_)) => return None,
             Ok(Err(error)) => error.into(),
             Err(fault) => {
-                if fault.is_unread() {
+                if fault.is_unread() || line.forgot_session(&fault).await {
                     line.retired.cancel();
                 }
                 fault.into_error(&line.context)

@@ -52,7 +52,7 @@ async fn keep_connected(context: &Arc<Context>, wanted: &Wanted) {
             tracing::error!("{failure}");
         }
         context.set_state(State::Failed(failure));
-        tokio::time::sleep(backoff.next()).await;
+        opener.pause(backoff.next()).await;
     }
 }
 

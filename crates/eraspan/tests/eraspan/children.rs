@@ -52,3 +52,58 @@ async fn a_command_line_that_was_legacy_is_not_probed_again() {
         upstream.stop().await;
     }
 }
+
+#[cfg(unix)]
+async fn failure_with_log(script: &str, folder: &std::path::Path) -> eraspan::Error {
+    let mut options = UpstreamOptions::command(Command::new("sh").args(["-c", script]));
+    options.add_secret("hunter22");
+    (options.protocol, options.log_folder) = (eraspan::Era::Legacy.into(), Some(folder.into()));
+    failure_of(options).await
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn stderr_goes_masked_and_escaped_to_a_private_log_that_the_failure_names() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let home = tempfile::tempdir().unwrap();
+    let (folder, log) = (home.path().join("logs"), home.path().join("logs/server-child.log"));
+    let script = r"exec >&2; printf 'key hunt'; sleep 0.1; printf 'er22\n\033[2J\n%016381d' 0; printf hunt; sleep 0.1; printf 'er22\nbye'; exit 3";
+    let error = failure_with_log(&format!("({script}); exit $?"), &folder).await;
+    ["exit status: 3", "bye", log.to_str().unwrap()].iter().for_each(|words| assert_says(&error, words));
+    let written = std::fs::read_to_string(&log).unwrap();
+    ["] key ***\n", "] \\u{1b}[2J\n", "0…\n", "] bye\n"].iter().for_each(|words| assert_says(&written, words));
+    assert!(!written.contains("hun") && !written.contains("r22"));
+    assert_eq!([folder, log].map(|path| path.metadata().unwrap().permissions().mode() & 0o777), [0o700, 0o600]);
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_flood_on_stderr_is_thinned_out_and_its_last_words_still_come() {
+    let folder = tempfile::tempdir().unwrap();
+    let error = failure_with_log("yes 'a line of the flood' | head -c 8000000 >&2; echo bye >&2", folder.path()).await;
+    assert_says(error, "| bye");
+    assert_says(std::fs::read_to_string(folder.path().join("server-child.log")).unwrap(), "were left out");
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_log_that_cannot_be_written_blocks_nothing_and_is_not_named() {
+    let no_folder = tempfile::NamedTempFile::new().unwrap();
+    let error = failure_with_log("yes line | head -c 1000000 >&2; echo bye >&2", no_folder.path()).await;
+    assert!(error.to_string().ends_with("| bye"), "{error}");
+}
+
+#[cfg(unix)]
+#[tokio::test]
+async fn a_grandchild_has_time_to_finish_after_its_parent_has_gone() {
+    let folder = tempfile::tempdir().unwrap();
+    let script = "(trap 'sleep 0.5; echo done > finished; exit' TERM; : > ready; sleep 60 & wait) >/dev/null 2>&1 & \
+                  until [ -e ready ]; do sleep 0.01; done";
+    let mut command = Command::new("sh").args(["-c", script]);
+    command.cwd = Some(folder.path().into());
+    let mut options = UpstreamOptions::command(command);
+    options.protocol = eraspan::Era::Legacy.into();
+    failure_of(options).await;
+    assert!(folder.path().join("finished").exists());
+}

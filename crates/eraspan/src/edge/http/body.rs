@@ -14,6 +14,7 @@ use crate::collect::{self, Readable, Unread};
 
 /// How long a client may pause within a body.
 const PAUSE_TIMEOUT: Duration = Duration::from_secs(30);
+const BODY_TIMEOUT: Duration = Duration::from_secs(300);
 const DISCARD_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) type Parsed = Result<Payload, Invalid>;
@@ -30,7 +31,8 @@ pub(super) async fn read(head: &Parts, mut body: impl Readable, limit: usize) ->
             "send the message with \"Content-Type: application/json\"",
         ));
     }
-    match collect::body(&mut body, limit, Some(PAUSE_TIMEOUT)).await {
+    let read = tokio::time::timeout(BODY_TIMEOUT, collect::body(&mut body, limit, Some(PAUSE_TIMEOUT))).await;
+    match read.unwrap_or(Err(Unread::Stalled)) {
         Ok(bytes) => Ok(Payload::parse(bytes)),
         Err(Unread::TooLarge) => {
             // Most clients read no response until they have sent it all.
@@ -41,7 +43,7 @@ pub(super) async fn read(head: &Parts, mut body: impl Readable, limit: usize) ->
         }
         Err(Unread::Stalled) => Err(Refusal::new(
             StatusCode::REQUEST_TIMEOUT,
-            "the request's body stopped arriving; send it again",
+            &format!("a request's body must arrive within {BODY_TIMEOUT:?}, with no pause of {PAUSE_TIMEOUT:?}; send it again"),
         )),
         Err(Unread::Broken(error)) => {
             Err(Refusal::new(StatusCode::BAD_REQUEST, &format!("the request's body is incomplete: {error}")))

@@ -1,6 +1,7 @@
 //! The HTTP edge: connections, and the path that each request takes.
 
 mod body;
+mod connection;
 pub(crate) mod guard;
 mod legacy;
 mod modern;
@@ -10,7 +11,6 @@ mod sse;
 mod tower;
 
 use std::collections::HashMap;
-use std::convert::Infallible;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,8 +19,7 @@ use eraspan_proto::message::{Message, Payload};
 use eraspan_proto::{Era, Revision, header};
 use http::request::Parts;
 use http::{Method, StatusCode};
-use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -33,8 +32,6 @@ use super::{Edge, EdgeOptions, era_of};
 use crate::Service;
 use crate::collect::Readable;
 
-/// How long a connection may take over a request's head, which includes sitting idle before it.
-const HEAD_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long calls in flight may go on after a shutdown begins.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
 
@@ -77,23 +74,10 @@ impl HttpEdge {
     pub async fn serve(self, listener: TcpListener, shutdown: impl Future<Output = ()>) -> io::Result<()> {
         let server = Server::new(self, listener.local_addr()?.ip());
         let connections = TaskTracker::new();
-        let accept = async {
-            loop {
-                match listener.accept().await {
-                    Ok((stream, _)) => _ = connections.spawn(server.clone().serve_connection(stream)),
-                    Err(error) => {
-                        tracing::warn!(
-                            "could not accept a connection: {error}; if files ran out, raise `ulimit -n`"
-                        );
-                        tokio::time::sleep(Duration::from_millis(250)).await;
-                    }
-                }
-            }
-        };
         tokio::select! {
             () = shutdown => {}
             () = server.sessions.expire_idle() => {}
-            () = accept => {}
+            () = server.accept(&listener, &connections) => {}
         }
         drop(listener);
         server.finish_streams();
@@ -140,28 +124,6 @@ impl Server {
     fn end_calls(&self) {
         self.sessions.end_all();
         self.edge.mounts.values().for_each(|edge| edge.parking.close());
-    }
-
-    async fn serve_connection(self: Arc<Server>, stream: TcpStream) {
-        _ = stream.set_nodelay(true);
-        let server = &self;
-        let service = hyper::service::service_fn(|request| async move {
-            Ok::<_, Infallible>(server.respond(request).await)
-        });
-        let mut builder = hyper::server::conn::http1::Builder::new();
-        builder.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT);
-        let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
-        let ended = tokio::select! {
-            biased;
-            ended = &mut connection => ended,
-            () = self.edge.closing.cancelled() => {
-                connection.as_mut().graceful_shutdown();
-                connection.await
-            }
-        };
-        if let Err(error) = ended {
-            tracing::debug!("a client's connection ended: {error}");
-        }
     }
 
     async fn respond(self: &Arc<Server>, request: http::Request<impl Readable>) -> Response {

@@ -190,6 +190,10 @@ impl hyper::body::Body for Body {
     }
 }
 
+pub(super) fn error_for(status: StatusCode, message: &str) -> RpcError {
+    RpcError::new(if status.is_server_error() { code::INTERNAL_ERROR } else { code::INVALID_REQUEST }, message)
+}
+
 /// An HTTP error, whose body is a JSON-RPC error that says why.
 pub(super) struct Refusal(Box<Response>);
 
@@ -199,8 +203,7 @@ impl Refusal {
     }
 
     pub fn new(status: StatusCode, message: &str) -> Refusal {
-        let code = if status.is_server_error() { code::INTERNAL_ERROR } else { code::INVALID_REQUEST };
-        Refusal::rpc(status, None, RpcError::new(code, message))
+        Refusal::rpc(status, None, error_for(status, message))
     }
 
     pub fn method(allowed: &'static str, message: &str) -> Refusal {

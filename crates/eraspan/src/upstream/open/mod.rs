@@ -50,6 +50,15 @@ impl Opener {
         site(*only_sse).open().await
     }
 
+    /// Waits before the next attempt. If no child could start for lack of a place, it waits just for one.
+    pub async fn pause(&self, backoff: std::time::Duration) {
+        let is_child = matches!(self.context.options.target, Target::Command(_));
+        match super::wire::vacancy(&self.context).filter(|_| is_child && self.stderr.is_none()) {
+            Some(vacancy) => vacancy.await,
+            None => tokio::time::sleep(backoff).await,
+        }
+    }
+
     /// Adds what the latest child wrote on stderr.
     pub fn with_last_words(&self, error: Error) -> Error {
         self.stderr.iter().fold(error, |error, stderr| stderr.add_to(error))

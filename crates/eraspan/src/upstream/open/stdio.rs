@@ -30,36 +30,37 @@ impl Opener {
         let context = self.context.clone();
         let target = &context.options.target;
         match context.options.protocol.era() {
-            Some(Era::Legacy) => return shake_hands(self.spawn()?, PINNED.into()).await,
-            Some(Era::Modern) => return open_modern(self.spawn()?).await,
+            Some(Era::Legacy) => return shake_hands(self.spawn().await?, PINNED.into()).await,
+            Some(Era::Modern) => return open_modern(self.spawn().await?).await,
             None if hints::is_legacy(target) => {
                 // Forgotten first, in case the handshake never ends.
                 hints::forget(target);
-                if let Ok(connection) = shake_hands(self.spawn()?, REMEMBERED.into()).await {
+                if let Ok(connection) = shake_hands(self.spawn().await?, REMEMBERED.into()).await {
                     hints::remember_legacy(target);
                     return Ok(connection);
                 }
             }
             None => {}
         }
-        let line = self.spawn()?;
+        let line = self.spawn().await?;
         match detect_era(&line).await? {
             Finding::Modern(discovered) => Ok(modern(line, discovered)),
             Finding::Legacy(result, reason) => handshake::complete(line, result, reason).await.map(fell_back),
             Finding::Upset(first) => {
                 drop(line);
                 tracing::debug!("{first}; starting it again, with no probe");
-                shake_hands(self.spawn()?, "it exited or refused the handshake after server/discover".into())
+                shake_hands(self.spawn().await?, "it exited or refused the handshake after server/discover".into())
                     .await
                     .map(fell_back)
             }
         }
     }
 
-    fn spawn(&mut self) -> Result<OwnedLine> {
+    async fn spawn(&mut self) -> Result<OwnedLine> {
         match &self.context.options.target {
             Target::Command(command) => {
-                let (line, stderr) = wire::spawn_child(&self.context, command)?;
+                self.stderr = None;
+                let (line, stderr) = wire::spawn_child(&self.context, command).await?;
                 self.stderr = Some(stderr);
                 Ok(line)
             }

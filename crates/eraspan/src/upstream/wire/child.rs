@@ -1,50 +1,49 @@
 //! A server as a child process: finding it, starting it, and saying why it ended.
 
-use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
-use tokio::io::AsyncReadExt;
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::Wire;
-use super::pipe::read_lines;
+use super::pipe::{read_lines, write_lines};
+use super::places::Place;
 use super::process::Process;
+use super::{Stderr, Wire};
 use crate::outbox::Outbox;
-use crate::pipe::write_lines;
 use crate::upstream::Command;
 use crate::upstream::connection::OwnedLine;
 use crate::upstream::context::Context;
 use crate::upstream::line::Line;
-use crate::{Error, ErrorKind, Result};
+use crate::{ErrorKind, Result};
 
 /// When one sign of a child's end has come, how long the others may take.
 pub(super) const SETTLE: Duration = Duration::from_millis(300);
-const KEPT_LINES: usize = 10;
-const KEPT_LINE_BYTES: usize = 8 << 10;
 
-pub(in crate::upstream) fn spawn_child(
+pub(in crate::upstream) async fn spawn_child(
     context: &Arc<Context>,
     command: &Command,
 ) -> Result<(OwnedLine, Stderr)> {
-    let (mut process, stdin, stdout, stderr) = start(context, command)?;
-
     let (outbox, last_words) = (Arc::new(Outbox::default()), Stderr::default());
     let line = Line::new(context, Wire::Pipe(outbox.clone()));
     let spawned = (OwnedLine(line.clone()), last_words.clone());
+    let place = Place::take(context, &line.closed).await?;
+    let (mut process, stdin, stdout, stderr) = start(context, command)?;
+
     let mut draining =
-        AbortOnDropHandle::new(tokio::spawn(last_words.clone().drain(context.clone(), stderr)));
-    let (reader, writer) = (line.clone(), outbox.clone());
+        AbortOnDropHandle::new(tokio::spawn(last_words.clone().drain(context.clone(), stderr, process.id())));
+    let (reader, writer) = (line.clone(), (line.clone(), outbox.clone()));
     let mut reading = AbortOnDropHandle::new(tokio::spawn(async move { read_lines(&reader, stdout).await }));
-    let mut writing = AbortOnDropHandle::new(tokio::spawn(async move { write_lines(&writer, stdin).await }));
+    let mut writing = AbortOnDropHandle::new(tokio::spawn(async move { write_lines(&writer.0, &writer.1, stdin).await }));
     context.tasks.spawn(async move {
         let sign = tokio::select! {
-            _ = &mut reading => Some("it closed its stdout"),
-            _ = &mut writing => Some("it closed its stdin"),
-            _ = process.exited() => Some("it exited"),
+            _ = &mut reading => Some("it closed its stdout".to_owned()),
+            written = &mut writing => Some(match written {
+                Ok(Err(error)) if error.kind() == std::io::ErrorKind::TimedOut => error.to_string(),
+                _ => "it closed its stdin".to_owned(),
+            }),
+            _ = process.exited() => Some("it exited".to_owned()),
             () = line.closed.cancelled() => None,
         };
         let mut why = line.context.stopped();
@@ -58,12 +57,16 @@ pub(in crate::upstream) fn spawn_child(
                 }
             };
             _ = tokio::time::timeout(SETTLE, read_out).await;
-            let sign = status.map_or_else(|| sign.to_owned(), |status| format!("it exited ({status})"));
+            let sign = status.map_or(sign, |status| format!("it exited ({status})"));
             why = last_words.add_to(line.context.error(ErrorKind::Unreachable, sign));
         }
         line.close(why);
         outbox.finish();
         process.stop().await;
+        drop(place);
+        if !draining.is_finished() {
+            _ = tokio::time::timeout(SETTLE, draining).await;
+        }
     });
     Ok(spawned)
 }
@@ -111,48 +114,4 @@ fn resolve(command: &Command) -> Result<PathBuf, String> {
             path.unwrap_or_default().display()
         )
     })
-}
-
-/// The last lines of a child's stderr, with secrets masked.
-#[derive(Clone, Default)]
-pub(in crate::upstream) struct Stderr(Arc<Mutex<VecDeque<String>>>);
-
-impl Stderr {
-    pub fn add_to(&self, error: Error) -> Error {
-        self.last_words().into_iter().fold(error, Error::with_stderr)
-    }
-
-    pub fn last_words(&self) -> Option<String> {
-        let lines = Vec::from(self.0.lock().clone());
-        (!lines.is_empty()).then(|| lines.join(" | "))
-    }
-
-    /// Reads from the start, since a child blocks when the pipe is full.
-    pub(super) async fn drain(self, context: Arc<Context>, mut stderr: ChildStderr) {
-        let (mut buffer, mut line) = (Vec::with_capacity(16 << 10), Vec::new());
-        while stderr.read_buf(&mut buffer).await.is_ok_and(|count| count > 0) {
-            for piece in buffer.split_inclusive(|byte| *byte == b'\n') {
-                line.extend_from_slice(&piece[..piece.len().min(KEPT_LINE_BYTES - line.len())]);
-                if piece.ends_with(b"\n") {
-                    self.keep(&context, &line);
-                    line.clear();
-                }
-            }
-            buffer.clear();
-        }
-        self.keep(&context, &line);
-    }
-
-    fn keep(&self, context: &Context, line: &[u8]) {
-        let line = context.excerpt(line);
-        if line.is_empty() {
-            return;
-        }
-        tracing::debug!(target: "eraspan::stderr", "server \"{}\": {line}", context.name);
-        let mut lines = self.0.lock();
-        if lines.len() == KEPT_LINES {
-            lines.pop_front();
-        }
-        lines.push_back(line);
-    }
 }

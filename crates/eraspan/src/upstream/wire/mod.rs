@@ -4,11 +4,14 @@ mod child;
 mod client;
 mod connector;
 mod events;
+mod log_file;
 mod pipe;
+mod places;
 mod process;
 #[doc(hidden)]
 pub mod raw;
 mod sse;
+mod stderr;
 mod streamable;
 
 use std::sync::Arc;
@@ -19,10 +22,13 @@ use eraspan_proto::message::Answer;
 use eraspan_proto::{Era, Request, RpcError, code};
 use http::{HeaderName, HeaderValue, StatusCode};
 
-pub(super) use self::child::{Stderr, spawn_child};
+pub(super) use self::child::spawn_child;
 pub(super) use self::client::HttpClient;
 pub(super) use self::pipe::open_streams;
+pub(super) use self::places::vacancy;
+pub(crate) use self::process::platform::allow_many_files;
 pub(super) use self::sse::open_sse;
+pub(super) use self::stderr::Stderr;
 pub(super) use self::streamable::{follow_standalone, open_streamable};
 use super::Transport;
 use super::context::Context;

@@ -2,19 +2,23 @@
 
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use eraspan_proto::framing::{self, Frame};
 use eraspan_proto::message::Payload;
-use tokio::io::AsyncRead;
+use tokio::io::{AsyncRead, AsyncWrite};
 
 use super::Wire;
 use crate::ErrorKind;
 use crate::outbox::Outbox;
-use crate::pipe::{LineReader, write_lines};
+use crate::pipe::{self, LineReader};
 use crate::upstream::connection::OwnedLine;
 use crate::upstream::context::Context;
 use crate::upstream::line::Line;
 use crate::upstream::options::Streams;
+
+const LEAST_PATIENCE: Duration = Duration::from_secs(60);
 
 pub(in crate::upstream) fn open_streams(context: &Arc<Context>, (input, output): Streams) -> OwnedLine {
     let outbox = Arc::new(Outbox::default());
@@ -23,7 +27,7 @@ pub(in crate::upstream) fn open_streams(context: &Arc<Context>, (input, output):
     context.tasks.spawn(async move {
         let ended = tokio::select! {
             ended = read_lines(&line, input) => ended,
-            ended = write_lines(&outbox, output) => ended,
+            ended = write_lines(&line, &outbox, output) => ended,
             () = line.closed.cancelled() => return line.close(line.context.stopped()),
         };
         let why = ended.map_or_else(
@@ -35,10 +39,18 @@ pub(in crate::upstream) fn open_streams(context: &Arc<Context>, (input, output):
     owned
 }
 
+/// A server that does one thing at a time reads nothing during a call, so it is given up only if it is silent too.
+pub(super) async fn write_lines(line: &Line, outbox: &Arc<Outbox>, output: impl AsyncWrite + Unpin) -> io::Result<()> {
+    let patience = line.context.options.call_timeout.max(LEAST_PATIENCE);
+    pipe::write_lines(outbox, output, patience, || line.has_spoken.swap(false, Relaxed)).await
+}
+
 /// Passes on each line until the stream ends.
 pub(super) async fn read_lines(line: &Arc<Line>, input: impl AsyncRead + Unpin) -> io::Result<()> {
     let mut lines = LineReader::new(input, line.context.options.max_message_bytes);
-    while lines.read(|frame| receive(line, frame)).await? {}
+    while lines.read(|frame| receive(line, frame)).await? {
+        line.has_spoken.store(true, Relaxed);
+    }
     Ok(())
 }
 

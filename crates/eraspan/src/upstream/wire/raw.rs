@@ -97,10 +97,10 @@ impl Peer {
             Target::Url { .. } => return Err(self.error(ErrorKind::Internal, "it is no command")),
         };
         let (mut process, stdin, stdout, mut stderr) = child::start(&self.0, &command)?;
-        let (kept, context) = (child.stderr.clone(), self.0.clone());
+        let (kept, context, id) = (child.stderr.clone(), self.0.clone(), process.id());
         let draining = tokio::spawn(async move {
             match diagnostics {
-                Diagnostics::Kept => kept.drain(context, stderr).await,
+                Diagnostics::Kept => kept.drain(context, stderr, id).await,
                 Diagnostics::Passed => _ = tokio::io::copy(&mut stderr, &mut tokio::io::stderr()).await,
             }
         });

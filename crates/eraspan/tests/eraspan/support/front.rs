@@ -16,7 +16,7 @@ use super::*;
 
 /// An HTTP edge on loopback, as its clients reach it.
 #[derive(Clone, Copy)]
-pub struct Front(SocketAddr);
+pub struct Front(pub SocketAddr);
 
 impl Front {
     pub async fn start(era: Era) -> (Front, Server) {

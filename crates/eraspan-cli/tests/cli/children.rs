@@ -1,0 +1,94 @@
+//! What becomes of child processes, and of what they write.
+
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use crate::serve::{isolated, serve};
+use crate::support::{BINARY, Sandbox, initialize, legacy, modern};
+
+#[track_caller]
+fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !holds() {
+        assert!(began.elapsed() < Duration::from_secs(20), "waited in vain for {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+fn script(script: &str) -> Value {
+    json!({"command": "sh", "args": ["-c", script, BINARY]})
+}
+
+fn shell(script: &str) -> bool {
+    Command::new("sh").args(["-c", script]).status().unwrap().success()
+}
+
+#[test]
+fn no_descendant_survives_a_kill_even_in_the_middle_of_a_stop() {
+    for is_stopping in [false, true] {
+        let sandbox = Sandbox::new();
+        let fifo = sandbox.0.path().join("fifo");
+        assert!(Command::new("mkfifo").arg(&fifo).status().unwrap().success());
+        // The reader ends once no process holds the other end, whoever reaps them.
+        let reader = std::thread::spawn(|| std::fs::read(fifo));
+        let stubborn = r#"exec 3>fifo; (trap '' TERM; exec sleep 60) & trap ': > termed' TERM; "$0" demo; wait; wait"#;
+        let mut gateway = serve(&sandbox, json!({"mcpServers": {"a": script(stubborn)}}));
+        assert!(gateway.post("/mcp", &modern(1, "tools/list", json!({})), &[]).body["result"].is_object());
+        if is_stopping {
+            assert!(shell(&format!("kill -TERM {}", gateway.child.id())));
+            eventually("the signal", || sandbox.0.path().join("termed").exists());
+        }
+        gateway.child.kill().unwrap();
+        eventually("the descendants to end", || reader.is_finished());
+        assert!(sandbox.0.path().join("termed").exists());
+    }
+}
+
+#[test]
+fn children_are_limited_and_a_freed_place_goes_to_a_session_that_was_refused() {
+    let sandbox = Sandbox::new();
+    let gateway = serve(&sandbox, json!({"mcpServers": {"a": isolated("session")}, "eraspan": {"maxChildren": 2}}));
+    let open = || gateway.post("/mcp", &initialize(), &[]).session.unwrap();
+    let call = |session: &str| {
+        let call = legacy(1, "tools/call", json!({"name": "a__increment"}));
+        gateway.post("/mcp", &call, &[("Mcp-Session-Id", session)]).body
+    };
+    let first = open();
+    assert!(call(&first)["result"].is_object());
+    let second = open();
+    let refusal = call(&second);
+    assert!(refusal["error"]["message"].as_str().unwrap().contains("maxChildren (2)"), "{refusal}");
+    gateway.delete(&first);
+    eventually("the freed place", || call(&second)["result"].is_object());
+    gateway.delete(&second);
+    assert!(call(&open())["result"].is_object());
+}
+
+#[test]
+fn a_failure_names_the_log_and_quotes_it_except_to_clients_that_authenticate() {
+    for (settings, is_told) in [(json!({}), true), (json!({"auth": {"tokens": {"a": "secret"}}}), false)] {
+        let (sandbox, entry) = (Sandbox::new(), script("echo last words >&2; exit 3"));
+        let gateway = serve(&sandbox, json!({"mcpServers": {"a": entry}, "eraspan": settings}));
+        let log = sandbox.0.path().join("home/logs/server-a.log");
+        for path in ["/mcp", "/servers/a/mcp"] {
+            let list = modern(1, "tools/list", json!({}));
+            let said = gateway.post(path, &list, &[("Authorization", "Bearer secret")]).body.to_string();
+            let told = ["exit status: 3", "last words", log.to_str().unwrap()].map(|words| said.contains(words));
+            assert_eq!(told, [true, is_told, is_told], "{said}");
+        }
+        assert!(std::fs::read_to_string(log).unwrap().ends_with("] last words\n"));
+    }
+}
+
+#[test]
+fn noise_on_stdout_and_a_dropped_tool_are_logged() {
+    let server = r#"echo Welcome; "$0" demo | while read -r line; do
+        case $line in *'"tools":['*) line=${line%%'"tools":['*}'"tools":[{},'${line#*'"tools":['};; esac
+        printf '%s\n' "$line"
+    done"#;
+    let ran = Sandbox::new().run(&["stdio", "--", "sh", "-c", server, BINARY], &format!("{}\n", modern(1, "tools/list", json!({}))));
+    assert!(ran.response(1)["result"]["tools"][0]["name"].is_string(), "{ran:?}");
+    assert!(ran.stderr.contains("skipped: \"Welcome\"") && ran.stderr.contains("left out"), "{ran:?}");
+}
