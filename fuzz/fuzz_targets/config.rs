@@ -24,7 +24,8 @@ const FILES: [&str; 10] = [
 libfuzzer_sys::fuzz_target!(init: make_home(), |bytes: &[u8]| {
     let [host, rest @ ..] = bytes else { return };
     let home = PathBuf::from(std::env::var_os("ERASPAN_HOME").unwrap());
-    let (file, mut parts) = (home.join(FILES[usize::from(*host) % FILES.len()]), rest.splitn(2, |byte| *byte == 0));
+    let file = home.join(FILES[usize::from(*host) % FILES.len()]);
+    let mut parts = rest.splitn(2, |byte| *byte == 0);
     std::fs::create_dir_all(file.parent().unwrap()).unwrap();
     std::fs::write(&file, parts.next().unwrap_or_default()).unwrap();
     std::fs::write(home.join(".env"), parts.next().unwrap_or_default()).unwrap();

@@ -30,3 +30,8 @@ pub fn path() -> Option<PathBuf> {
         .or_else(|| Some(etcetera::choose_base_strategy().ok()?.config_dir().join("eraspan")))?;
     Some(folder.join(NAME))
 }
+
+pub(super) fn cache_folder() -> Option<PathBuf> {
+    let own = eraspan_home().map(|home| home.join("cache"));
+    own.or_else(|| Some(etcetera::choose_base_strategy().ok()?.cache_dir().join("eraspan")))
+}

@@ -53,11 +53,18 @@ pub(crate) struct Settings {
     pub http: HttpOptions,
     pub max_name_length: usize,
     max_children: Option<usize>,
+    written: Vec<Written>,
 }
 
 impl Default for Settings {
     fn default() -> Settings {
-        Settings { edge: EdgeOptions::default(), http: HttpOptions::default(), max_name_length: 64, max_children: None }
+        Settings {
+            edge: EdgeOptions::default(),
+            http: HttpOptions::default(),
+            max_name_length: 64,
+            max_children: None,
+            written: Vec::new(),
+        }
     }
 }
 
@@ -69,9 +76,14 @@ impl Settings {
         set(&mut options.max_children, self.max_children);
     }
 
+    pub fn is_written_as(&self, other: &Settings) -> bool {
+        self.written == other.written
+    }
+
     /// Lays one file's settings over these.
     pub(super) fn read(&mut self, settings: &Field<'_>) -> Result<(), String> {
         let written = Written::read(settings)?;
+        self.written.push(written.clone());
         set(&mut self.edge.max_message_bytes, written.max_message_bytes.map(|count| count.0));
         set(&mut self.edge.max_sessions, written.max_sessions.map(|count| count.0));
         set(&mut self.edge.max_connections, written.max_connections.map(|count| count.0));
