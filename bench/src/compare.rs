@@ -45,7 +45,11 @@ pub async fn run(options: &Options) -> Result<()> {
     options.check_filters()?;
     let is_run = |(name, _): &(&str, usize)| options.chooses(name) && options.runs(Contender::Gateway);
     let hooks: Vec<_> = hook::CASES.into_iter().filter(is_run).collect();
-    let hook_misses = if hooks.is_empty() { 0 } else { hook::run(&program("eraspan", options.gateway.as_deref())?, &hooks)? };
+    let hook_misses = if hooks.is_empty() {
+        0
+    } else {
+        hook::run(&program("eraspan", options.gateway.as_deref())?, &hooks)?
+    };
     let machine = machine::describe()?;
     let cores = Cores::choose()?;
     pin::this_thread(cores.load)?;
@@ -141,7 +145,11 @@ async fn take_turns(
 impl Options {
     fn check_filters(&self) -> Result<()> {
         let library = cases::library().map(|case| case.to_string());
-        let names: Vec<String> = cases::gateway().map(|case| case.to_string()).chain(library).chain(hook::CASES.map(|(name, _)| name.to_owned())).collect();
+        let names: Vec<String> = cases::gateway()
+            .map(|case| case.to_string())
+            .chain(library)
+            .chain(hook::CASES.map(|(name, _)| name.to_owned()))
+            .collect();
         for filter in &self.filters {
             let is_known = names.iter().any(|name| name.contains(filter));
             ensure!(is_known, "no case matches `{filter}`; the cases are:\n  {}", names.join("\n  "));

@@ -33,7 +33,11 @@ pub fn start(is_debug: bool, reports_servers: bool) {
     // Reporting a closed stderr on stderr would panic.
     let lines =
         tracing_subscriber::fmt::layer().with_writer(|| Stderr).with_target(false).log_internal_errors(false);
-    let lines = if reports_servers { lines.without_time().boxed() } else { lines.boxed() };
+    let lines = match std::env::var("ERASPAN_LOG_FORMAT").as_deref() {
+        Ok("json") => lines.json().flatten_event(true).boxed(),
+        _ if reports_servers => lines.without_time().boxed(),
+        _ => lines.boxed(),
+    };
     tracing_subscriber::registry().with(lines).with(filter).init();
     if let Some(error) = mistake {
         tracing::warn!("ERASPAN_LOG was ignored ({error}); write it like \"debug\" or \"eraspan=debug\"");

@@ -7,7 +7,7 @@ use eraspan::Era;
 use eraspan::edge::{self, EdgeOptions, HttpEdge, HttpOptions};
 use eraspan::process::{Shutdown, listen};
 use eraspan_gateway::config::Reader;
-use eraspan_gateway::{Gateway, demo_server, guard_by_environment};
+use eraspan_gateway::{Gateway, SpanExport, demo_server, guard_by_environment};
 
 use crate::arguments::{self, DemoEra};
 use crate::failure::Failure;
@@ -27,6 +27,7 @@ pub async fn over_http(arguments: arguments::Serve) -> Result<ExitCode, Failure>
     let listener = listen(&aliases.address(&address), config.http_options(), NO_AUTH).await?;
     let own_address = listener.local_addr()?;
     config.skip_own_address(own_address);
+    let _spans = SpanExport::from_environment();
     let gateway = Gateway::start(config);
     gateway.follow_config(move || {
         let mut config = servers.config_with(&reader)?;
@@ -41,6 +42,7 @@ pub async fn over_http(arguments: arguments::Serve) -> Result<ExitCode, Failure>
 pub async fn over_stdio(servers: Servers) -> Result<ExitCode, Failure> {
     let reader = Reader::default();
     let (config, shutdown) = (servers.config_for_stdio(&reader)?, Shutdown::listen()?);
+    let _spans = SpanExport::from_environment();
     let gateway = Gateway::start_for_one_client(config);
     gateway.follow_config(move || servers.config_for_stdio(&reader));
     let ended = shutdown.run(gateway.serve_streams(shutdown.stdin(), tokio::io::stdout())).await;

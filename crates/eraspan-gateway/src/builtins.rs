@@ -8,6 +8,7 @@ use eraspan_context::Runtime;
 
 use crate::config::Builtin;
 use crate::context::agents;
+use crate::events::{self, Events};
 
 /// Its name, and so its prefix.
 pub(crate) const NAME: &str = "eraspan";
@@ -15,10 +16,13 @@ pub(crate) const NAME: &str = "eraspan";
 /// Its lists never change, so they must not shorten how long the others' may be kept.
 const LIST_TTL: Duration = Duration::from_secs(60 * 60);
 
-pub(crate) fn server(wanted: &[Builtin], runtime: &Runtime) -> Option<Server> {
+pub(crate) fn server(wanted: &[Builtin], runtime: &Runtime, events: &Events) -> Option<Server> {
     let mut server = Server::new(NAME, env!("CARGO_PKG_VERSION")).cache_lists(Cache::public(LIST_TTL));
     if wanted.contains(&Builtin::Agents) {
         server = agents::add_to(server, runtime);
+    }
+    if wanted.contains(&Builtin::Events) {
+        server = events::builtin::add_to(server, events);
     }
     (!wanted.is_empty()).then_some(server)
 }

@@ -7,18 +7,27 @@ use eraspan::{
     Caller, ChangeSink, Description, Filter, ListKind, Outcome, PreparedTool, Request, Result, Service, Watch,
 };
 
+use crate::meter::Meter;
+use crate::policy::Policy;
+
 #[derive(Clone)]
 pub(crate) struct Instance {
     pub upstream: Upstream,
+    pub policy: Option<Arc<Policy>>,
+    pub meter: Arc<Meter>,
 }
 
 impl Instance {
-    pub fn start(name: &str, options: UpstreamOptions) -> Instance {
-        Instance { upstream: Upstream::start(name, options) }
+    /// Another of the same server.
+    pub fn sibling(&self, options: UpstreamOptions) -> Instance {
+        Instance { upstream: Upstream::start(self.meter.reporter.server(), options), ..self.clone() }
     }
 
     pub async fn describe(&self, caller: &Caller) -> Result<Description> {
-        self.upstream.describe(caller).await
+        match &self.policy {
+            Some(policy) => policy.describe(&self.upstream, caller).await,
+            None => self.upstream.describe(caller).await,
+        }
     }
 
     pub async fn list(
@@ -27,11 +36,22 @@ impl Instance {
         request: Option<&Request>,
         caller: &Caller,
     ) -> Result<Arc<Listing>> {
-        self.upstream.list(kind, request, caller).await
+        match &self.policy {
+            Some(policy) => Box::pin(policy.list(&self.upstream, kind, request, caller)).await,
+            None => self.upstream.list(kind, request, caller).await,
+        }
     }
 
-    pub async fn call(&self, request: Request, caller: &Caller) -> Result<Outcome> {
-        self.upstream.call(request, caller).await
+    pub async fn call(&self, mut request: Request, caller: &Caller) -> Result<Outcome> {
+        // A list is mostly answered from the cache, and would only blur the figures.
+        let timing =
+            ListKind::from_method(request.method()).is_none().then(|| self.meter.begin(&mut request));
+        let outcome = match &self.policy {
+            Some(policy) => Box::pin(policy.call(&self.upstream, request, caller)).await,
+            None => self.upstream.call(request, caller).await,
+        };
+        timing.into_iter().for_each(|timing| timing.end(&outcome));
+        outcome
     }
 
     pub async fn tool(&self, name: &str, caller: &Caller) -> Option<Arc<PreparedTool>> {

@@ -43,11 +43,11 @@ impl Stamps {
     }
 }
 
-/// Sends each new config. The work is on a thread of its own, since a file system or a prompt can block.
+/// Sends each new config, or why it cannot be used. The work is on a thread of its own, since a file system or a prompt can block.
 pub(crate) fn follow<E: std::fmt::Display>(
     files: &[PathBuf],
     load: impl Fn() -> Result<Config, E> + Send + 'static,
-) -> mpsc::Receiver<Config> {
+) -> mpsc::Receiver<Result<Config, String>> {
     let ((sender, receiver), mut known) = (mpsc::channel(1), Stamps::of(files));
     let watch = move || {
         while !sender.is_closed() {
@@ -60,17 +60,9 @@ pub(crate) fn follow<E: std::fmt::Display>(
             if now.again() != now {
                 continue;
             }
-            known = match load() {
-                Ok(config) => {
-                    let stamps = now.extended_to(config.files());
-                    _ = sender.blocking_send(config);
-                    stamps
-                }
-                Err(error) => {
-                    tracing::error!("the config was not reloaded, and the servers stay as they are: {error}");
-                    now
-                }
-            };
+            let loaded = load().map_err(|error| error.to_string());
+            known = if let Ok(config) = &loaded { now.extended_to(config.files()) } else { now };
+            _ = sender.blocking_send(loaded);
         }
     };
     if !files.is_empty()

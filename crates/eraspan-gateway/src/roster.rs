@@ -5,14 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use eraspan::edge::Mounts;
-use eraspan::{Service, printable};
+use eraspan::{LogLevel, Service, printable};
 use eraspan_context::Runtime;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::combined::Combined;
-use crate::config::{ServerConfig, Settings};
+use crate::config::{Builtin, ServerConfig, Settings};
 use crate::endpoint::Endpoint;
+use crate::events::{Category, Events};
 use crate::server::Server;
 use crate::{builtins, context};
 
@@ -29,6 +30,7 @@ pub(crate) struct Roster {
     own_endpoints: HashMap<String, Arc<Endpoint>>,
     mounts: Option<Mounts>,
     runtime: Runtime,
+    pub events: Events,
     /// The stops of servers that are no longer on the roster.
     pub retiring: TaskTracker,
     /// Cuts their grace short.
@@ -42,15 +44,18 @@ fn base(name: &str) -> String {
 impl Roster {
     pub fn start(configs: Vec<ServerConfig>, is_transparent: bool, settings: &Settings) -> Roster {
         let runtime = context::runtime(&settings.providers);
+        let events = Events::new(!settings.http.has_tokens());
         let servers: Arc<[_]> =
-            configs.into_iter().map(|config| Arc::new(Server::start(config, &runtime))).collect();
+            configs.into_iter().map(|config| Arc::new(Server::start(config, &runtime, &events))).collect();
         let (root, combined): (Arc<dyn Service>, _) = match &*servers {
             [only] if is_transparent => (only.clone(), None),
             _ => {
                 // First, so that its names are always its own and it waits for no other server.
-                let builtin = builtins::server(&settings.builtins, &runtime).map(Server::builtin);
+                let builtin = builtins::server(&settings.builtins, &runtime, &events)
+                    .map(|server| Server::builtin(server, &events));
                 let members = builtin.map(Arc::new).into_iter().chain(servers.iter().cloned());
-                let combined = Arc::new(Combined::new(members.collect(), settings.max_name_length));
+                let told = settings.builtins.contains(&Builtin::Events).then(|| events.clone());
+                let combined = Arc::new(Combined::new(members.collect(), settings.max_name_length, told));
                 (combined.clone(), Some(combined))
             }
         };
@@ -64,6 +69,7 @@ impl Roster {
             own_endpoints,
             mounts: None,
             runtime,
+            events,
             retiring,
             stopping,
         }
@@ -88,10 +94,7 @@ impl Roster {
         };
         let servers: Arc<[_]> = configs.into_iter().map(keep_or_start).collect();
         for server in left.into_values() {
-            tracing::info!(
-                "server \"{}\": it is no longer in the config, and is stopped",
-                printable(&server.name)
-            );
+            self.note(&server.name, "it is no longer in the config, and is stopped");
             self.own_endpoints.remove(&server.name);
             self.mounts.iter().for_each(|mounts| mounts.remove(&base(&server.name)));
             self.retire(server);
@@ -109,9 +112,9 @@ impl Roster {
         } else {
             "it is new in the config"
         };
-        tracing::info!("server \"{}\": {what}", printable(&config.name));
+        self.note(&config.name, what);
         replaced.into_iter().for_each(|server| self.retire(server));
-        let server = Arc::new(Server::start(config, &self.runtime));
+        let server = Arc::new(Server::start(config, &self.runtime, &self.events));
         match self.own_endpoints.get(&server.name) {
             Some(endpoint) => endpoint.replace(server.clone()),
             None => {
@@ -121,6 +124,11 @@ impl Roster {
             }
         }
         server
+    }
+
+    fn note(&self, server: &str, what: &str) {
+        tracing::info!("server \"{}\": {what}", printable(server));
+        self.events.record(Category::Config, LogLevel::Info, Some(server), what);
     }
 
     fn retire(&self, server: &Server) {

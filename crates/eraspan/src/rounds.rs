@@ -11,7 +11,8 @@ const MAX_ROUNDS: u32 = 32;
 /// A round with no question means "not yet", so each one waits this much longer than the last.
 const POLL_STEP: Duration = Duration::from_millis(50);
 
-pub(crate) async fn complete(service: &dyn Service, mut request: Request, caller: &Caller) -> Result<Reply> {
+/// Asks the caller each round's questions, and sends the request again with the answers.
+pub async fn complete(service: &dyn Service, mut request: Request, caller: &Caller) -> Result<Reply> {
     let (mut rounds, mut pause) = (0, Duration::ZERO);
     loop {
         let required = match service.call(request.clone(), caller).await? {

@@ -39,7 +39,8 @@ pub(crate) fn random_bytes<const N: usize>() -> Result<[u8; N]> {
     Ok(bytes)
 }
 
-pub(crate) fn random_token() -> Result<String> {
+/// A text that nobody can guess, fit for a URL or a header.
+pub fn random_token() -> Result<String> {
     Ok(URL_SAFE_NO_PAD.encode(random_bytes::<24>()?))
 }
 

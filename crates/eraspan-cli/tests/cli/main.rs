@@ -6,6 +6,8 @@
 mod aliases;
 mod certificates;
 mod check;
+#[cfg(unix)]
+mod children;
 mod commands;
 #[cfg(unix)]
 mod context;
@@ -19,7 +21,9 @@ mod import;
 #[cfg(unix)]
 mod nesting;
 mod offered;
+mod policy;
 mod reload;
+mod seeing;
 mod serve;
 mod stdio;
 mod support;

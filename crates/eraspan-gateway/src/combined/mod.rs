@@ -22,6 +22,7 @@ use futures_util::future::join_all;
 use self::table::{Route, Table};
 use self::view::View;
 use crate::context;
+use crate::events::Events;
 use crate::server::Server;
 use crate::tenants::{self, Tenants};
 
@@ -34,19 +35,22 @@ pub(crate) struct Combined {
     isolates_sessions: bool,
     /// The place of the one configured server, if there is no other.
     only: Option<usize>,
+    /// The log that clients hear when they set a log level, if it is offered.
+    events: Option<Events>,
     views: Tenants<Arc<View>>,
     /// Each principal's tables from before the config changed.
     inherited: HashMap<String, Vec<Table>>,
 }
 
 impl Combined {
-    pub fn new(servers: Arc<[Arc<Server>]>, max_name_length: usize) -> Combined {
+    pub fn new(servers: Arc<[Arc<Server>]>, max_name_length: usize, events: Option<Events>) -> Combined {
         let isolates_sessions = servers.iter().any(|server| server.isolates_sessions());
         let mut configured = (0..servers.len()).filter(|server| !servers[*server].is_builtin());
         let only = configured.next().filter(|_| configured.next().is_none());
         Combined {
             servers,
             only,
+            events,
             max_name_length,
             isolates_sessions,
             views: Tenants::default(),
@@ -76,7 +80,7 @@ impl Combined {
                 ListKind::ALL.iter().map(|kind| view.table(*kind).rearranged(&origins)).collect(),
             );
         }
-        Combined { inherited, ..Combined::new(servers, self.max_name_length) }
+        Combined { inherited, ..Combined::new(servers, self.max_name_length, self.events.clone()) }
     }
 
     fn view(&self, caller: &Caller) -> Arc<View> {
@@ -209,6 +213,7 @@ impl Service for Combined {
     fn set_log_level<'a>(&'a self, level: LogLevel, caller: &'a Caller) -> BoxFuture<'a, ()> {
         Box::pin(async move {
             let view = self.view(caller);
+            self.events.iter().for_each(|events| events.tell(caller));
             let told =
                 join_all(view.started_upstreams().map(|upstream| upstream.set_log_level(level, caller)));
             // A server that is too slow for this is told before its next call.

@@ -7,8 +7,7 @@ use super::keys::{Setting, near_miss};
 use super::translate;
 
 /// Running the server without these could expose what its user meant to guard, or use other credentials.
-const REFUSED: [&str; 5] = ["confirmTools", "oauth", "auth", "authProviderType", "headersHelper"];
-const IGNORED: [&str; 3] = ["maxResultChars", "exposeAsTools", "context"];
+const REFUSED: [&str; 4] = ["oauth", "auth", "authProviderType", "headersHelper"];
 /// A typo in one of these would silently lift a guard.
 const GUARDS: [&str; 8] = [
     "includeTools",
@@ -26,7 +25,7 @@ pub(super) const SANDBOXED: &str = "asks for the host's sandbox, which eraspan d
 pub(super) fn vet(entry: &Field<'_>) -> Result<Kind, String> {
     let known = [Entry::KEYS, &translate::HOST_KEYS, &GUARDS].concat();
     let mut typos = Vec::new();
-    // A key that `Entry` declares is no longer refused or ignored.
+    // A key that `Entry` declares is not refused.
     for field in entry.members()?.iter().filter(|field| is_on(field) && !Entry::KEYS.contains(&field.key)) {
         if REFUSED.contains(&field.key) {
             return Err(field
@@ -36,8 +35,6 @@ pub(super) fn vet(entry: &Field<'_>) -> Result<Kind, String> {
             if entry.get("sandboxEnabled").is_none_or(|switch| is_on(&switch)) {
                 return Err(field.fault(SANDBOXED));
             }
-        } else if IGNORED.contains(&field.key) {
-            field.warn("has no effect in this version of eraspan");
         } else if let Some(meant) = near_miss(field.key, &known).filter(|meant| *meant != field.key) {
             typos.push((*field, meant));
         }

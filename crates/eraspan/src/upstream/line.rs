@@ -1,5 +1,6 @@
 //! One child process or HTTP session: the funnel through which every request leaves.
 
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -44,6 +45,9 @@ pub(super) struct Line {
     /// Cancelled when new requests should use a new line. Closing does that too.
     pub retired: CancellationToken,
     pub server_level: ServerLevel,
+    pub tools_are_overdue: AtomicBool,
+    /// Set whenever something is read from its pipe.
+    pub has_spoken: AtomicBool,
     noise: Throttle,
 }
 
@@ -90,6 +94,8 @@ impl Line {
             retired: closed.child_token(),
             closed,
             server_level: ServerLevel::default(),
+            tools_are_overdue: AtomicBool::new(false),
+            has_spoken: AtomicBool::new(false),
             noise: Throttle::default(),
         })
     }
@@ -270,9 +276,10 @@ impl Line {
     }
 
     pub fn complain(&self, what: impl std::fmt::Display) {
+        self.context.observe(super::Topic::Protocol, eraspan_proto::LogLevel::Warning, &what);
         match self.noise.admit() {
-            Some(1) => self.context.warn(what),
-            Some(count) => self.context.warn(format!("{what} ({count} such warnings so far)")),
+            Some(1) => self.context.log_warning(what),
+            Some(count) => self.context.log_warning(format!("{what} ({count} such warnings so far)")),
             None => {}
         }
     }

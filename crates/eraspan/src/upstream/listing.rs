@@ -193,7 +193,8 @@ impl Listing {
     }
 
     /// The whole list as one page.
-    pub(super) fn to_result(&self) -> Object {
+    #[doc(hidden)]
+    pub fn to_result(&self) -> Object {
         let result = self.result.clone();
         if self.hint.is_none() {
             return result;

@@ -59,6 +59,10 @@ impl Lists {
         self.slot(kind).state.lock().last.as_ref().map(|kept| kept.listing.clone())
     }
 
+    pub fn is_unchanged(&self, kind: ListKind) -> bool {
+        self.slot(kind).state.lock().unchanged().is_some()
+    }
+
     pub fn outdate(&self, change: &Change) {
         for kind in ListKind::ALL.iter().filter(|kind| kind.change() == *change) {
             let mut state = self.slot(*kind).state.lock();
@@ -176,13 +180,11 @@ impl Context {
             return known;
         }
         Box::pin(async {
-            self.ready(caller).await.ok()?.description.capability(ListKind::Tools.capability())?;
+            let connection = self.ready(caller).await.ok()?;
+            connection.description.capability(ListKind::Tools.capability())?;
             // The call itself will meet whatever kept the list from being read.
-            let listing = self
-                .list(ListKind::Tools, caller, None)
-                .await
-                .ok()
-                .or_else(|| self.lists.last(ListKind::Tools));
+            let listing =
+                connection.line.tools_in_time(caller).await.or_else(|| self.lists.last(ListKind::Tools));
             listing?.tool(name)
         })
         .await

@@ -11,8 +11,10 @@ mod listener;
 mod listing;
 mod lists;
 mod logging;
+mod observer;
 mod open;
 mod options;
+mod patience;
 mod questions;
 mod sharing;
 mod sleep;
@@ -36,9 +38,12 @@ use self::flights::Clock;
 pub(crate) use self::line::own_info;
 pub use self::listing::{Entry, Listing};
 #[doc(hidden)]
+pub use self::observer::{Observer, Topic};
+#[doc(hidden)]
 pub use self::options::SseAttempt;
 pub use self::options::{Command, Protocol, Transport, UpstreamOptions};
 use self::subscriptions::Subscriptions;
+pub(crate) use self::wire::allow_many_files;
 #[doc(hidden)]
 pub use self::wire::raw;
 use crate::{
@@ -154,6 +159,31 @@ impl Upstream {
     #[doc(hidden)]
     pub fn claim(&self, caller: &Caller) {
         self.0.context.claim(Some(caller));
+    }
+
+    /// Fails what is in flight and starts the server again, with no backoff.
+    #[doc(hidden)]
+    pub fn restart(&self) {
+        self.0.context.restart.notify_waiters();
+        self.0.context.wake();
+    }
+
+    /// How many tools it has, if that can be told without starting it or waiting for it.
+    #[doc(hidden)]
+    pub async fn count_tools(&self) -> Option<usize> {
+        let (context, kind) = (&self.0.context, ListKind::Tools);
+        let listing = match context.state() {
+            State::Asleep => context.list_asleep(kind, None)?.ok(),
+            State::Ready(connection) if connection.description.capability(kind.capability()).is_none() => {
+                return Some(0);
+            }
+            State::Ready(_) => match context.lists.last(kind).filter(|_| context.lists.is_unchanged(kind)) {
+                Some(listing) => Some(listing),
+                None => context.list(kind, None, None).await.ok(),
+            },
+            _ => None,
+        };
+        listing.map(|listing| listing.entries().len())
     }
 
     /// Waits until no call is in flight.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use eraspan_proto::{Era, Filter, ListKind};
+use eraspan_proto::{Era, Filter, ListKind, LogLevel};
 use tokio::time::Instant;
 
 use super::connection::Connection;
@@ -32,6 +32,7 @@ async fn keep_connected(context: &Arc<Context>, wanted: &Wanted) {
         let failure = match open_in_time(context, &mut opener).await {
             Ok(connection) => {
                 let (opened, remote) = (Instant::now(), !matches!(connection.line.wire, Wire::Pipe(_)));
+                let line = Arc::clone(&connection.line);
                 let idle = async {
                     // The request that woke it is not in flight before it is ready.
                     _ = context.ready(None).await;
@@ -39,8 +40,13 @@ async fn keep_connected(context: &Arc<Context>, wanted: &Wanted) {
                 };
                 let failure = tokio::select! {
                     failure = serve(context, wanted, connection, last_failure.take().is_some()) => failure,
+                    () = context.restart.notified() => {
+                        context.note("it is restarted on request");
+                        line.close(context.error(ErrorKind::Unreachable, "it was restarted, and the request may have run"));
+                        None
+                    }
                     () = idle => {
-                        tracing::info!("server \"{}\": it is idle, and is stopped until its next call", context.name);
+                        context.note("it is idle, and is stopped until its next call");
                         context.set_state(State::Asleep);
                         continue;
                     }
@@ -64,8 +70,12 @@ async fn keep_connected(context: &Arc<Context>, wanted: &Wanted) {
         if last_failure.replace(failure.to_string()) != last_failure {
             tracing::error!("{failure}");
         }
+        context.observe(super::Topic::Lifecycle, LogLevel::Error, failure.summary());
         context.set_state(State::Failed(failure));
-        tokio::time::sleep(backoff.next()).await;
+        tokio::select! {
+            () = opener.pause(backoff.next()) => {}
+            () = context.restart.notified() => backoff = Backoff::default(),
+        }
     }
 }
 
@@ -94,19 +104,19 @@ async fn serve(
     connection: Connection,
     was_down: bool,
 ) -> Option<Error> {
-    let (connection, name) = (Arc::new(connection), &context.name);
+    let connection = Arc::new(connection);
     let line = Arc::clone(&connection.line);
     context.lists.outdate_all();
     context.catalogue.iter().for_each(|catalogue| catalogue.keep_description(&connection.description));
     follow_changes(&connection);
     _ = tokio::time::timeout(STREAM_HEAD_START, line.changes_settled.cancelled()).await;
     line.restore_log_level().await;
-    tracing::info!(
-        "server \"{name}\": ready ({} {} over {})",
+    context.note(format!(
+        "ready ({} {} over {})",
         connection.revision.era(),
         connection.revision,
         line.wire.transport()
-    );
+    ));
     context.set_state(State::Ready(connection.clone()));
     wanted.review.notify_one();
     if was_down {

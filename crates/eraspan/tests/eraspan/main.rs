@@ -8,7 +8,9 @@ mod detection_http;
 mod detection_stdio;
 mod edge_guard;
 mod edge_legacy;
+mod edge_limits;
 mod edge_modern;
+mod field_faults;
 mod library_axum;
 #[cfg(unix)]
 mod library_child;
@@ -27,6 +29,7 @@ mod opening;
 mod parking;
 mod proxy;
 mod questions;
+mod recovery;
 mod requests;
 mod sharing;
 mod support;

@@ -1,6 +1,7 @@
 //! The HTTP edge: connections, and the path that each request takes.
 
 mod body;
+mod connection;
 pub(crate) mod guard;
 mod legacy;
 mod modern;
@@ -10,7 +11,6 @@ mod sessions;
 mod sse;
 mod tower;
 
-use std::convert::Infallible;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,8 +19,7 @@ use eraspan_proto::message::{Message, Payload};
 use eraspan_proto::{Era, Revision, header};
 use http::request::Parts;
 use http::{Method, StatusCode};
-use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -35,16 +34,29 @@ use crate::Service;
 use crate::collect::Readable;
 use crate::process::SHUTDOWN_GRACE;
 
-/// How long a connection may take over a request's head, which includes sitting idle before it.
-const HEAD_TIMEOUT: Duration = Duration::from_secs(120);
 /// After the grace of a shutdown, the time in which a call that was cut off is told so.
 const LAST_WORDS: Duration = Duration::from_millis(500);
+
+/// What a request's token proved.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// Nobody needs a token.
+    Open,
+    /// It has a valid one.
+    Authenticated,
+    /// It lacks one, and gets 401 unless a page says otherwise.
+    Refused,
+}
+
+type Pages =
+    Box<dyn Fn(Parts, Access) -> crate::BoxFuture<'static, Option<http::Response<String>>> + Send + Sync>;
 
 /// Serves services over HTTP, to both eras on one endpoint and to the HTTP+SSE transport beside it.
 pub struct HttpEdge {
     options: EdgeOptions,
     http: HttpOptions,
     mounts: Mounts,
+    pages: Option<Pages>,
     is_ready: Box<dyn Fn() -> bool + Send + Sync>,
     closing: CancellationToken,
 }
@@ -54,7 +66,7 @@ impl HttpEdge {
     pub fn new(options: EdgeOptions, http: HttpOptions) -> HttpEdge {
         let closing = CancellationToken::new();
         let mounts = Mounts::new(options.clone(), closing.clone());
-        HttpEdge { options, http, mounts, is_ready: Box::new(|| true), closing }
+        HttpEdge { options, http, mounts, pages: None, is_ready: Box::new(|| true), closing }
     }
 
     /// Serves a service at `{base}/mcp` and `{base}/sse`. The base is empty or starts with a slash.
@@ -69,6 +81,17 @@ impl HttpEdge {
         self.mounts.clone()
     }
 
+    /// Lets `pages` answer the paths that are not MCP's, once `Host` and `Origin` are checked.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn pages<F>(mut self, pages: impl Fn(Parts, Access) -> F + Send + Sync + 'static) -> HttpEdge
+    where
+        F: Future<Output = Option<http::Response<String>>> + Send + 'static,
+    {
+        self.pages = Some(Box::new(move |head, access| Box::pin(pages(head, access))));
+        self
+    }
+
     /// Makes `/readyz` answer 503 until `is_ready` says otherwise.
     #[must_use]
     pub fn ready_when(mut self, is_ready: impl Fn() -> bool + Send + Sync + 'static) -> HttpEdge {
@@ -80,23 +103,10 @@ impl HttpEdge {
     pub async fn serve(self, listener: TcpListener, shutdown: impl Future<Output = ()>) -> io::Result<()> {
         let server = Server::new(self, listener.local_addr()?.ip());
         let connections = TaskTracker::new();
-        let accept = async {
-            loop {
-                match listener.accept().await {
-                    Ok((stream, _)) => _ = connections.spawn(server.clone().serve_connection(stream)),
-                    Err(error) => {
-                        tracing::warn!(
-                            "could not accept a connection: {error}; if files ran out, raise `ulimit -n`"
-                        );
-                        tokio::time::sleep(Duration::from_millis(250)).await;
-                    }
-                }
-            }
-        };
         tokio::select! {
             () = shutdown => {}
             () = server.sessions.expire_idle() => {}
-            () = accept => {}
+            () = server.accept(&listener, &connections) => {}
         }
         drop(listener);
         server.finish_streams();
@@ -145,28 +155,6 @@ impl Server {
         self.edge.mounts.close_all();
     }
 
-    async fn serve_connection(self: Arc<Server>, stream: TcpStream) {
-        _ = stream.set_nodelay(true);
-        let server = &self;
-        let service = hyper::service::service_fn(|request| async move {
-            Ok::<_, Infallible>(server.respond(request).await)
-        });
-        let mut builder = hyper::server::conn::http1::Builder::new();
-        builder.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT);
-        let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
-        let ended = tokio::select! {
-            biased;
-            ended = &mut connection => ended,
-            () = self.edge.closing.cancelled() => {
-                connection.as_mut().graceful_shutdown();
-                connection.await
-            }
-        };
-        if let Err(error) = ended {
-            tracing::debug!("a client's connection ended: {error}");
-        }
-    }
-
     async fn respond(self: &Arc<Server>, request: http::Request<impl Readable>) -> Response {
         let (head, body) = request.into_parts();
         match head.uri.path() {
@@ -190,6 +178,11 @@ impl Server {
     }
 
     async fn route(self: &Arc<Server>, head: Parts, body: impl Readable) -> Result<Response, Refusal> {
+        if !head.uri.path().ends_with("/mcp")
+            && let Some(page) = Box::pin(self.page(&head)).await
+        {
+            return Ok(page);
+        }
         let principal =
             self.guard.authenticate(&head)?.or_else(|| Some(head.extensions.get::<Principal>()?.0.clone()));
         let uri = head.uri.clone();
@@ -221,6 +214,16 @@ impl Server {
             }
             _ => Err(unknown()),
         }
+    }
+
+    async fn page(&self, head: &Parts) -> Option<Response> {
+        let access = match self.guard.authenticate(head) {
+            Ok(None) => Access::Open,
+            Ok(Some(_)) => Access::Authenticated,
+            Err(_) => Access::Refused,
+        };
+        let page = self.edge.pages.as_ref()?(head.clone(), access).await?;
+        Some(page.map(|text| response::Body::Whole(Some(text.into()))))
     }
 
     async fn post(&self, visitor: Visitor, payload: body::Parsed) -> Result<Response, Refusal> {

@@ -50,6 +50,15 @@ impl Opener {
         site(*only_sse).open().await
     }
 
+    /// Waits before the next attempt. If no child could start for lack of a place, it waits just for one.
+    pub async fn pause(&self, backoff: std::time::Duration) {
+        let is_child = matches!(self.context.options.target, Target::Command(_));
+        match super::wire::vacancy(&self.context).filter(|_| is_child && self.stderr.is_none()) {
+            Some(vacancy) => vacancy.await,
+            None => tokio::time::sleep(backoff).await,
+        }
+    }
+
     /// Adds what the latest child wrote on stderr.
     pub fn with_last_words(&self, error: Error) -> Error {
         self.stderr.iter().fold(error, |error, stderr| stderr.add_to(error))
@@ -70,6 +79,7 @@ fn modern(line: OwnedLine, discovered: Object) -> Connection {
 fn fell_back(connection: Connection) -> Connection {
     let context = &connection.line.context;
     let why = format!("using the legacy era ({}), because {}", connection.revision, connection.reason);
+    context.observe(super::Topic::Lifecycle, eraspan_proto::LogLevel::Notice, &why);
     tracing::warn!("{}", context.error(ErrorKind::Protocol, why));
     hints::remember_legacy(&context.options.target);
     connection
