@@ -99,7 +99,7 @@ async fn killed_writers_lose_no_acknowledged_write() {
         let mut random = fastrand::Rng::with_seed(seed);
         // With no write to wait for, the kill can fall in the making of the store.
         let round = |round| write_until_killed(&file, round % 3, Duration::from_micros(random.u64(..30_000)));
-        (0..12).flat_map(round).collect::<Vec<_>>()
+        (0..12_usize).flat_map(round).collect::<Vec<_>>()
     };
     let acknowledged: Vec<String> = std::thread::scope(|scope| {
         let lanes = [1, 2, 3, 4].map(|seed| scope.spawn(move || lane(seed)));
