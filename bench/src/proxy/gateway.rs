@@ -6,13 +6,14 @@ use anyhow::{Result, ensure};
 use hyper::StatusCode;
 use serde_json::{Value, json};
 
-use super::{Proxy, Stage};
+use super::Stage;
 use crate::cases::Transport;
 use crate::child::{Child, free_address};
 use crate::load::{Connection, Endpoint};
+use crate::meter::Subject;
 use crate::protocol::ENDPOINT;
 
-pub async fn start(program: &Path, stage: &Stage) -> Result<Proxy> {
+pub async fn start(program: &Path, stage: &Stage) -> Result<Subject> {
     let config = stage.folder().join("mcp.json");
     let mut content = json!({"mcpServers": {"bench": entry(stage)}});
     if stage.case.workload.has_agents {
@@ -22,7 +23,7 @@ pub async fn start(program: &Path, stage: &Stage) -> Result<Proxy> {
     std::fs::write(&config, content.to_string())?;
 
     let address = free_address()?;
-    let mut command = Child::command(program, stage.cores.proxy)?;
+    let mut command = Child::command(program, stage.cores.subject)?;
     command.args(["serve", "--listen", &address.to_string(), "--config"]).arg(config);
     // The user's own token, log filter and cached eras would change what is measured.
     for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"ERASPAN_"))
@@ -38,7 +39,7 @@ pub async fn start(program: &Path, stage: &Stage) -> Result<Proxy> {
         Ok(())
     };
     process.wait_until(is_ready).await?;
-    Ok(Proxy { process, endpoint: Endpoint { address, era: stage.case.client, tool: "bench__echo" } })
+    Ok(Subject { process, endpoint: Endpoint { address, era: stage.case.client, tool: "bench__echo" } })
 }
 
 fn entry(stage: &Stage) -> Value {

@@ -69,6 +69,7 @@ impl View {
         let joined = member.joined.get_or_init(|| {
             let (instance, hub, lag) = (member.server.backend(caller)?, self.hub.clone(), member.lag.clone());
             let Some(upstream) = instance.upstream() else { return Ok((instance, Watch::default())) };
+            upstream.claim(caller);
             let watch = upstream.watch_lists(Arc::new(move |announcement| {
                 lag.hear(announcement.change());
                 hub.announce(announcement.clone());
