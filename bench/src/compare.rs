@@ -43,14 +43,9 @@ enum Contender {
 
 pub async fn run(options: &Options) -> Result<()> {
     options.check_filters()?;
-    let is_run = |(name, _): &(&str, usize)| options.chooses(name) && options.runs(Contender::Gateway);
-    let hooks: Vec<_> = hook::CASES.into_iter().filter(is_run).collect();
-    let hook_misses = if hooks.is_empty() {
-        0
-    } else {
-        hook::run(&program("eraspan", options.gateway.as_deref())?, &hooks)?
-    };
     let machine = machine::describe()?;
+    // Before the pinning, since a host runs its hooks on any core.
+    let hook_misses = time_hooks(options)?;
     let cores = Cores::choose()?;
     pin::this_thread(cores.load)?;
 
@@ -65,6 +60,14 @@ pub async fn run(options: &Options) -> Result<()> {
     let misses = hook_misses + reports.iter().map(Report::misses).sum::<usize>();
     ensure!(misses == 0, "targets missed: {misses}");
     Ok(())
+}
+
+fn time_hooks(options: &Options) -> Result<usize> {
+    let cases: Vec<_> = hook::CASES.into_iter().filter(|(name, _)| options.chooses(name)).collect();
+    if cases.is_empty() || !options.runs(Contender::Gateway) {
+        return Ok(0);
+    }
+    hook::run(&program("eraspan", options.gateway.as_deref())?, &cases)
 }
 
 /// Every case gets new processes, so that memory held from one case is not charged to the next.
