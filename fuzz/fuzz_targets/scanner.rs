@@ -16,7 +16,8 @@ const LONGEST: usize = 20_000;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let bytes = &bytes[..bytes.len().min(LONGEST)];
-    let theirs = std::str::from_utf8(bytes).ok().and_then(|text| serde_json::from_str::<&RawValue>(text).ok());
+    let theirs =
+        std::str::from_utf8(bytes).ok().and_then(|text| serde_json::from_str::<&RawValue>(text).ok());
     let (ours, payload) = (Json::parse(bytes.to_vec()), Payload::parse(bytes.to_vec().into()));
     assert_eq!(ours.is_ok(), theirs.is_some());
     assert_eq!(Object::parse(bytes.to_vec()).is_ok(), theirs.is_some_and(|raw| raw.get().starts_with('{')));

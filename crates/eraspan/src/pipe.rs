@@ -46,7 +46,12 @@ impl<R: AsyncRead + Unpin> LineReader<R> {
 /// Writes an outbox until it is finished. Messages that wait together share one write.
 ///
 /// It fails if the peer takes nothing for `patience`, unless `is_alive` grants it as long again.
-pub(crate) async fn write_lines(outbox: &Arc<Outbox>, mut stream: impl AsyncWrite + Unpin, patience: Duration, is_alive: impl Fn() -> bool) -> io::Result<()> {
+pub(crate) async fn write_lines(
+    outbox: &Arc<Outbox>,
+    mut stream: impl AsyncWrite + Unpin,
+    patience: Duration,
+    is_alive: impl Fn() -> bool,
+) -> io::Result<()> {
     let (mut out, mut stall) = (Vec::new(), Stall::new(patience));
     // A pipe cannot reconnect, so a reader that was cut off goes on with what is left.
     while !outbox.is_delivered() {
@@ -54,7 +59,10 @@ pub(crate) async fn write_lines(outbox: &Arc<Outbox>, mut stream: impl AsyncWrit
         while reader.readable().await {
             reader.take_into(&mut out, |out, _, message| framing::write_line(out, message));
             let mut rest = &out[..];
-            while let Err(error) = std::future::poll_fn(|context| poll_write_all(&mut stream, &mut rest, &mut stall, context)).await {
+            while let Err(error) =
+                std::future::poll_fn(|context| poll_write_all(&mut stream, &mut rest, &mut stall, context))
+                    .await
+            {
                 if error.kind() != io::ErrorKind::TimedOut || !is_alive() {
                     return Err(error);
                 }
@@ -66,7 +74,12 @@ pub(crate) async fn write_lines(outbox: &Arc<Outbox>, mut stream: impl AsyncWrit
     Ok(())
 }
 
-fn poll_write_all(stream: &mut (impl AsyncWrite + Unpin), rest: &mut &[u8], stall: &mut Stall, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+fn poll_write_all(
+    stream: &mut (impl AsyncWrite + Unpin),
+    rest: &mut &[u8],
+    stall: &mut Stall,
+    context: &mut Context<'_>,
+) -> Poll<io::Result<()>> {
     while !rest.is_empty() {
         let written = Pin::new(&mut *stream).poll_write(context, rest);
         match std::task::ready!(stall.check(context, written))? {

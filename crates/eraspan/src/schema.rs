@@ -17,7 +17,8 @@ pub(crate) fn decode<T: DeserializeOwned>(json: &Json) -> Result<T, String> {
             |error| {
                 let (path, cause) = (error.path().to_string(), error.inner().to_string());
                 let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
-                let cause = cause.replace("recursion limit exceeded", "it is nested more than 127 levels deep");
+                let cause =
+                    cause.replace("recursion limit exceeded", "it is nested more than 127 levels deep");
                 if path == "." {
                     format!("{cause:.500}")
                 } else {

@@ -33,7 +33,8 @@ fn no_descendant_survives_a_kill_even_in_the_middle_of_a_stop() {
         assert!(Command::new("mkfifo").arg(&fifo).status().unwrap().success());
         // The reader ends once no process holds the other end, whoever reaps them.
         let reader = std::thread::spawn(|| std::fs::read(fifo));
-        let stubborn = r#"exec 3>fifo; (trap '' TERM; exec sleep 60) & trap ': > termed' TERM; "$0" demo; wait; wait"#;
+        let stubborn =
+            r#"exec 3>fifo; (trap '' TERM; exec sleep 60) & trap ': > termed' TERM; "$0" demo; wait; wait"#;
         let mut gateway = serve(&sandbox, json!({"mcpServers": {"a": script(stubborn)}}));
         assert!(gateway.post("/mcp", &modern(1, "tools/list", json!({})), &[]).body["result"].is_object());
         if is_stopping {
@@ -49,7 +50,8 @@ fn no_descendant_survives_a_kill_even_in_the_middle_of_a_stop() {
 #[test]
 fn children_are_limited_and_a_freed_place_goes_to_a_session_that_was_refused() {
     let sandbox = Sandbox::new();
-    let gateway = serve(&sandbox, json!({"mcpServers": {"a": isolated("session")}, "eraspan": {"maxChildren": 2}}));
+    let gateway =
+        serve(&sandbox, json!({"mcpServers": {"a": isolated("session")}, "eraspan": {"maxChildren": 2}}));
     let open = || gateway.post("/mcp", &initialize(), &[]).session.unwrap();
     let call = |session: &str| {
         let call = legacy(1, "tools/call", json!({"name": "a__increment"}));
@@ -75,7 +77,8 @@ fn a_failure_names_the_log_and_quotes_it_except_to_clients_that_authenticate() {
         for path in ["/mcp", "/servers/a/mcp"] {
             let list = modern(1, "tools/list", json!({}));
             let said = gateway.post(path, &list, &[("Authorization", "Bearer secret")]).body.to_string();
-            let told = ["exit status: 3", "last words", log.to_str().unwrap()].map(|words| said.contains(words));
+            let told =
+                ["exit status: 3", "last words", log.to_str().unwrap()].map(|words| said.contains(words));
             assert_eq!(told, [true, is_told, is_told], "{said}");
         }
         assert!(std::fs::read_to_string(log).unwrap().ends_with("] last words\n"));
@@ -88,7 +91,10 @@ fn noise_on_stdout_and_a_dropped_tool_are_logged() {
         case $line in *'"tools":['*) line=${line%%'"tools":['*}'"tools":[{},'${line#*'"tools":['};; esac
         printf '%s\n' "$line"
     done"#;
-    let ran = Sandbox::new().run(&["stdio", "--", "sh", "-c", server, BINARY], &format!("{}\n", modern(1, "tools/list", json!({}))));
+    let ran = Sandbox::new().run(
+        &["stdio", "--", "sh", "-c", server, BINARY],
+        &format!("{}\n", modern(1, "tools/list", json!({}))),
+    );
     assert!(ran.response(1)["result"]["tools"][0]["name"].is_string(), "{ran:?}");
     assert!(ran.stderr.contains("skipped: \"Welcome\"") && ran.stderr.contains("left out"), "{ran:?}");
 }

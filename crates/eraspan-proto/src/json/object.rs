@@ -263,7 +263,12 @@ impl Object {
     }
 }
 
-fn find_members(source: &[u8], start: usize, max_depth: usize, members: &mut Vec<Member>) -> Result<usize, SyntaxError> {
+fn find_members(
+    source: &[u8],
+    start: usize,
+    max_depth: usize,
+    members: &mut Vec<Member>,
+) -> Result<usize, SyntaxError> {
     scan::members(source, start, max_depth, |span| {
         let escaped = source[span.key.clone()].contains(&b'\\');
         members.push(Member { origin: Origin::Source { span, escaped }, edit: None });

@@ -63,7 +63,12 @@ pub(super) struct MemberSpan {
     pub value: Range<usize>,
 }
 
-pub(super) fn members(bytes: &[u8], at: usize, max_depth: usize, mut found: impl FnMut(MemberSpan)) -> Scanned {
+pub(super) fn members(
+    bytes: &[u8],
+    at: usize,
+    max_depth: usize,
+    mut found: impl FnMut(MemberSpan),
+) -> Scanned {
     if bytes.get(at) != Some(&b'{') {
         return expected("an object", at);
     }

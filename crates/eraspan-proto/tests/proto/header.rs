@@ -54,7 +54,11 @@ fn invalid_annotations_are_explained() {
 
 #[test]
 fn a_schema_that_is_too_deep_to_search_names_the_limit() {
-    let nested = |depth| r#"{"a":{"properties":"#.repeat(depth) + r#"{"b":{"type":"string","x-mcp-header":"B"}}"# + &"}}".repeat(depth);
+    let nested = |depth| {
+        r#"{"a":{"properties":"#.repeat(depth)
+            + r#"{"b":{"type":"string","x-mcp-header":"B"}}"#
+            + &"}}".repeat(depth)
+    };
     assert_eq!(params(&nested(63)).unwrap().len(), 1);
     assert!(params(&nested(64)).unwrap_err().contains("more than 64 levels"));
 }

@@ -86,7 +86,8 @@ fn nesting_past_the_limit_is_refused_by_name_but_our_own_wrapping_is_not() {
     for error in [Json::parse(nested(10_001)).unwrap_err(), Object::parse(nested(10_001)).unwrap_err()] {
         assert_eq!(error.to_string(), "expected at most 10000 levels of nesting at byte 10004");
     }
-    let wrapped = Object::new().with("a", Json::parse(nested(10_000)).unwrap()).with("b", object(&nested(10_000)));
+    let wrapped =
+        Object::new().with("a", Json::parse(nested(10_000)).unwrap()).with("b", object(&nested(10_000)));
     assert!(wrapped.to_json().to_object().is_some());
 }
 

@@ -179,7 +179,9 @@ impl Context {
             }
             let answer = match ended {
                 Ok(answer) => answer,
-                Err(Fault::Status { status, error: Some(error), .. }) if !matches!(status, 401 | 403) => Err(error),
+                Err(Fault::Status { status, error: Some(error), .. }) if !matches!(status, 401 | 403) => {
+                    Err(error)
+                }
                 Err(fault) => return Err(fault.into_error(self)),
             };
             let stale_headers = matches!(&answer, Err(error) if error.code() == code::HEADER_MISMATCH);

@@ -179,7 +179,8 @@ impl Context {
             let connection = self.ready(caller).await.ok()?;
             connection.description.capability(ListKind::Tools.capability())?;
             // The call itself will meet whatever kept the list from being read.
-            let listing = connection.line.tools_in_time(caller).await.or_else(|| self.lists.last(ListKind::Tools));
+            let listing =
+                connection.line.tools_in_time(caller).await.or_else(|| self.lists.last(ListKind::Tools));
             listing?.tool(name)
         })
         .await

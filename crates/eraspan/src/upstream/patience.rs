@@ -24,7 +24,9 @@ impl Line {
             return listed.ok();
         }
         if !self.tools_are_overdue.swap(true, Relaxed) {
-            self.complain(format!("it takes more than {PATIENCE:?} over tools/list, so calls go ahead without it"));
+            self.complain(format!(
+                "it takes more than {PATIENCE:?} over tools/list, so calls go ahead without it"
+            ));
             let line = self.clone();
             self.spawn(async move {
                 _ = line.retired.run_until_cancelled(reading).await;

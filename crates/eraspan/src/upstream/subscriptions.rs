@@ -159,10 +159,14 @@ impl Keeper {
         }
         self.line = Some(Arc::clone(&connection.line));
         self.listeners.clear();
-        let lost: Vec<String> = std::mem::take(&mut self.subscribed).into_iter().filter(|uri| self.is_wanted(uri)).collect();
+        let lost: Vec<String> =
+            std::mem::take(&mut self.subscribed).into_iter().filter(|uri| self.is_wanted(uri)).collect();
         let refusals = self.subscribe(connection, &lost).await;
         if let Some(why) = refusals.values().next() {
-            self.context.warn(format!("{} subscriptions could not be restored, and we keep trying ({why})", refusals.len()));
+            self.context.warn(format!(
+                "{} subscriptions could not be restored, and we keep trying ({why})",
+                refusals.len()
+            ));
             self.backoff = Backoff::default();
             self.retry_at = Instant::now() + self.backoff.next();
         }
@@ -174,7 +178,8 @@ impl Keeper {
     async fn retry(&mut self) {
         if let State::Ready(connection) = self.context.state() {
             self.move_to(&connection).await;
-            let uris: Vec<String> = std::mem::take(&mut self.unrestored).into_iter().filter(|uri| self.is_wanted(uri)).collect();
+            let uris: Vec<String> =
+                std::mem::take(&mut self.unrestored).into_iter().filter(|uri| self.is_wanted(uri)).collect();
             self.unrestored = self.subscribe(&connection, &uris).await.into_keys().collect();
             let restored = uris.into_iter().filter(|uri| !self.unrestored.contains(uri));
             restored.for_each(|uri| self.context.hub.announce(Change::Resource(uri)));

@@ -72,16 +72,23 @@ async fn stderr_goes_masked_and_escaped_to_a_private_log_that_the_failure_names(
     let error = failure_with_log(&format!("({script}); exit $?"), &folder).await;
     ["exit status: 3", "bye", log.to_str().unwrap()].iter().for_each(|words| assert_says(&error, words));
     let written = std::fs::read_to_string(&log).unwrap();
-    ["] key ***\n", "] \\u{1b}[2J\n", "0…\n", "] bye\n"].iter().for_each(|words| assert_says(&written, words));
+    ["] key ***\n", "] \\u{1b}[2J\n", "0…\n", "] bye\n"]
+        .iter()
+        .for_each(|words| assert_says(&written, words));
     assert!(!written.contains("hun") && !written.contains("r22"));
-    assert_eq!([folder, log].map(|path| path.metadata().unwrap().permissions().mode() & 0o777), [0o700, 0o600]);
+    assert_eq!(
+        [folder, log].map(|path| path.metadata().unwrap().permissions().mode() & 0o777),
+        [0o700, 0o600]
+    );
 }
 
 #[cfg(unix)]
 #[tokio::test]
 async fn a_flood_on_stderr_is_thinned_out_and_its_last_words_still_come() {
     let folder = tempfile::tempdir().unwrap();
-    let error = failure_with_log("yes 'a line of the flood' | head -c 8000000 >&2; echo bye >&2", folder.path()).await;
+    let error =
+        failure_with_log("yes 'a line of the flood' | head -c 8000000 >&2; echo bye >&2", folder.path())
+            .await;
     assert_says(error, "| bye");
     assert_says(std::fs::read_to_string(folder.path().join("server-child.log")).unwrap(), "were left out");
 }

@@ -76,7 +76,8 @@ async fn a_client_that_stops_reading_is_dropped_with_its_call_while_others_are_s
     let params = stamped(json!({"name": "t", "_meta": {"progressToken": 1}}), &json!({}));
     let body = request(1, CALL, params).to_string();
     let mirrored = format!("mcp-protocol-version: {MODERN}\r\nmcp-method: {CALL}\r\nmcp-name: t\r\n");
-    let mut stalled = begin(front, &format!("{POST}{mirrored}content-length: {}\r\n\r\n{body}", body.len())).await;
+    let mut stalled =
+        begin(front, &format!("{POST}{mirrored}content-length: {}\r\n\r\n{body}", body.len())).await;
     let call = server.next(CALL).await;
     let progress = json!({"progressToken": call.meta()["progressToken"], "message": "x".repeat(16 << 20)});
     server.notify(PROGRESS, progress);
@@ -95,18 +96,24 @@ async fn a_client_that_stops_reading_is_dropped_with_its_call_while_others_are_s
 #[tokio::test(start_paused = true)]
 async fn a_client_on_a_pipe_that_reads_nothing_for_ten_minutes_is_dropped() {
     let (mut stalled, theirs) = tokio::io::duplex(16);
-    let ((input, output), service) = (tokio::io::split(theirs), Arc::new(Bridge::new(&Server::new(Legacy)).0));
+    let ((input, output), service) =
+        (tokio::io::split(theirs), Arc::new(Bridge::new(&Server::new(Legacy)).0));
     let serving = tokio::spawn(edge::serve_streams(service, EdgeOptions::default(), input, output));
     stalled.write_all(format!("{}\n", request(1, "ping", json!({}))).as_bytes()).await.unwrap();
     pass(599).await;
     assert!(!serving.is_finished());
-    assert_says(soon("the end", serving).await.unwrap().unwrap_err(), "read nothing of what we wrote for 600s");
+    assert_says(
+        soon("the end", serving).await.unwrap().unwrap_err(),
+        "read nothing of what we wrote for 600s",
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_message_nested_too_deep_fails_only_its_call_in_either_direction() {
     let ((client, server), deep) = (pair(Legacy, Legacy).await, "[".repeat(10_000) + &"]".repeat(10_000));
-    client.write(request(1, CALL, json!({"name": "t", "arguments": "deep"})).to_string().replace("\"deep\"", &deep));
+    client.write(
+        request(1, CALL, json!({"name": "t", "arguments": "deep"})).to_string().replace("\"deep\"", &deep),
+    );
     client.reply(&json!(1)).await.assert_error(-32700, "10000 levels");
     let (id, call) = client.reach(&server, "t").await;
     server.send(success(&call["id"], json!({"a": "deep"})).to_string().replace("\"deep\"", &deep));

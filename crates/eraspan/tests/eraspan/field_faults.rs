@@ -53,7 +53,9 @@ async fn no_absent_field_becomes_null_in_any_pairing() {
             Legacy => client.initialize(LEGACY).await,
             Modern => client.request(DISCOVER, json!({})).await,
         }];
-        for (method, params) in [("tools/list", json!({})), (CALL, json!({"name": "t"})), ("prompts/get", json!({"name": "p"}))] {
+        for (method, params) in
+            [("tools/list", json!({})), (CALL, json!({"name": "t"})), ("prompts/get", json!({"name": "p"}))]
+        {
             messages.extend([client.request(method, params).await, server.next(method).await]);
         }
         messages.iter().for_each(|message| assert!(!message.raw.contains("null"), "{}", message.raw));

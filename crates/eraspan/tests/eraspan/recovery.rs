@@ -26,7 +26,10 @@ async fn a_subscription_that_could_not_be_restored_is_tried_again_ever_more_slow
             Modern => Some(Server::acknowledgement(request, &request["params"]["notifications"])),
         });
         pass(600).await;
-        assert_eq!((server.count(method), client.count(UPDATED), server.connections()), (attempts + 1, updates + 1, 2));
+        assert_eq!(
+            (server.count(method), client.count(UPDATED), server.connections()),
+            (attempts + 1, updates + 1, 2)
+        );
     }
 }
 
@@ -37,7 +40,10 @@ async fn a_server_that_ignores_set_level_delays_calls_by_a_second_and_once() {
     server.answers(CALL, text("done"));
     let began = Instant::now();
     for _ in 0..3 {
-        assert_eq!(client.request(CALL, json!({"name": "t", "_meta": {LOG_LEVEL: "info"}})).await.text(), "done");
+        assert_eq!(
+            client.request(CALL, json!({"name": "t", "_meta": {LOG_LEVEL: "info"}})).await.text(),
+            "done"
+        );
     }
     assert_eq!((began.elapsed().as_secs(), server.count(SET_LEVEL)), (1, 1));
 }
@@ -99,8 +105,11 @@ fn forget_first_session(site: &Site, refuse: Refusal) {
 
 #[tokio::test]
 async fn a_forgotten_session_is_renewed_unseen_whatever_the_refusal_and_the_request() {
-    let requests = [(CALL, json!({"name": "t"})), ("tools/list", json!({})), (SUBSCRIBE, json!({"uri": "c:d"}))];
-    for (refuse, (method, params)) in REFUSALS.iter().flat_map(|refuse| requests.clone().map(|request| (*refuse, request))) {
+    let requests =
+        [(CALL, json!({"name": "t"})), ("tools/list", json!({})), (SUBSCRIBE, json!({"uri": "c:d"}))];
+    for (refuse, (method, params)) in
+        REFUSALS.iter().flat_map(|refuse| requests.clone().map(|request| (*refuse, request)))
+    {
         let site = Site::start(Server::new(Legacy));
         let client = site.bridge().client(Legacy).await;
         client.subscribe("a:b").await;
@@ -131,7 +140,9 @@ async fn a_session_that_the_get_stream_finds_forgotten_is_renewed_with_no_reques
 #[tokio::test]
 async fn a_calls_own_404_in_a_living_session_is_relayed_and_not_sent_again() {
     let site = Site::start(Server::plain(Legacy));
-    site.on(CALL, |call| Page::json(404, failure(&call["id"], json!({"code": -32001, "message": "no such session"}))));
+    site.on(CALL, |call| {
+        Page::json(404, failure(&call["id"], json!({"code": -32001, "message": "no such session"})))
+    });
     let client = site.bridge().client(Legacy).await;
     client.reply(&client.call("t")).await.assert_error(-32001, "no such session");
     assert_eq!((site.count(CALL), site.count("initialize")), (1, 1));

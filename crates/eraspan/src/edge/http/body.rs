@@ -43,7 +43,9 @@ pub(super) async fn read(head: &Parts, mut body: impl Readable, limit: usize) ->
         }
         Err(Unread::Stalled) => Err(Refusal::new(
             StatusCode::REQUEST_TIMEOUT,
-            &format!("a request's body must arrive within {BODY_TIMEOUT:?}, with no pause of {PAUSE_TIMEOUT:?}; send it again"),
+            &format!(
+                "a request's body must arrive within {BODY_TIMEOUT:?}, with no pause of {PAUSE_TIMEOUT:?}; send it again"
+            ),
         )),
         Err(Unread::Broken(error)) => {
             Err(Refusal::new(StatusCode::BAD_REQUEST, &format!("the request's body is incomplete: {error}")))

@@ -21,7 +21,8 @@ use crate::text::Throttle;
 /// How long a connection may take over a request's head, which includes sitting idle before it.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_HEAD_BYTES: usize = 64 << 10;
-const HEAD_TOO_LARGE: &str = "a request's head holds at most 64 KiB and 100 headers; send fewer or shorter ones";
+const HEAD_TOO_LARGE: &str =
+    "a request's head holds at most 64 KiB and 100 headers; send fewer or shorter ones";
 const WRITE_TIMEOUT: Duration = Duration::from_secs(60);
 /// How long a refused client may go on sending. Closing at once would reset the connection, refusal and all.
 const LINGER: Duration = Duration::from_secs(2);
@@ -31,21 +32,30 @@ const MAX_LINGERING: usize = 256;
 impl Server {
     /// Never returns.
     pub(super) async fn accept(self: &Arc<Server>, listener: &TcpListener, connections: &TaskTracker) {
-        let (limit, refusals, complaints) = (self.edge.options.max_connections, TaskTracker::new(), Throttle::default());
+        let (limit, refusals, complaints) =
+            (self.edge.options.max_connections, TaskTracker::new(), Throttle::default());
         loop {
             match listener.accept().await {
-                Ok((stream, _)) if connections.len() < limit => _ = connections.spawn(self.clone().serve_connection(stream)),
+                Ok((stream, _)) if connections.len() < limit => {
+                    _ = connections.spawn(self.clone().serve_connection(stream))
+                }
                 Ok((stream, _)) => {
-                    let why = format!("maxConnections ({limit}) connections are open; close some, or raise that setting");
+                    let why = format!(
+                        "maxConnections ({limit}) connections are open; close some, or raise that setting"
+                    );
                     if let Some(count) = complaints.admit() {
                         tracing::warn!("a client was refused ({count} so far): {why}");
                     }
                     if refusals.len() < MAX_LINGERING {
-                        refusals.spawn(async move { refuse(stream, StatusCode::SERVICE_UNAVAILABLE, &why).await });
+                        refusals.spawn(
+                            async move { refuse(stream, StatusCode::SERVICE_UNAVAILABLE, &why).await },
+                        );
                     }
                 }
                 Err(error) => {
-                    tracing::warn!("could not accept a connection: {error}; if files ran out, raise `ulimit -n`");
+                    tracing::warn!(
+                        "could not accept a connection: {error}; if files ran out, raise `ulimit -n`"
+                    );
                     tokio::time::sleep(Duration::from_millis(250)).await;
                 }
             }
@@ -58,14 +68,18 @@ impl Server {
         let Err(error) = self.serve_requests(&mut socket).await else { return };
         tracing::debug!("a client's connection ended: {error}");
         match socket.phase {
-            Phase::HeadTooLarge => refuse(socket.stream, StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, HEAD_TOO_LARGE).await,
+            Phase::HeadTooLarge => {
+                refuse(socket.stream, StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE, HEAD_TOO_LARGE).await
+            }
             // An idle connection is told nothing, or its client would take that for the answer to its next request.
             Phase::Asking if error.is_timeout() => {
                 let why = format!("a request's head must arrive within {HEAD_TIMEOUT:?}; send it again");
                 refuse(socket.stream, StatusCode::REQUEST_TIMEOUT, &why).await;
             }
             Phase::Stalled => {
-                tracing::warn!("a client read nothing of its response for {WRITE_TIMEOUT:?}, and was dropped");
+                tracing::warn!(
+                    "a client read nothing of its response for {WRITE_TIMEOUT:?}, and was dropped"
+                );
                 // An orderly close would wait behind the unread bytes, and keep them in memory.
                 _ = socket.stream.set_zero_linger();
             }
@@ -74,7 +88,10 @@ impl Server {
     }
 
     async fn serve_requests(self: &Arc<Server>, socket: &mut Socket) -> hyper::Result<()> {
-        let service = hyper::service::service_fn(|request| async move { Ok::<_, Infallible>(self.respond(request).await) });
+        let service =
+            hyper::service::service_fn(
+                |request| async move { Ok::<_, Infallible>(self.respond(request).await) },
+            );
         let mut builder = hyper::server::conn::http1::Builder::new();
         builder.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(MAX_HEAD_BYTES);
         let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(socket), service));
@@ -120,7 +137,11 @@ enum Phase {
 }
 
 impl AsyncRead for Socket {
-    fn poll_read(mut self: Pin<&mut Socket>, context: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+    fn poll_read(
+        mut self: Pin<&mut Socket>,
+        context: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
         let read = Pin::new(&mut self.stream).poll_read(context, buffer);
         if read.is_ready() {
             self.phase = Phase::Asking;
@@ -130,11 +151,19 @@ impl AsyncRead for Socket {
 }
 
 impl AsyncWrite for Socket {
-    fn poll_write(self: Pin<&mut Socket>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        self: Pin<&mut Socket>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         self.poll_write_vectored(context, &[IoSlice::new(bytes)])
     }
 
-    fn poll_write_vectored(mut self: Pin<&mut Socket>, context: &mut Context<'_>, pieces: &[IoSlice<'_>]) -> Poll<io::Result<usize>> {
+    fn poll_write_vectored(
+        mut self: Pin<&mut Socket>,
+        context: &mut Context<'_>,
+        pieces: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
         // Hyper's own refusal names no limit, and it has no hook for another. It is a whole head with no body.
         if let [only] = pieces
             && (only.starts_with(b"HTTP/1.1 431 ") || only.starts_with(b"HTTP/1.1 414 "))
@@ -145,7 +174,8 @@ impl AsyncWrite for Socket {
         }
         let written = Pin::new(&mut self.stream).poll_write_vectored(context, pieces);
         let written = self.stall.check(context, written);
-        let is_stalled = matches!(&written, Poll::Ready(Err(error)) if error.kind() == io::ErrorKind::TimedOut);
+        let is_stalled =
+            matches!(&written, Poll::Ready(Err(error)) if error.kind() == io::ErrorKind::TimedOut);
         self.phase = if is_stalled { Phase::Stalled } else { Phase::Answered };
         written
     }

@@ -191,7 +191,10 @@ impl hyper::body::Body for Body {
 }
 
 pub(super) fn error_for(status: StatusCode, message: &str) -> RpcError {
-    RpcError::new(if status.is_server_error() { code::INTERNAL_ERROR } else { code::INVALID_REQUEST }, message)
+    RpcError::new(
+        if status.is_server_error() { code::INTERNAL_ERROR } else { code::INVALID_REQUEST },
+        message,
+    )
 }
 
 /// An HTTP error, whose body is a JSON-RPC error that says why.

@@ -49,9 +49,12 @@ impl Opener {
             Finding::Upset(first) => {
                 drop(line);
                 tracing::debug!("{first}; starting it again, with no probe");
-                shake_hands(self.spawn().await?, "it exited or refused the handshake after server/discover".into())
-                    .await
-                    .map(fell_back)
+                shake_hands(
+                    self.spawn().await?,
+                    "it exited or refused the handshake after server/discover".into(),
+                )
+                .await
+                .map(fell_back)
             }
         }
     }

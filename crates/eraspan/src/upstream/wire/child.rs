@@ -35,7 +35,8 @@ pub(in crate::upstream) async fn spawn_child(
         AbortOnDropHandle::new(tokio::spawn(last_words.clone().drain(context.clone(), stderr, process.id())));
     let (reader, writer) = (line.clone(), (line.clone(), outbox.clone()));
     let mut reading = AbortOnDropHandle::new(tokio::spawn(async move { read_lines(&reader, stdout).await }));
-    let mut writing = AbortOnDropHandle::new(tokio::spawn(async move { write_lines(&writer.0, &writer.1, stdin).await }));
+    let mut writing =
+        AbortOnDropHandle::new(tokio::spawn(async move { write_lines(&writer.0, &writer.1, stdin).await }));
     context.tasks.spawn(async move {
         let sign = tokio::select! {
             _ = &mut reading => Some("it closed its stdout".to_owned()),

@@ -17,7 +17,9 @@ pub(super) fn path(folder: &Path, server: &str) -> PathBuf {
     let mut name: String = server.chars().filter(is_plain).take(64).collect();
     if name != server {
         name.push('.');
-        name.extend(digest(&SHA256, server.as_bytes()).as_ref()[..4].iter().map(|byte| format!("{byte:02x}")));
+        name.extend(
+            digest(&SHA256, server.as_bytes()).as_ref()[..4].iter().map(|byte| format!("{byte:02x}")),
+        );
     }
     folder.join(format!("server-{name}.log"))
 }
@@ -47,10 +49,13 @@ mod tests {
 
     #[test]
     fn every_name_gets_a_file_of_its_own_in_the_folder() {
-        let names = ["a", "../a", "/a", "a\\", "a\n", "", "..", "世", "界", &"x".repeat(300), &"x".repeat(301)];
+        let names =
+            ["a", "../a", "/a", "a\\", "a\n", "", "..", "世", "界", &"x".repeat(300), &"x".repeat(301)];
         let paths: HashSet<PathBuf> = names.iter().map(|name| path(Path::new("logs"), name)).collect();
         assert_eq!(paths.len(), names.len());
-        assert!(paths.iter().all(|path| path.parent() == Some(Path::new("logs")) && path.as_os_str().len() < 100));
+        assert!(
+            paths.iter().all(|path| path.parent() == Some(Path::new("logs")) && path.as_os_str().len() < 100)
+        );
     }
 
     #[test]
@@ -63,7 +68,8 @@ mod tests {
                 scope.spawn(move || (0..100).for_each(|_| append(path, &line).unwrap()));
             }
         });
-        let both = [path.with_extension("log.1"), path].map(|path| std::fs::read_to_string(path).unwrap()).concat();
+        let both =
+            [path.with_extension("log.1"), path].map(|path| std::fs::read_to_string(path).unwrap()).concat();
         assert_eq!(both.lines().filter(|line| *line == line[..1].repeat(20_000)).count(), 300);
     }
 }

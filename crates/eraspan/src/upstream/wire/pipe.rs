@@ -40,7 +40,11 @@ pub(in crate::upstream) fn open_streams(context: &Arc<Context>, (input, output):
 }
 
 /// A server that does one thing at a time reads nothing during a call, so it is given up only if it is silent too.
-pub(super) async fn write_lines(line: &Line, outbox: &Arc<Outbox>, output: impl AsyncWrite + Unpin) -> io::Result<()> {
+pub(super) async fn write_lines(
+    line: &Line,
+    outbox: &Arc<Outbox>,
+    output: impl AsyncWrite + Unpin,
+) -> io::Result<()> {
     let patience = line.context.options.call_timeout.max(LEAST_PATIENCE);
     pipe::write_lines(outbox, output, patience, || line.has_spoken.swap(false, Relaxed)).await
 }

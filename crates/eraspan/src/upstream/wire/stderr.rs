@@ -88,7 +88,8 @@ impl Stderr {
                 tracing::debug!(target: "eraspan::stderr", "server \"{}\": {line}", context.name);
             }
         }
-        let newest: Vec<String> = lines.rev().take(KEPT_LINES).map(|line| printable(&format!("{line:.300}"))).collect();
+        let newest: Vec<String> =
+            lines.rev().take(KEPT_LINES).map(|line| printable(&format!("{line:.300}"))).collect();
         let kept = &mut self.0.lock().last_lines;
         kept.extend(newest.into_iter().rev());
         kept.drain(..kept.len().saturating_sub(KEPT_LINES));
@@ -116,7 +117,8 @@ impl Stderr {
         if lines.is_empty() {
             return Ok(());
         }
-        let written = tokio::task::spawn_blocking(move || log_file::append(&log, &lines).map(|()| log)).await?;
+        let written =
+            tokio::task::spawn_blocking(move || log_file::append(&log, &lines).map(|()| log)).await?;
         self.0.lock().log = written.as_ref().ok().cloned();
         written.map(drop)
     }
@@ -139,7 +141,10 @@ async fn read_lines(context: &Context, mut stderr: ChildStderr, mut receive: imp
             // Its end may be the start of a secret.
             let start = masked(&buffer);
             let longest_secret = context.options.secrets.first().map_or(0, |secret| secret.len() + 3);
-            receive(&format!("{}…", &start[..start.floor_char_boundary(start.len().saturating_sub(longest_secret))]));
+            receive(&format!(
+                "{}…",
+                &start[..start.floor_char_boundary(start.len().saturating_sub(longest_secret))]
+            ));
             buffer.clear();
             is_skipping = true;
         }

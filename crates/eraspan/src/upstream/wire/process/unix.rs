@@ -12,7 +12,8 @@ use std::time::Duration;
 use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process_group, setrlimit};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 
-const WATCHDOG: &str = "trap '' HUP INT QUIT TERM USR1 USR2; read -r line; kill -s TERM 0; sleep 2; kill -s KILL 0";
+const WATCHDOG: &str =
+    "trap '' HUP INT QUIT TERM USR1 USR2; read -r line; kill -s TERM 0; sleep 2; kill -s KILL 0";
 const POLL: Duration = Duration::from_millis(100);
 
 pub(super) struct Group {
@@ -88,7 +89,9 @@ fn watch(group: Pid) -> io::Result<Child> {
 fn warn_unwatched(error: &io::Error) {
     // That is how some systems say that the child has already exited.
     if error.kind() != io::ErrorKind::PermissionDenied {
-        tracing::warn!("/bin/sh could not be started as a watchdog ({error}), so children may outlive a kill -9");
+        tracing::warn!(
+            "/bin/sh could not be started as a watchdog ({error}), so children may outlive a kill -9"
+        );
     }
 }
 
@@ -96,13 +99,16 @@ fn warn_unwatched(error: &io::Error) {
 async fn members(group: Pid) -> Option<Vec<u32>> {
     if cfg!(target_os = "linux") {
         let scan = move || {
-            let ids = std::fs::read_dir("/proc").ok()?.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+            let ids = std::fs::read_dir("/proc")
+                .ok()?
+                .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
             Some(ids.filter(|id| runs_in(group, *id)).collect())
         };
         return tokio::task::spawn_blocking(scan).await.ok()?;
     }
     let mut pgrep = Command::new("pgrep");
-    let listed = pgrep.arg("-g").arg(group.as_raw_pid().to_string()).stdin(Stdio::null()).output().await.ok()?;
+    let listed =
+        pgrep.arg("-g").arg(group.as_raw_pid().to_string()).stdin(Stdio::null()).output().await.ok()?;
     Some(String::from_utf8_lossy(&listed.stdout).lines().filter_map(|id| id.parse().ok()).collect())
 }
 
@@ -126,5 +132,7 @@ pub(crate) fn allow_many_files() {
     let Rlimit { current: Some(current), maximum } = getrlimit(Resource::Nofile) else { return };
     // The second is the most that older versions of macOS accept.
     let wishes = [65_536, 10_240].map(|wish| maximum.map_or(wish, |maximum| maximum.min(wish)));
-    _ = wishes.into_iter().any(|wish| wish <= current || setrlimit(Resource::Nofile, Rlimit { current: Some(wish), maximum }).is_ok());
+    _ = wishes.into_iter().any(|wish| {
+        wish <= current || setrlimit(Resource::Nofile, Rlimit { current: Some(wish), maximum }).is_ok()
+    });
 }
