@@ -80,7 +80,7 @@ impl Caller {
         self.profile.session.as_deref()
     }
 
-    /// Whether the request has a progress token.
+    /// Whether the request has a progress token, and has not ended.
     pub fn wants_progress(&self) -> bool {
         self.link.wants_progress()
     }
@@ -96,6 +96,8 @@ impl Caller {
     }
 
     /// Sends a log message, a string or any JSON, if the client asked for its level.
+    ///
+    /// A legacy client that has set no level gets them all.
     pub fn log(&self, level: LogLevel, data: impl Into<Json>) {
         self.notify(Notification::new(
             method::LOG,
