@@ -15,7 +15,7 @@ use std::fs;
 
 use anyhow::{Context, Result, bail};
 
-use crate::workspace::{self, Profile};
+use crate::workspace;
 use peers::Peers;
 use run::{Run, Setting};
 use servers::Servers;
@@ -38,10 +38,7 @@ pub fn run(arguments: &[String]) -> Result<()> {
             filter => filters.push(filter.to_owned()),
         }
     }
-    let gateway = match binary {
-        Some(path) => fs::canonicalize(path).with_context(|| format!("could not find {path}"))?,
-        None => workspace::build("eraspan-cli", "eraspan", Profile::Debug)?,
-    };
+    let gateway = workspace::gateway(binary.map(String::as_str))?;
     let peers = Peers::install()?;
 
     // Kept until the next time, since it holds every config, plan, report and log.

@@ -2,6 +2,7 @@
 
 mod bench;
 mod interop;
+mod page;
 mod workspace;
 
 use anyhow::{Result, bail};
@@ -9,12 +10,14 @@ use anyhow::{Result, bail};
 const USAGE: &str = "usage: cargo xtask <task> [arguments]
 
   interop   drive the gateway with the official SDKs, in front of real servers
+  page      test the status page in headless Chromium
   bench     measure the gateway's CPU per call beside nginx";
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     match arguments.split_first() {
         Some((task, rest)) if task == "interop" => interop::run(rest),
+        Some((task, rest)) if task == "page" => page::run(rest),
         Some((task, rest)) if task == "bench" => bench::run(rest),
         _ => bail!("{USAGE}"),
     }

@@ -31,6 +31,14 @@ pub fn build(package: &str, binary: &str, profile: Profile) -> Result<PathBuf> {
     Ok(target_dir().join(folder).join(binary))
 }
 
+/// The gateway to test: the `given` binary, or a fresh debug build.
+pub fn gateway(given: Option<&str>) -> Result<PathBuf> {
+    match given {
+        Some(path) => std::fs::canonicalize(path).with_context(|| format!("could not find {path}")),
+        None => build("eraspan-cli", "eraspan", Profile::Debug),
+    }
+}
+
 /// Runs a program to its end, and fails unless it succeeds.
 pub fn run(command: &mut Command) -> Result<()> {
     let status = command.status().with_context(|| format!("could not start {command:?}"))?;

@@ -1,4 +1,4 @@
-//! Lints and type-checks the peers that are not written in Rust.
+//! Lints and type-checks what is not written in Rust: the peers and the status page.
 
 use std::path::Path;
 use std::process::Command;
@@ -9,8 +9,10 @@ use anyhow::Result;
 use super::peers::{Peers, source};
 use super::tally::Tally;
 use super::tools::process;
+use crate::workspace;
 
 const LIMIT: Duration = Duration::from_secs(300);
+const PAGES: &str = "crates/eraspan-gateway/src/pages";
 
 pub fn run(peers: &Peers, scratch: &Path, tally: &mut Tally) -> Result<()> {
     for (name, mut command) in commands(peers) {
@@ -22,7 +24,7 @@ pub fn run(peers: &Peers, scratch: &Path, tally: &mut Tally) -> Result<()> {
     Ok(())
 }
 
-fn commands(peers: &Peers) -> [(&'static str, Command); 6] {
+fn commands(peers: &Peers) -> [(&'static str, Command); 7] {
     let node = |program: &str, folder: &Path, arguments: &[&str]| {
         let mut command = peers.node.command(peers.typescript.join("node_modules/.bin").join(program));
         command.current_dir(folder).args(arguments);
@@ -40,9 +42,12 @@ fn commands(peers: &Peers) -> [(&'static str, Command); 6] {
         command.arg("--python-executable").arg(interpreter).args(files);
         command
     };
+    let mut biome = node("biome", &source("typescript"), &["ci", "--error-on-warnings", "--colors=off", "."]);
+    biome.arg(workspace::root().join(PAGES));
     [
         ("tsc", node("tsc", &peers.typescript, &["--noEmit"])),
-        ("biome", node("biome", &source("typescript"), &["ci", "--error-on-warnings", "--colors=off"])),
+        ("tsc-page", node("tsc", &source("typescript"), &["--project", "tsconfig.page.json"])),
+        ("biome", biome),
         ("ruff-check", python(&["ruff", "check", "--no-cache"])),
         ("ruff-format", python(&["ruff", "format", "--diff", "--no-cache"])),
         ("mypy-legacy", mypy(&peers.legacy_python, &["legacy_client.py", "legacy_server.py"])),
