@@ -3,6 +3,7 @@
 mod bench;
 mod conformance;
 mod interop;
+mod page;
 mod tools;
 mod workspace;
 
@@ -12,6 +13,7 @@ const USAGE: &str = "usage: cargo xtask <task> [arguments]
 
   interop       drive the gateway with the official SDKs, in front of real servers
   conformance   score the library and the gateway on the official conformance suite
+  page          test the status page in headless Chromium
   bench         measure the gateway's CPU per call beside nginx";
 
 fn main() -> Result<()> {
@@ -19,6 +21,7 @@ fn main() -> Result<()> {
     match arguments.split_first() {
         Some((task, rest)) if task == "interop" => interop::run(rest),
         Some((task, rest)) if task == "conformance" => conformance::run(rest),
+        Some((task, rest)) if task == "page" => page::run(rest),
         Some((task, rest)) if task == "bench" => bench::run(rest),
         _ => bail!("{USAGE}"),
     }

@@ -14,25 +14,15 @@ pub fn target_dir() -> PathBuf {
     root().join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))
 }
 
-#[derive(Clone, Copy)]
-pub enum Profile {
-    Debug,
-    Release,
+/// Builds a package for speed, and returns the path of its binary.
+pub fn build_release(package: &str, binary: &str) -> Result<PathBuf> {
+    run(cargo().args(["build", "--release", "--package", package]))?;
+    Ok(target_dir().join("release").join(binary))
 }
 
-/// Builds a package and returns the path of its binary.
-pub fn build(package: &str, binary: &str, profile: Profile) -> Result<PathBuf> {
-    let (flags, folder): (&[&str], _) = match profile {
-        Profile::Debug => (&[], "debug"),
-        Profile::Release => (&["--release"], "release"),
-    };
-    run(cargo().args(["build", "--package", package]).args(flags))?;
-    Ok(target_dir().join(folder).join(binary))
-}
-
-/// Builds the gateway and the examples together, so that they share their dependencies. Returns their folder.
+/// Builds every binary and example, with the features that `cargo test --workspace` has built already. Returns their folder.
 pub fn build_with_examples() -> Result<PathBuf> {
-    run(cargo().args(["build", "--bins", "--examples"]))?;
+    run(cargo().args(["build", "--workspace", "--bins", "--examples"]))?;
     Ok(target_dir().join("debug"))
 }
 
@@ -40,6 +30,14 @@ fn cargo() -> Command {
     let mut command = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     command.current_dir(root());
     command
+}
+
+/// The gateway to test: the `given` binary, or a fresh debug build.
+pub fn gateway(given: Option<&str>) -> Result<PathBuf> {
+    match given {
+        Some(path) => std::fs::canonicalize(path).with_context(|| format!("could not find {path}")),
+        None => Ok(build_with_examples()?.join("eraspan")),
+    }
 }
 
 /// Runs a program to its end, and fails unless it succeeds.

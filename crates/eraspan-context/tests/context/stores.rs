@@ -98,7 +98,8 @@ async fn killed_writers_lose_no_acknowledged_write() {
     let lane = |seed| {
         let mut random = fastrand::Rng::with_seed(seed);
         // With no write to wait for, the kill can fall in the making of the store.
-        let round = |round: usize| write_until_killed(&file, round % 3, Duration::from_micros(random.u64(..30_000)));
+        let round =
+            |round: usize| write_until_killed(&file, round % 3, Duration::from_micros(random.u64(..30_000)));
         (0..12_usize).flat_map(round).collect::<Vec<_>>()
     };
     let acknowledged: Vec<String> = std::thread::scope(|scope| {

@@ -248,7 +248,9 @@ async function restart(name, row) {
   setText("#announcement", "");
   const path = `servers/${encodeURIComponent(name)}/restart`;
   const refusal = await send("POST", path, { "X-Eraspan-Restart": "1" })
-    .then(async (response) => (response.ok ? "" : (await response.text()).trim() || `HTTP ${response.status}`))
+    .then(async (response) =>
+      response.ok ? "" : (await response.text()).trim() || `HTTP ${response.status}`,
+    )
     .catch(() => "the gateway did not answer");
   setText(".refusal", refusal && `Could not restart: ${refusal}`, row);
   setText("#announcement", refusal ? `Could not restart ${name}: ${refusal}` : `Restarting ${name}`);
