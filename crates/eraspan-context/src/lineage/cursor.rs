@@ -133,6 +133,15 @@ pub(super) async fn follow(
         transaction.put(LINKS, speaker, &link, Some(SILENCE)).await?;
         transaction.remove(WAITING, speaker).await?;
     }
+    // Or the next new conversation would be taken for a subagent of a tree that has ended.
+    if hook.kind() == HookKind::SessionEnd && speaker == root {
+        let waiting = transaction.records.list::<Waiting>(WAITING).await?;
+        for (subagent, waiting) in waiting {
+            if waiting.root == root {
+                transaction.remove(WAITING, &subagent).await?;
+            }
+        }
+    }
     let Some(child) = hook.agent.as_ref().filter(|child| **child != root && *child != speaker) else {
         return Ok(());
     };

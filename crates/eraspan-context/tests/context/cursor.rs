@@ -76,6 +76,16 @@ async fn among_several_waiting_subagents_only_a_named_one_is_placed() {
 }
 
 #[tokio::test]
+async fn the_subagents_of_an_ended_session_wait_for_no_conversation() {
+    let rig = Rig::new().await;
+    hook(&rig, "sessionStart", "top", json!({})).await;
+    start(&rig, "sub").await;
+    hook(&rig, "sessionEnd", "top", json!({})).await;
+    tool(&rig, "preToolUse", "new", 1).await;
+    assert_eq!(place(&caller(&rig, 1).await), "new < -, depth 0, inferred");
+}
+
+#[tokio::test]
 async fn a_notice_is_shown_only_after_a_tool() {
     let rig = Rig::new().await;
     let draft = Draft::new(Address::conversation("top"), "hello");
