@@ -184,6 +184,13 @@ impl Draft {
         if self.to == Address::default() {
             return Err(failure("\"to\" must name a conversation, root, session, workspace or host"));
         }
+        // A model may fill the parts that it does not need with "", which no agent has.
+        let Address { conversation, root, session, workspace, host } = &self.to;
+        if [conversation, root, session, host].into_iter().flatten().any(String::is_empty)
+            || workspace.as_ref().is_some_and(|folder| folder.as_os_str().is_empty())
+        {
+            return Err(failure("a part of \"to\" is empty, so it would reach nobody; leave that part out"));
+        }
         if self.text.trim().is_empty() {
             return Err(failure("the notice has no text"));
         }

@@ -76,7 +76,7 @@ async fn every_part_of_an_address_must_match_and_the_urgent_come_first() {
     for draft in [
         Draft::new(with(|address| address.root = Some("root".into())), "first"),
         Draft::new(with(|address| address.root = Some("other".into())), "elsewhere"),
-        Draft::new(with(|address| address.host = Some(String::new())), "unavailable"),
+        Draft::new(with(|address| address.host = Some("codex".into())), "unavailable"),
         to("two", "second"),
         to("two", "urgent").priority(Priority::High),
     ] {
@@ -122,6 +122,7 @@ async fn a_notice_over_a_limit_or_for_nobody_is_refused() {
         (to("two", &"x".repeat(4_097)), "the limit is 4096"),
         (to("two", "x").expires_in(Duration::MAX), "30 days"),
         (Draft::new(Address::default(), "x"), "must name"),
+        (to("", "x"), "is empty"),
     ] {
         let error = send(&store, "one", draft).await.unwrap_err().to_string();
         assert!(error.contains(why), "{error}");
