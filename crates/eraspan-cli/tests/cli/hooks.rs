@@ -103,11 +103,27 @@ fn each_host_gets_a_command_that_runs_in_its_own_format() {
 }
 
 #[test]
+fn cursors_empty_file_is_what_it_was_after_an_undo() {
+    let (sandbox, empty) = (Sandbox::new(), json!({"version": 1, "hooks": {}}));
+    sandbox.write("hooks.json", empty.to_string());
+    for verb in ["install", "uninstall"] {
+        let ran = change(&sandbox, &format!("hook {verb} --host cursor --file hooks.json"));
+        assert!(ran.stderr.contains("was changed:"), "{ran:?}");
+    }
+    assert_eq!(serde_json::from_str::<Value>(&read(&sandbox, "hooks.json")).unwrap(), empty);
+}
+
+#[test]
 fn settings_that_cannot_be_understood_are_left_alone() {
     let sandbox = Sandbox::new();
-    for settings in
-        ["{\"hooks\": ", "[]", r#"{"hooks": []}"#, r#"{"hooks": {"Stop": 1}}"#, &"[".repeat(100_000)]
-    {
+    for settings in [
+        "{\"hooks\": ",
+        "[]",
+        r#"{"a": 1 "b": 2}"#,
+        r#"{"hooks": []}"#,
+        r#"{"hooks": {"Stop": 1}}"#,
+        &"[".repeat(100_000),
+    ] {
         sandbox.write("settings.json", settings);
         let ran = change(&sandbox, "hook install --host claude --file settings.json");
         assert!(ran.code == Some(1) && ran.stderr.contains("nothing was changed"), "{ran:?}");

@@ -8,6 +8,20 @@ use jsonc_parser::{ParseOptions, json};
 
 use super::Dialect;
 
+/// Hosts read the same file, and accept no more than this.
+pub const JSONC: ParseOptions = ParseOptions {
+    allow_comments: true,
+    allow_trailing_commas: true,
+    allow_loose_object_property_names: false,
+    allow_missing_commas: false,
+    allow_single_quoted_strings: false,
+    allow_hexadecimal_numbers: false,
+    allow_unary_plus_numbers: false,
+    allow_bare_decimal_point_numbers: false,
+    allow_non_finite_numbers: false,
+    allow_extended_string_escapes: false,
+};
+
 /// The parser recurses, and settings are never this deep.
 const MAX_BRACKETS: usize = 128;
 
@@ -38,8 +52,7 @@ impl<'a> HostsFile<'a> {
             return Err(format!("is nested more than {MAX_BRACKETS} deep"));
         }
         let text = if text.trim().is_empty() { "{}\n" } else { text };
-        let root = CstRootNode::parse(text, &ParseOptions::default())
-            .map_err(|error| format!("is not JSON: {error}"))?;
+        let root = CstRootNode::parse(text, &JSONC).map_err(|error| format!("is not JSON: {error}"))?;
         let top = root.object_value_or_create().ok_or("holds no object")?;
         Ok(HostsFile { root, top, program })
     }
@@ -85,7 +98,7 @@ impl<'a> HostsFile<'a> {
         Ok(self.root.to_string())
     }
 
-    pub fn without_hooks(self) -> String {
+    pub fn without_hooks(self, dialect: Dialect) -> String {
         let (hooks, mut has_emptied) = (self.top.object_value("hooks"), false);
         for event in hooks.iter().flat_map(CstObject::properties) {
             let Some(entries) = event.array_value().filter(|entries| !entries.elements().is_empty()) else {
@@ -97,7 +110,11 @@ impl<'a> HostsFile<'a> {
                 has_emptied = true;
             }
         }
-        if has_emptied && hooks.is_some_and(|hooks| hooks.properties().is_empty()) {
+        // Cursor's file is nothing but "version" and "hooks", so it keeps both.
+        if has_emptied
+            && dialect != Dialect::Cursor
+            && hooks.is_some_and(|hooks| hooks.properties().is_empty())
+        {
             self.top.get("hooks").into_iter().for_each(|hooks| hooks.remove());
         }
         self.root.to_string()

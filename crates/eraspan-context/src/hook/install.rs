@@ -39,7 +39,11 @@ impl Target {
     }
 
     pub fn uninstall(&self) -> Result<(), String> {
-        self.change(|file| Ok(file.without_hooks()), "the hooks are gone", "has none of this program's hooks")
+        self.change(
+            |file| Ok(file.without_hooks(self.host)),
+            "the hooks are gone",
+            "has none of this program's hooks",
+        )
     }
 
     fn file(&self) -> Result<PathBuf, String> {

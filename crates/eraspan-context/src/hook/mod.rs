@@ -11,6 +11,7 @@ use eraspan::{BoxFuture, Json, Result};
 pub use self::command::HookCommand;
 pub(crate) use self::event::{Dialect, id};
 pub use self::event::{Hook, HookKind};
+pub use self::hosts_file::JSONC;
 use crate::engine::{Engine, Origin};
 use crate::provider::without_panic;
 use crate::text::failure;

@@ -4,24 +4,11 @@ use std::path::Path;
 
 use eraspan::files::read_text;
 use eraspan::{Json, Object};
+pub(super) use eraspan_context::JSONC;
 use jsonc_parser::common::Ranged;
-use jsonc_parser::{CollectOptions, ParseOptions, ast};
+use jsonc_parser::{CollectOptions, ast};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
-
-/// Hosts read the same file, and accept no more than this.
-pub(super) const JSONC: ParseOptions = ParseOptions {
-    allow_comments: true,
-    allow_trailing_commas: true,
-    allow_loose_object_property_names: false,
-    allow_missing_commas: false,
-    allow_single_quoted_strings: false,
-    allow_hexadecimal_numbers: false,
-    allow_unary_plus_numbers: false,
-    allow_bare_decimal_point_numbers: false,
-    allow_non_finite_numbers: false,
-    allow_extended_string_escapes: false,
-};
 
 #[derive(Clone, Debug)]
 pub(super) struct Node {
