@@ -51,7 +51,9 @@ async fn claim(hook: Hook, context: Context, nearby: Provided<Nearby>) -> Handle
     };
     let mut warnings = Vec::new();
     for file in worktree::edited_files(&hook, &workspace.root).await? {
-        let key = format!("{} {}", hook.tool_use_id().unwrap_or(&context.invocation().id), file.path);
+        // Two conversations may give their calls the same id.
+        let call = hook.tool_use_id().unwrap_or(&context.invocation().id);
+        let key = format!("{} {call} {}", lineage.conversation, file.path);
         let own = Claim { agent: lineage.conversation.clone(), root: lineage.root.clone(), file };
         let dispatched = context.state::<Claims>().dispatch(&key, Event::Edited(own.clone())).await?;
         let is_live = |other: &&Claim| nearby.is_live(&other.agent, &other.root);

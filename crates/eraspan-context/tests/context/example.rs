@@ -109,8 +109,9 @@ fn the_second_editor_is_warned_and_the_first_gets_one_notice() {
 fn of_two_edits_at_once_exactly_one_is_warned() {
     let project = Project::new();
     for path in ["a", "b", "c", "d"] {
-        let edit =
-            |agent| project.edit(agent, path, agent).lines().filter(|line| line.starts_with("Agent")).count();
+        let edit = |agent| {
+            project.edit(agent, path, "same").lines().filter(|line| line.starts_with("Agent")).count()
+        };
         let warned = std::thread::scope(|scope| {
             let other = scope.spawn(|| edit("one"));
             edit("two") + other.join().unwrap()
