@@ -154,13 +154,15 @@ impl Family {
     pub fn prune(&mut self, now: Moment) -> Result<()> {
         self.spawns.prune(now);
         let is_crowded = self.members.len() > MAX_MEMBERS;
-        let parents: HashSet<String> =
-            self.members.iter().filter_map(|member| member.parent.clone()).collect();
-        self.members.retain(|member| {
+        let is_gone = |member: &Member| {
             let has_left = is_crowded && member.life != Life::Live && member.heard_at != now;
-            let is_gone = has_left || now.since(member.heard_at) >= SILENCE;
-            !is_gone || member.id == self.root || parents.contains(&member.id)
-        });
+            (has_left || now.since(member.heard_at) >= SILENCE) && member.id != self.root
+        };
+        if self.members.iter().any(is_gone) {
+            let parents: HashSet<String> =
+                self.members.iter().filter_map(|member| member.parent.clone()).collect();
+            self.members.retain(|member| !is_gone(member) || parents.contains(&member.id));
+        }
         if self.members.len().max(self.spawns.len()) > MAX_MEMBERS {
             return Err(failure(format!(
                 "one root has {MAX_MEMBERS} live conversations or recent spawns, which is the limit; nothing was stored"
