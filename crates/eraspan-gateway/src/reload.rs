@@ -16,7 +16,10 @@ const SETTLE: Duration = Duration::from_millis(50);
 
 /// Tells one state of some files from another.
 #[derive(PartialEq)]
-struct Stamps(Vec<(PathBuf, Option<(SystemTime, u64, PathBuf)>)>);
+struct Stamps(Vec<(PathBuf, Option<Stamp>)>);
+
+/// When a file was changed, its length, and where its links lead.
+type Stamp = (SystemTime, u64, PathBuf);
 
 impl Stamps {
     fn of<'a>(files: impl IntoIterator<Item = &'a PathBuf>) -> Stamps {
