@@ -1,7 +1,6 @@
 //! What a server offers, remembered for while it is not running: in memory, and for a lazy server on disk.
 
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use eraspan_proto::{Json, ListKind, Object};
@@ -57,7 +56,7 @@ impl Catalogue {
         }
         content.set(key, value);
         if let Some(file) = &self.file
-            && let Err(error) = replace(file, content.to_json().as_bytes())
+            && let Err(error) = crate::files::replace(file, &content.to_string())
         {
             let file = printable(&file.to_string_lossy());
             tracing::warn!(
@@ -81,13 +80,4 @@ fn file_name(options: &UpstreamOptions) -> String {
     let name: String =
         digest(&SHA256, key.as_bytes()).as_ref()[..16].iter().map(|byte| format!("{byte:02x}")).collect();
     name + ".json"
-}
-
-/// Another process may be reading the file, so it is replaced whole. Only its owner can read it.
-fn replace(file: &Path, content: &[u8]) -> io::Result<()> {
-    let folder = file.parent().unwrap_or(file);
-    std::fs::create_dir_all(folder)?;
-    let mut new = tempfile::NamedTempFile::new_in(folder)?;
-    new.write_all(content)?;
-    new.persist(file).map(drop).map_err(|failure| failure.error)
 }
