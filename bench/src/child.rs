@@ -1,4 +1,4 @@
-//! A server process that is pinned to a core and never outlives the benchmark.
+//! A server process that can be pinned to a core, and never outlives the benchmark.
 
 use std::fs::{self, File};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
@@ -24,10 +24,10 @@ pub struct Child {
 
 impl Child {
     /// The command to give to [`Child::spawn`], once it has the program's arguments.
-    pub fn command(program: &Path, core: usize) -> Result<Command> {
+    pub fn command(program: &Path, core: impl Into<Option<usize>>) -> Result<Command> {
         let mut command = Command::new(std::env::current_exe()?);
-        command.args(["pin", "--core", &core.to_string(), "--parent", &process::id().to_string(), "--"]);
-        command.arg(program);
+        command.args(["pin", "--parent", &process::id().to_string()]);
+        command.args(core.into().map(|core| format!("--core={core}"))).arg("--").arg(program);
         Ok(command)
     }
 

@@ -1,4 +1,5 @@
 //! Measures CPU per validated `tools/call`: the gateway's beside nginx's, and a library server's beside rmcp's.
+//! It also holds the soak test and the scaling measurement.
 //!
 //! It shares no code with the gateway, so a fault there cannot hide itself here.
 
@@ -16,6 +17,8 @@ mod pin;
 mod protocol;
 mod proxy;
 mod report;
+mod scaling;
+mod soak;
 mod usage;
 
 use anyhow::{Result, bail};
@@ -36,6 +39,12 @@ struct Arguments {
 enum Role {
     /// Serve the one tool `echo {text}`, in one era
     Echo(echo::Options),
+    /// Make calls while servers are killed, streams cut and the config rewritten
+    Soak(soak::Options),
+    /// Measure how time and memory grow with tools and servers
+    Scaling(scaling::Options),
+    #[command(hide = true)]
+    SoakServer(soak::server::Options),
     #[command(hide = true)]
     Pin(pin::Options),
 }
@@ -45,6 +54,9 @@ pub fn run() -> Result<()> {
     match arguments.role {
         Some(Role::Echo(options)) => echo::serve(&options),
         Some(Role::Pin(options)) => match pin::exec(&options)? {},
+        Some(Role::Soak(options)) => runtime()?.block_on(until_signal(soak::run(&options))),
+        Some(Role::Scaling(options)) => runtime()?.block_on(until_signal(scaling::run(&options))),
+        Some(Role::SoakServer(options)) => runtime()?.block_on(soak::server::serve(options)),
         None => runtime()?.block_on(until_signal(compare::run(&arguments.compare))),
     }
 }

@@ -43,7 +43,7 @@ pub fn this_thread(core: usize) -> Result<()> {
 #[derive(clap::Args)]
 pub struct Options {
     #[arg(long)]
-    core: usize,
+    core: Option<usize>,
     /// End when this parent does, even if it is killed
     #[arg(long)]
     parent: Option<i32>,
@@ -52,7 +52,7 @@ pub struct Options {
 }
 
 pub fn exec(options: &Options) -> Result<Infallible> {
-    this_thread(options.core)?;
+    options.core.map(this_thread).transpose()?;
     if let Some(parent) = options.parent {
         set_pdeathsig(Signal::SIGTERM)?;
         ensure!(getppid().as_raw() == parent, "the benchmark has already ended");

@@ -2,6 +2,7 @@
 
 mod bench;
 mod interop;
+mod soak;
 mod workspace;
 
 use anyhow::{Result, bail};
@@ -9,13 +10,16 @@ use anyhow::{Result, bail};
 const USAGE: &str = "usage: cargo xtask <task> [arguments]
 
   interop   drive the gateway with the official SDKs, in front of real servers
-  bench     measure the gateway's CPU per call beside nginx";
+  bench     measure the gateway's CPU per call beside nginx
+  soak      make calls while servers are killed, streams cut and the config rewritten
+  scaling   measure how time and memory grow with tools and servers";
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     match arguments.split_first() {
         Some((task, rest)) if task == "interop" => interop::run(rest),
         Some((task, rest)) if task == "bench" => bench::run(rest),
+        Some((task, rest)) if task == "soak" || task == "scaling" => soak::run(task, rest),
         _ => bail!("{USAGE}"),
     }
 }

@@ -8,7 +8,7 @@ use super::message::{INVALID_PARAMS, METHOD_NOT_FOUND, Message, Params, Refusal,
 use crate::protocol::{Era, TOOL};
 
 const CAPABILITIES: &str = r#""capabilities":{"tools":{}}"#;
-const SERVER_INFO: &str = r#"{"name":"eraspan-bench","version":"1"}"#;
+pub const SERVER_INFO: &str = r#"{"name":"eraspan-bench","version":"1"}"#;
 const TOOLS: &str = concat!(
     r#""tools":[{"name":"echo","description":"Returns its text","inputSchema":"#,
     r#"{"type":"object","properties":{"text":{"type":"string"}},"required":["text"]}}]"#
@@ -21,7 +21,7 @@ pub fn answer(era: Era, id: &RawValue, request: &Message) -> Result<String, Refu
     if era == Era::Modern {
         check_meta(request)?;
     }
-    let result = |members: &[&str]| reply(era, id, members);
+    let result = |members: &[&str]| reply(era, id.get(), members);
     let revision = era.revision();
     match (era, request.method.as_str()) {
         (_, "tools/call") => Ok(result(&[r#""content":[{"type":"text","text":"#, text(params)?, "}]"])),
@@ -72,8 +72,8 @@ fn unknown_method(status: StatusCode) -> Refusal {
 }
 
 /// Joins pieces of JSON, which copies a large text only once.
-fn reply(era: Era, id: &RawValue, members: &[&str]) -> String {
-    let opening = [r#"{"jsonrpc":"2.0","id":"#, id.get(), r#","result":{"#];
+pub fn reply(era: Era, id: &str, members: &[&str]) -> String {
+    let opening = [r#"{"jsonrpc":"2.0","id":"#, id, r#","result":{"#];
     let closing: &[&str] = match era {
         Era::Legacy => &["}}"],
         Era::Modern => &[

@@ -2,7 +2,7 @@
 
 pub mod http;
 mod message;
-mod methods;
+pub mod methods;
 mod stdio;
 
 use std::io;

@@ -9,7 +9,7 @@ use super::connection::Connection;
 use super::{Endpoint, reply};
 use crate::protocol::{ENDPOINT, Era, METHOD_HEADER, NAME_HEADER, REVISION_HEADER, SESSION_HEADER};
 
-const CLIENT_INFO: &str = r#"{"name":"eraspan-bench","version":"1"}"#;
+pub const CLIENT_INFO: &str = r#"{"name":"eraspan-bench","version":"1"}"#;
 
 pub struct Client {
     connection: Connection,

@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 use anyhow::{Context, Result, anyhow, ensure};
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full, Limited};
+use hyper::body::Incoming;
 use hyper::client::conn::http1::{self, SendRequest};
 use hyper::header::{HOST, HeaderValue};
 use hyper::{HeaderMap, Method, Request, Response, Uri};
@@ -48,17 +49,28 @@ impl Connection {
         &mut self,
         method: Method,
         path: &'static str,
-        mut headers: HeaderMap,
+        headers: HeaderMap,
         body: String,
     ) -> Result<Response<Bytes>> {
+        let (head, body) = self.begin(method, path, headers, body).await?.into_parts();
+        let body = Limited::new(body, MAX_REPLY_BYTES).collect().await.map_err(|error| anyhow!(error))?;
+        Ok(Response::from_parts(head, body.to_bytes()))
+    }
+
+    /// Returns with the response's head. Dropping an unfinished body closes the connection.
+    pub async fn begin(
+        &mut self,
+        method: Method,
+        path: &'static str,
+        mut headers: HeaderMap,
+        body: String,
+    ) -> Result<Response<Incoming>> {
         headers.insert(HOST, self.host.clone());
         let mut request = Request::new(body.into());
         *request.method_mut() = method;
         *request.uri_mut() = Uri::from_static(path);
         *request.headers_mut() = headers;
         self.sender.ready().await.context("the connection was not kept alive")?;
-        let (head, body) = self.sender.send_request(request).await?.into_parts();
-        let body = Limited::new(body, MAX_REPLY_BYTES).collect().await.map_err(|error| anyhow!(error))?;
-        Ok(Response::from_parts(head, body.to_bytes()))
+        Ok(self.sender.send_request(request).await?)
     }
 }

@@ -12,6 +12,7 @@ use futures_util::TryStreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::time::timeout;
 
+pub use self::client::CLIENT_INFO;
 use self::client::Client;
 pub use self::connection::Connection;
 use crate::cases::CONNECTIONS;

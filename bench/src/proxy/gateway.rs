@@ -1,5 +1,6 @@
 //! eraspan, with its default settings.
 
+use std::net::SocketAddr;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
@@ -17,24 +18,35 @@ pub async fn start(program: &Path, stage: &Stage) -> Result<Subject> {
     let config = stage.folder().join("mcp.json");
     std::fs::write(&config, json!({"mcpServers": {"bench": entry(stage)}}).to_string())?;
 
+    let (process, address) = serve(program, Some(stage.cores.subject), &config, stage.folder()).await?;
+    Ok(Subject { process, endpoint: Endpoint { address, era: stage.case.client, tool: "bench__echo" } })
+}
+
+/// Runs `eraspan serve` with its home and log in `folder`, and waits until it is ready.
+pub async fn serve(
+    program: &Path,
+    core: Option<usize>,
+    config: &Path,
+    folder: &Path,
+) -> Result<(Child, SocketAddr)> {
     let address = free_address()?;
-    let mut command = Child::command(program, stage.cores.subject)?;
+    let mut command = Child::command(program, core)?;
     command.args(["serve", "--listen", &address.to_string(), "--config"]).arg(config);
     // The user's own token, log filter and cached eras would change what is measured.
     for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"ERASPAN_"))
     {
         command.env_remove(name);
     }
-    command.env("ERASPAN_HOME", stage.folder().join("home")).env("NO_PROXY", address.ip().to_string());
+    command.env("ERASPAN_HOME", folder.join("home")).env("NO_PROXY", address.ip().to_string());
 
-    let mut process = Child::spawn("gateway", &mut command, stage.folder())?;
+    let mut process = Child::spawn("gateway", &mut command, folder)?;
     let is_ready = async || {
         let status = Connection::open(address).await?.get("/readyz").await?.status();
         ensure!(status == StatusCode::OK, "/readyz gave {status}");
         Ok(())
     };
     process.wait_until(is_ready).await?;
-    Ok(Subject { process, endpoint: Endpoint { address, era: stage.case.client, tool: "bench__echo" } })
+    Ok((process, address))
 }
 
 fn entry(stage: &Stage) -> Value {

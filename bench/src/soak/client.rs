@@ -1,0 +1,144 @@
+//! A client of either era on `/mcp`, which reads its responses as streams.
+
+use std::net::SocketAddr;
+
+use anyhow::{Context, Result, ensure};
+use hyper::header::{ACCEPT, CONTENT_TYPE, HeaderValue};
+use hyper::{HeaderMap, Method, StatusCode};
+
+use super::message::{Outcome, RpcError};
+use super::stream::Stream;
+use super::transcript::Transcript;
+use crate::load::{CLIENT_INFO, Connection};
+use crate::protocol::{ENDPOINT, Era, METHOD_HEADER, NAME_HEADER, REVISION_HEADER, SESSION_HEADER};
+
+const CAPABILITIES: &str = r#"{"elicitation":{"form":{}}}"#;
+
+pub struct Client {
+    pub era: Era,
+    address: SocketAddr,
+    connection: Connection,
+    /// For what is sent while a response is open.
+    aside: Connection,
+    headers: HeaderMap,
+    /// Every client counts from the same start, so the gateway must keep their ids apart.
+    last_id: u64,
+}
+
+/// What a request says beside its method.
+#[derive(Default)]
+pub struct Params<'a> {
+    pub name: Option<&'a str>,
+    /// Further members of `params`, as JSON, each with a comma after it.
+    pub members: &'a str,
+    pub progress_token: Option<u64>,
+}
+
+impl Client {
+    pub async fn connect(address: SocketAddr, era: Era) -> Result<Self> {
+        let headers = HeaderMap::from_iter([
+            (ACCEPT, HeaderValue::from_static("application/json, text/event-stream")),
+            (CONTENT_TYPE, HeaderValue::from_static("application/json")),
+            (REVISION_HEADER, HeaderValue::from_static(era.revision())),
+        ]);
+        let (connection, aside) = (Connection::open(address).await?, Connection::open(address).await?);
+        let mut client = Self { era, address, connection, aside, headers, last_id: 0 };
+        if era == Era::Legacy {
+            client.shake_hands().await.context("the handshake failed")?;
+        }
+        Ok(client)
+    }
+
+    async fn shake_hands(&mut self) -> Result<()> {
+        let revision = self.era.revision();
+        let params = format!(
+            r#"{{"protocolVersion":"{revision}","capabilities":{CAPABILITIES},"clientInfo":{CLIENT_INFO}}}"#
+        );
+        let body = format!(r#"{{"jsonrpc":"2.0","id":0,"method":"initialize","params":{params}}}"#);
+        let response = self.connection.send(Method::POST, ENDPOINT, self.headers.clone(), body).await?;
+        let session = response.headers().get(SESSION_HEADER).with_context(|| format!("got {response:?}"))?;
+        self.headers.insert(SESSION_HEADER, session.clone());
+        self.tell(r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#.into()).await
+    }
+
+    /// Sends a request, and returns its id and its response.
+    pub async fn begin(&mut self, method: &'static str, params: &Params<'_>) -> Result<(u64, Stream)> {
+        self.last_id += 1;
+        let (id, mut headers, mut meta) = (self.last_id, self.headers.clone(), Vec::new());
+        meta.extend(params.progress_token.map(|token| format!(r#""progressToken":{token}"#)));
+        if self.era == Era::Modern {
+            headers.insert(METHOD_HEADER, HeaderValue::from_static(method));
+            headers
+                .extend(params.name.map(HeaderValue::from_str).transpose()?.map(|name| (NAME_HEADER, name)));
+            meta.extend([
+                format!(r#""io.modelcontextprotocol/protocolVersion":"{}""#, self.era.revision()),
+                format!(r#""io.modelcontextprotocol/clientInfo":{CLIENT_INFO}"#),
+                format!(r#""io.modelcontextprotocol/clientCapabilities":{CAPABILITIES}"#),
+            ]);
+        }
+        let name = params.name.map(|name| format!(r#""name":"{name}","#)).unwrap_or_default();
+        let (members, meta) = (params.members, meta.join(","));
+        let body = format!(
+            r#"{{"jsonrpc":"2.0","id":{id},"method":"{method}","params":{{{name}{members}"_meta":{{{meta}}}}}}}"#
+        );
+        self.connection.reopen_if_closed().await?;
+        Ok((id, Stream::new(self.connection.begin(Method::POST, ENDPOINT, headers, body).await?)))
+    }
+
+    /// Sends a request that brings no progress and no question, and returns its one reply.
+    pub async fn request(
+        &mut self,
+        method: &'static str,
+        members: &str,
+    ) -> Result<Result<Outcome, RpcError>> {
+        let (id, mut stream) = self.begin(method, &Params { members, ..Params::default() }).await?;
+        let mut transcript = Transcript::new(id, None);
+        while let Some(message) = stream.next().await? {
+            transcript.take(message)?;
+        }
+        transcript.into_reply()
+    }
+
+    /// Sends a notification or an answer.
+    pub async fn tell(&mut self, message: String) -> Result<()> {
+        self.aside.reopen_if_closed().await?;
+        let response = self.aside.send(Method::POST, ENDPOINT, self.headers.clone(), message).await?;
+        ensure!(response.status() == StatusCode::ACCEPTED, "a notification or an answer got {response:?}");
+        Ok(())
+    }
+
+    /// Closes the connection under a response, and returns the id of the last event that was taken.
+    pub async fn cut(&mut self, stream: Stream) -> Result<Option<String>> {
+        let last_event = stream.last_event.clone();
+        drop(stream);
+        self.connection = Connection::open(self.address).await?;
+        Ok(last_event)
+    }
+
+    /// Cuts a legacy stream and takes it up again.
+    pub async fn cut_and_resume(&mut self, stream: Stream) -> Result<Stream> {
+        let last_event = self.cut(stream).await?.context("a legacy stream has no event ids")?;
+        self.get(Some(last_event)).await.context("a stream could not be resumed")
+    }
+
+    /// Opens the legacy GET stream, or the stream of `last_event`.
+    pub async fn get(&mut self, last_event: Option<String>) -> Result<Stream> {
+        let mut headers = self.headers.clone();
+        if let Some(id) = last_event {
+            headers.insert("last-event-id", id.try_into()?);
+        }
+        let response = self.connection.begin(Method::GET, ENDPOINT, headers, String::new()).await?;
+        ensure!(response.status() == StatusCode::OK, "GET got {}", response.status());
+        Ok(Stream::new(response))
+    }
+
+    pub async fn leave(mut self) -> Result<()> {
+        if self.era == Era::Legacy {
+            self.aside.reopen_if_closed().await?;
+            let status =
+                self.aside.send(Method::DELETE, ENDPOINT, self.headers, String::new()).await?.status();
+            ensure!(status.is_success(), "DELETE got {status}");
+        }
+        Ok(())
+    }
+}
