@@ -9,11 +9,11 @@ use crate::workspace::{self, Profile};
 const DEBUG: &str = "--debug";
 
 pub fn run(task: &str, arguments: &[String]) -> Result<()> {
-    let mut command = Command::new(workspace::build("eraspan-bench", "eraspan-bench", Profile::Debug)?);
+    let is_debug = arguments.iter().any(|argument| argument == DEBUG);
+    let profile = if is_debug { Profile::Debug } else { Profile::Release };
+    let mut command = Command::new(workspace::build("eraspan-bench", "eraspan-bench", profile)?);
     command.arg(task).args(arguments.iter().filter(|argument| *argument != DEBUG));
     if !arguments.iter().any(|argument| argument.starts_with("--gateway") || argument == "--help") {
-        let is_debug = arguments.iter().any(|argument| argument == DEBUG);
-        let profile = if is_debug { Profile::Debug } else { Profile::Release };
         command.arg("--gateway").arg(workspace::build("eraspan-cli", "eraspan", profile)?);
     }
     workspace::run(&mut command)
