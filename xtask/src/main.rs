@@ -5,6 +5,7 @@ mod conformance;
 mod interop;
 mod page;
 mod tools;
+mod soak;
 mod workspace;
 
 use anyhow::{Result, bail};
@@ -14,7 +15,9 @@ const USAGE: &str = "usage: cargo xtask <task> [arguments]
   interop       drive the gateway with the official SDKs, in front of real servers
   conformance   score the library and the gateway on the official conformance suite
   page          test the status page in headless Chromium
-  bench         measure the gateway's CPU per call beside nginx";
+  bench         measure the gateway's CPU per call beside nginx
+  soak          make calls while servers are killed, streams cut and the config rewritten
+  scaling       measure how time and memory grow with tools and servers";
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -23,6 +26,7 @@ fn main() -> Result<()> {
         Some((task, rest)) if task == "conformance" => conformance::run(rest),
         Some((task, rest)) if task == "page" => page::run(rest),
         Some((task, rest)) if task == "bench" => bench::run(rest),
+        Some((task, rest)) if task == "soak" || task == "scaling" => soak::run(task, rest),
         _ => bail!("{USAGE}"),
     }
 }
