@@ -3,11 +3,11 @@
 use std::io;
 use std::sync::Arc;
 
-use eraspan::Client;
 use eraspan::client::ClientBuilder;
 use eraspan::edge::{self, HttpEdge};
 use eraspan::process::SHUTDOWN_GRACE;
 use eraspan::upstream::{Status, Upstream};
+use eraspan::{Client, LogLevel};
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -15,10 +15,11 @@ use tokio::net::TcpListener;
 use tokio::sync::oneshot;
 
 use crate::config::{Config, Isolation, ServerConfig, Settings};
-use crate::reload;
+use crate::events::{Category, Events};
 use crate::roster::Roster;
 use crate::server::Server;
 use crate::status::ServerStatus;
+use crate::{pages, reload};
 
 /// The servers of a [`Config`], running. Clones are the same gateway.
 #[derive(Clone)]
@@ -54,9 +55,9 @@ impl Gateway {
     pub fn reload(&self, config: Config) {
         let Shared { roster, settings, is_for_one_client, .. } = &*self.0;
         if !config.settings.is_written_as(settings) {
-            tracing::warn!(
-                "the settings under \"eraspan\" have changed, and the old ones hold until a restart"
-            );
+            let why = "the settings under \"eraspan\" have changed, and the old ones hold until a restart";
+            tracing::warn!("{why}");
+            self.events().record(Category::Config, LogLevel::Warning, None, why);
         }
         roster.lock().update(prepare(config.servers, settings, *is_for_one_client));
     }
@@ -65,10 +66,22 @@ impl Gateway {
     pub fn follow_config<E: std::fmt::Display>(&self, load: impl Fn() -> Result<Config, E> + Send + 'static) {
         let (mut configs, gateway) = (reload::follow(&self.0.files, load), Arc::downgrade(&self.0));
         tokio::spawn(async move {
-            while let (Some(config), Some(gateway)) = (configs.recv().await, gateway.upgrade()) {
-                Gateway(gateway).reload(config);
+            while let (Some(config), Some(gateway)) = (configs.recv().await, gateway.upgrade().map(Gateway)) {
+                match config {
+                    Ok(config) => gateway.reload(config),
+                    Err(why) => {
+                        let why =
+                            format!("the config was not reloaded, and the servers stay as they are: {why}");
+                        tracing::error!("{why}");
+                        gateway.events().record(Category::Config, LogLevel::Error, None, &why);
+                    }
+                }
             }
         });
+    }
+
+    pub(crate) fn events(&self) -> Events {
+        self.0.roster.lock().events.clone()
     }
 
     pub(crate) fn servers(&self) -> Arc<[Arc<Server>]> {
@@ -85,6 +98,8 @@ impl Gateway {
         let edge = HttpEdge::new(settings.edge.clone(), settings.http.clone()).ready_when(move || {
             !gateway.servers().iter().any(|server| matches!(server.status(), Status::Starting))
         });
+        let gateway = self.clone();
+        let edge = edge.pages(move |head, access| pages::respond(gateway.clone(), head, access));
         self.0.roster.lock().mount(edge.mounts());
         let ((stop, to_stop), (serving, served)) = (oneshot::channel(), oneshot::channel::<()>());
         let serve = async {
@@ -159,7 +174,7 @@ fn prepare(
             server.isolation = Isolation::Shared;
         }
         if let Ok(options) = &mut server.options {
-            options.max_message_bytes = settings.edge.max_message_bytes;
+            settings.apply_to(options);
             options.exclusive |= is_for_one_client;
         }
     }

@@ -10,11 +10,16 @@ pub mod config;
 mod context;
 mod demo;
 mod endpoint;
+mod events;
 mod gateway;
 mod instance;
+mod meter;
+mod pages;
+mod policy;
 mod reload;
 mod roster;
 mod server;
+mod spans;
 mod status;
 mod tenants;
 
@@ -24,6 +29,7 @@ pub use {
     context::run_hook,
     demo::demo_server,
     gateway::Gateway,
+    spans::SpanExport,
     status::ServerStatus,
 };
 

@@ -16,7 +16,10 @@ const SETTLE: Duration = Duration::from_millis(50);
 
 /// Tells one state of some files from another.
 #[derive(PartialEq)]
-struct Stamps(Vec<(PathBuf, Option<(SystemTime, u64, PathBuf)>)>);
+struct Stamps(Vec<(PathBuf, Option<Stamp>)>);
+
+/// When a file was changed, its length, and where its links lead.
+type Stamp = (SystemTime, u64, PathBuf);
 
 impl Stamps {
     fn of<'a>(files: impl IntoIterator<Item = &'a PathBuf>) -> Stamps {
@@ -43,11 +46,11 @@ impl Stamps {
     }
 }
 
-/// Sends each new config. The work is on a thread of its own, since a file system or a prompt can block.
+/// Sends each new config, or why it cannot be used. The work is on a thread of its own, since a file system or a prompt can block.
 pub(crate) fn follow<E: std::fmt::Display>(
     files: &[PathBuf],
     load: impl Fn() -> Result<Config, E> + Send + 'static,
-) -> mpsc::Receiver<Config> {
+) -> mpsc::Receiver<Result<Config, String>> {
     let ((sender, receiver), mut known) = (mpsc::channel(1), Stamps::of(files));
     let watch = move || {
         while !sender.is_closed() {
@@ -60,17 +63,9 @@ pub(crate) fn follow<E: std::fmt::Display>(
             if now.again() != now {
                 continue;
             }
-            known = match load() {
-                Ok(config) => {
-                    let stamps = now.extended_to(config.files());
-                    _ = sender.blocking_send(config);
-                    stamps
-                }
-                Err(error) => {
-                    tracing::error!("the config was not reloaded, and the servers stay as they are: {error}");
-                    now
-                }
-            };
+            let loaded = load().map_err(|error| error.to_string());
+            known = if let Ok(config) = &loaded { now.extended_to(config.files()) } else { now };
+            _ = sender.blocking_send(loaded);
         }
     };
     if !files.is_empty()

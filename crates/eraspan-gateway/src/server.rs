@@ -12,13 +12,17 @@ use eraspan_context::Runtime;
 
 use crate::backend::Backend;
 use crate::config::{Entry, Isolation, ServerConfig};
+use crate::events::{Category, Events};
 use crate::instance::Instance;
+use crate::meter::Meter;
+use crate::policy::Policy;
 use crate::tenants::{self, Tenants};
 use crate::{builtins, context};
 
 pub(crate) struct Server {
     pub name: String,
     pub prefix: String,
+    pub meter: Arc<Meter>,
     entry: Entry,
     /// The error is why it has no upstream: what is wrong with its entry, or that it is built in.
     running: Result<Running>,
@@ -40,24 +44,35 @@ fn bad_entry(name: &str, why: &str) -> Error {
 }
 
 impl Server {
-    pub fn start(config: ServerConfig, runtime: &Runtime) -> Server {
+    pub fn start(config: ServerConfig, runtime: &Runtime, events: &Events) -> Server {
         let ServerConfig { name, prefix, isolation, entry, options } = config;
+        let meter = Arc::new(Meter::new(events.about(&name)));
         let running = options
-            .map(|options| {
-                let first = Instance::start(&name, options.clone());
+            .map(|mut options| {
+                options.observer = Some(meter.reporter.observer());
+                let policy = Policy::of(&entry, options.input_timeout, &meter.reporter);
+                let first = Instance {
+                    upstream: Upstream::start(&name, options.clone()),
+                    policy,
+                    meter: meter.clone(),
+                };
                 Running { options, isolation, first, others: Tenants::default() }
             })
             .map_err(|why| bad_entry(&name, &why))
-            .inspect_err(|error| tracing::error!("{error}"));
+            .inspect_err(|error| {
+                tracing::error!("{error}");
+                meter.reporter.report(Category::Config, LogLevel::Error, error.summary());
+            });
         let context = (entry.context == Some(true)).then(|| runtime.clone());
-        Server { name, prefix, entry, running, builtin: None, context }
+        Server { name, prefix, meter, entry, running, builtin: None, context }
     }
 
     /// One that only the combined endpoint has.
-    pub fn builtin(server: eraspan::Server) -> Server {
+    pub fn builtin(server: eraspan::Server, events: &Events) -> Server {
         let (name, prefix) = (builtins::NAME.into(), builtins::NAME.into());
         let running = Err(bad_entry(builtins::NAME, "it is built in, and has no upstream"));
-        Server { name, prefix, entry: Entry::default(), running, builtin: Some(server), context: None }
+        let meter = Arc::new(Meter::new(events.about(builtins::NAME)));
+        Server { name, prefix, meter, entry: Entry::default(), running, builtin: Some(server), context: None }
     }
 
     pub fn is_builtin(&self) -> bool {
@@ -110,7 +125,7 @@ impl Server {
         Ok(running.others.of_session(session, || {
             let mut options = running.options.clone();
             options.exclusive = true;
-            Instance::start(&self.name, options)
+            running.first.sibling(options)
         }))
     }
 
@@ -121,12 +136,23 @@ impl Server {
             return Ok(running.first.clone());
         }
         Ok(running.others.of_principal(tenants::principal(caller), |is_first| {
-            if is_first {
-                running.first.clone()
-            } else {
-                Instance::start(&self.name, running.options.clone())
-            }
+            if is_first { running.first.clone() } else { running.first.sibling(running.options.clone()) }
         }))
+    }
+
+    pub fn policy(&self) -> Option<&Policy> {
+        self.running.as_ref().ok()?.first.policy.as_deref()
+    }
+
+    /// Its own tools, where that can be told without starting it.
+    pub async fn count_tools(&self) -> Option<usize> {
+        self.running.as_ref().ok()?.first.upstream.count_tools().await
+    }
+
+    /// Restarts each of its instances, and tells whether its entry allows any.
+    pub fn restart(&self) -> bool {
+        self.upstreams().iter().for_each(Upstream::restart);
+        self.running.is_ok()
     }
 
     pub fn upstreams(&self) -> Vec<Upstream> {

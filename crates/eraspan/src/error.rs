@@ -120,6 +120,12 @@ impl Error {
         self.0.rpc.as_ref()
     }
 
+    /// The message without a child's stderr, which is not for everyone.
+    #[doc(hidden)]
+    pub fn summary(&self) -> &str {
+        &self.0.message
+    }
+
     /// The message that this caller may read. Where clients authenticate, a child's stderr is not theirs.
     pub fn message_for(&self, caller: &Caller) -> String {
         if caller.principal().is_some() { self.0.message.clone() } else { self.to_string() }

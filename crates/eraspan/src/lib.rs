@@ -33,6 +33,7 @@ mod schema;
 mod seal;
 mod service;
 mod session;
+mod stall;
 mod text;
 mod tool;
 mod wait;
@@ -60,9 +61,12 @@ pub use question::Question;
 pub use server::Server;
 pub use service::{BoxFuture, Description, InputRound, Outcome, Reply, Service};
 pub use session::Session;
-#[doc(hidden)]
-pub use text::printable;
 pub use tool::PreparedTool;
+#[doc(hidden)]
+pub use {
+    rounds::complete as complete_rounds,
+    text::{printable, random_token},
+};
 
 /// The default limit on one message, in bytes.
 const MAX_MESSAGE_BYTES: usize = 64 << 20;

@@ -143,7 +143,16 @@ pub async fn bind(address: &str, remedy: Option<&str>) -> Result<TcpListener> {
             format!("cannot listen on {address}: {error}; choose another address"),
         )
     };
+    crate::upstream::allow_many_files();
     let listener = TcpListener::bind(&addresses[..]).await.map_err(taken)?;
-    _ = writeln!(io::stderr(), "listening on http://{}/mcp", listener.local_addr().map_err(taken)?);
+    let line = format!("listening on http://{}/mcp", listener.local_addr().map_err(taken)?);
+    // Printed whatever the log's filter is, and in the log's format.
+    let is_json = std::env::var("ERASPAN_LOG_FORMAT").is_ok_and(|format| format == "json");
+    let line = if is_json {
+        crate::Object::new().with("level", "INFO").with("message", line).to_string()
+    } else {
+        line
+    };
+    _ = writeln!(io::stderr(), "{line}");
     Ok(listener)
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use crate::tools::node::Node;
 use crate::tools::python::install_environment;
-use crate::workspace::{self, Profile};
+use crate::workspace;
 
 pub struct Peers {
     pub node: Node,
@@ -31,7 +31,7 @@ impl Peers {
             legacy_python: python("legacy")?,
             modern_python: python("modern")?,
             lint_python: python("lint")?,
-            rmcp_client: workspace::build("interop-rmcp-client", "interop-rmcp-client", Profile::Debug)?,
+            rmcp_client: workspace::build_with_examples()?.join("interop-rmcp-client"),
         })
     }
 }

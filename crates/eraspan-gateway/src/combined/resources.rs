@@ -12,7 +12,8 @@ use futures_util::future::join_all;
 use parking_lot::Mutex;
 
 use super::table::Route;
-use super::view::View;
+use super::view::{Member, View};
+use crate::policy;
 
 const MAX_ASKERS: usize = 10_000;
 
@@ -93,6 +94,11 @@ impl View {
 
     pub async fn read_resource(&self, request: Request, caller: &Caller) -> Result<Outcome> {
         let uri = request.required_str("uri")?.into_owned();
+        // Looked for here first, so that no server is asked for the rest of another's result.
+        let rest = |member: &Member| member.server.policy()?.read_rest(&uri, caller).ok();
+        if let Some(rest) = policy::is_rest(&uri).then(|| self.members.iter().find_map(rest)).flatten() {
+            return Ok(rest.into());
+        }
         let mut candidates = self.candidates(&uri, caller).await;
         let is_retry = ["requestState", "inputResponses"].iter().any(|key| request.params().contains(key));
         if let Some(asker) =

@@ -10,7 +10,7 @@ use super::document::{Node, Value};
 use super::field::Field;
 use super::globs::Globs;
 use super::keys::{Count, Named, Setting, choices, keys, set};
-use super::values::{Capabilities, HeaderValue, PLACEHOLDER, Prefix, Root, Word, has_placeholder};
+use super::values::{Capabilities, Exposure, HeaderValue, PLACEHOLDER, Prefix, Root, Word, has_placeholder};
 use super::{command_line, environment, own_file, vetting};
 
 keys! {
@@ -54,6 +54,12 @@ keys! {
         "includeTools" include_tools: Globs,
         /// Globs for tools to hide, by the server's own names. It wins over "includeTools".
         "excludeTools" exclude_tools: Globs,
+        /// Globs for tools that run only when the calling user accepts a form. The default is none.
+        "confirmTools" confirm_tools: Globs,
+        /// Cuts the text of a tool's result to this many characters, and keeps the rest as a resource.
+        "maxResultChars" max_result_chars: Count<1>,
+        /// Offers its resources and prompts as tools too: true, or a list of "resources" and "prompts".
+        "exposeAsTools" expose_as_tools: Exposure,
         /// Who shares one process or upstream session. The default is "principal".
         "isolation" isolation: Isolation,
         /// How many requests may be in flight; more wait. The default is 1024.
@@ -181,5 +187,6 @@ impl Entry {
         options.roots = self.roots.as_ref().map(|roots| Json::array(roots.iter().map(|Root(root)| root)));
         self.include_tools.iter().for_each(|globs| globs.include(options));
         self.exclude_tools.iter().for_each(|globs| globs.exclude(options));
+        self.confirm_tools.iter().for_each(|globs| globs.guard(options));
     }
 }

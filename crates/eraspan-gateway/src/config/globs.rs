@@ -44,12 +44,22 @@ impl Globs {
         self.hide(true, options);
     }
 
-    fn hide(&self, matching: bool, options: &mut UpstreamOptions) {
+    /// Lets only listed tools be called, since a server that ignores case would run one under another spelling.
+    pub(super) fn guard(&self, options: &mut UpstreamOptions) {
+        self.expect(options);
+        options.hide_tools(|_| false);
+    }
+
+    fn expect(&self, options: &mut UpstreamOptions) {
         for Pattern { matcher, unmet, .. } in self.0.iter().cloned() {
             if let Some(warning) = unmet {
                 options.expect_tool(move |name| matcher.is_match(name), warning);
             }
         }
+    }
+
+    fn hide(&self, matching: bool, options: &mut UpstreamOptions) {
+        self.expect(options);
         let globs = self.clone();
         options.hide_tools(move |name| globs.matches(name) == matching);
     }

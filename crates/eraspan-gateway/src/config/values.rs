@@ -123,3 +123,32 @@ impl Setting for Root {
         json!({"type": ["string", "object"], "properties": {"uri": text, "name": text}, "required": ["uri"]})
     }
 }
+
+/// What is offered as tools too.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Exposure(Vec<&'static str>);
+
+const EXPOSABLE: [&str; 2] = ["resources", "prompts"];
+
+impl Exposure {
+    pub fn includes(&self, capability: &str) -> bool {
+        self.0.contains(&capability)
+    }
+}
+
+impl Setting for Exposure {
+    fn read(field: &Field<'_>) -> Result<Exposure, String> {
+        let Ok(items) = field.items() else {
+            return Ok(Exposure(if field.flag()? { EXPOSABLE.to_vec() } else { Vec::new() }));
+        };
+        items
+            .iter()
+            .map(|item| item.choice(&EXPOSABLE.map(|name| (name, name))))
+            .collect::<Result<_, _>>()
+            .map(Exposure)
+    }
+
+    fn schema() -> serde_json::Value {
+        serde_json::json!({"anyOf": [<bool as Setting>::schema(), {"type": "array", "items": {"enum": EXPOSABLE}}]})
+    }
+}

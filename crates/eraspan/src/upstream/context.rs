@@ -30,6 +30,8 @@ pub(super) struct Context {
     pub log_level: Mutex<Option<LogLevel>>,
     /// Asks the supervisor to read the lists again, because a change may have been missed.
     pub resync: Notify,
+    /// Asks the supervisor for a new connection at once.
+    pub restart: Notify,
     pub stop: CancellationToken,
     pub tasks: TaskTracker,
     state: Mutex<State>,
@@ -63,6 +65,7 @@ impl Context {
             permits: Semaphore::new(concurrency(&options)),
             log_level: Mutex::default(),
             resync: Notify::new(),
+            restart: Notify::new(),
             stop: CancellationToken::new(),
             tasks: TaskTracker::new(),
             state: Mutex::new(if is_lazy { State::Asleep } else { State::Starting }),
@@ -108,7 +111,7 @@ impl Context {
         }
     }
 
-    fn wake(&self) {
+    pub fn wake(&self) {
         let mut state = self.state.lock();
         if matches!(*state, State::Asleep) {
             *state = State::Starting;
@@ -157,6 +160,11 @@ impl Context {
     }
 
     pub fn warn(&self, what: impl Display) {
+        self.observe(super::Topic::Protocol, LogLevel::Warning, &what);
+        self.log_warning(what);
+    }
+
+    pub fn log_warning(&self, what: impl Display) {
         tracing::warn!("{}", self.error(ErrorKind::Protocol, what));
     }
 }

@@ -119,6 +119,16 @@ impl Line {
             .min_by_key(|caller| caller.log_level().map_or((true, LogLevel::Debug), |level| (false, level)));
         match keenest.or(self.context.owner()) {
             Some(caller) => caller.notify(notification),
+            None if notification.method() == method::LOG => {
+                let params = notification.params();
+                let level = params.str("level").and_then(|level| LogLevel::from_name(&level));
+                let data = params
+                    .str("data")
+                    .map(String::from)
+                    .or_else(|| params.get("data").map(|data| data.to_string()));
+                let said = self.context.excerpt(data.unwrap_or_default().as_bytes());
+                self.context.observe(super::Topic::Log, level.unwrap_or(LogLevel::Info), said);
+            }
             None => tracing::debug!(
                 "server \"{}\": {:.80?} was for no one client, and went to none",
                 self.context.name,

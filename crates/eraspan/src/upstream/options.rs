@@ -179,10 +179,16 @@ pub struct UpstreamOptions {
     /// Starts it only for its first call. Until then it is listed from what this folder remembers of it.
     #[doc(hidden)]
     pub lazy_folder: Option<PathBuf>,
+    #[doc(hidden)]
+    pub observer: Option<super::Observer>,
     /// How many requests may be in flight; more wait. The default is 1,024.
     pub concurrency: usize,
     /// The largest message accepted from the server. The default is 64 MiB.
     pub max_message_bytes: usize,
+    /// The most child processes of all upstreams in this program, beside which no other starts. The default is 256.
+    pub max_children: usize,
+    /// The folder for a rotated log of the child's stderr, `server-<name>.log`. The default is to keep none.
+    pub log_folder: Option<PathBuf>,
     /// What a shared legacy connection declares, in place of form elicitation and sampling.
     pub capabilities: Option<Json>,
     /// The array of roots with which a legacy server's `roots/list` is answered.
@@ -208,10 +214,13 @@ impl UpstreamOptions {
             startup_timeout: Duration::from_secs(60),
             call_timeout: Duration::from_secs(300),
             input_timeout: Question::DEFAULT_TIMEOUT,
+            observer: None,
             idle_timeout: None,
             lazy_folder: None,
             concurrency: 1_024,
             max_message_bytes: crate::MAX_MESSAGE_BYTES,
+            max_children: 256,
+            log_folder: None,
             capabilities: None,
             roots: None,
             exclusive: false,

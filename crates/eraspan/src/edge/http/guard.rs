@@ -94,6 +94,13 @@ impl Guard {
         if lists(&self.options.allowed_origins, text) {
             return Ok(Some(origin.clone()));
         }
+        // A page that we served ourselves, under a Host that is allowed.
+        if text
+            .split_once("://")
+            .is_some_and(|(_, site)| head.headers.get(header::HOST).is_some_and(|host| host == site))
+        {
+            return Ok(None);
+        }
         if text
             .parse::<Uri>()
             .is_ok_and(|origin| origin.scheme().is_some() && origin.host().is_some_and(is_loopback))

@@ -1,0 +1,64 @@
+//! The `events` built-in: the log as a resource and as a tool.
+
+use eraspan::server::{HandlerResult, Resource, State, Tool};
+use eraspan::types::ToolResult;
+use eraspan::{Json, Object, Server};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::log::Event;
+use super::{Category, Events};
+
+const RECENT: usize = 200;
+const DEFAULT_COUNT: usize = 50;
+const MAX_COUNT: usize = 1_000;
+
+const TAIL: &str = "Gives the gateway's events, oldest first: servers starting, failing and misbehaving. \
+                    Pass the result's lastId as sinceId to go on; gap is true if some were dropped before you came.";
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+struct Tail {
+    /// Gives the events after this one. The default is the newest.
+    since_id: Option<u64>,
+    /// At most this many, up to 1000. The default is 50.
+    count: Option<usize>,
+    /// Only these: lifecycle, protocol, config, policy, call, log.
+    categories: Option<Vec<String>>,
+}
+
+pub(crate) fn add_to(server: Server, events: &Events) -> Server {
+    let recent = async |events: State<Events>| events.recent(RECENT).to_string();
+    let resource = Resource::new("eraspan://events/recent", "events", recent)
+        .description("The gateway's newest 200 events.");
+    server
+        .state(events.clone())
+        .with(resource.mime_type("application/json").changes(&events.0.token))
+        .with(Tool::new("events_tail", TAIL, tail).read_only().open_world(false))
+}
+
+async fn tail(
+    Tail { since_id, count, categories }: Tail,
+    State(events): State<Events>,
+) -> HandlerResult<ToolResult> {
+    let categories = categories.unwrap_or_default();
+    if let Some(unknown) = categories.iter().find(|name| !Category::NAMES.contains(&name.as_str())) {
+        return Err(format!(
+            "there is no category \"{unknown:.80}\"; there are {}",
+            Category::NAMES.join(", ")
+        )
+        .into());
+    }
+    let is_wanted =
+        |event: &Event| categories.is_empty() || categories.iter().any(|name| name == event.category.name());
+    let log = events.0.log.lock();
+    let tail = log.tail(since_id, count.unwrap_or(DEFAULT_COUNT).clamp(1, MAX_COUNT), is_wanted);
+    let last_id = tail.events.last().filter(|_| tail.has_more).map_or(log.last_id, |event| event.id);
+    let page = Object::new()
+        .with("events", Json::array(tail.events.into_iter().map(Event::to_json)))
+        .with("lastId", last_id)
+        .with("hasMore", tail.has_more)
+        .with("gap", tail.missed > 0 || since_id.is_some_and(|since| since > log.last_id))
+        .with("missed", tail.missed);
+    Ok(ToolResult::new([page.to_string()]).with_field("structuredContent", page))
+}

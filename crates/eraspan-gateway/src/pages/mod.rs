@@ -1,0 +1,136 @@
+//! What the gateway serves beside MCP: the status page, `/status`, `/metrics` and restarts.
+
+mod metrics;
+
+use std::time::Duration;
+
+use eraspan::edge::Access;
+use eraspan::{Json, Object};
+use futures_util::future::join_all;
+use http::header::{self, HeaderValue};
+use http::request::Parts;
+use http::{Method, Response, StatusCode};
+
+use crate::Gateway;
+use crate::events::timestamp;
+use crate::server::Server;
+use crate::status::ServerStatus;
+
+const SHOWN_EVENTS: usize = 50;
+/// A server that is slow to list its tools must not hold up the status of the others.
+const COUNT_PATIENCE: Duration = Duration::from_secs(1);
+/// A page of another site cannot send it without asking first, and is refused when it asks.
+const RESTART_HEADER: &str = "x-eraspan-restart";
+const TEXT: &str = "text/plain; charset=utf-8";
+
+/// Nothing means that the path is none of ours, or that the edge should refuse the request.
+pub(crate) async fn respond(gateway: Gateway, head: Parts, access: Access) -> Option<Response<String>> {
+    let (path, is_get) = (head.uri.path(), matches!(head.method, Method::GET | Method::HEAD));
+    match (path, access) {
+        ("/", _) if is_get => page(access),
+        (_, Access::Refused) => None,
+        ("/status", _) if is_get => {
+            Some(response(StatusCode::OK, "application/json", status(&gateway, access).await.to_string()))
+        }
+        ("/metrics", _) if is_get => {
+            let accepted = head
+                .headers
+                .get(header::ACCEPT)
+                .and_then(|accepted| accepted.to_str().ok())
+                .unwrap_or_default();
+            let kind = match accepted.contains("openmetrics") {
+                true => "application/openmetrics-text; version=1.0.0; charset=utf-8",
+                false => "text/plain; version=0.0.4; charset=utf-8",
+            };
+            Some(response(StatusCode::OK, kind, metrics::text(gateway.servers()).ok()?))
+        }
+        _ => {
+            let name = path.strip_prefix("/servers/")?.strip_suffix("/restart")?;
+            let (status, said) =
+                restart(&gateway, &head, &percent_encoding::percent_decode_str(name).decode_utf8_lossy());
+            Some(response(status, TEXT, said.into()))
+        }
+    }
+}
+
+fn response(status: StatusCode, content_type: &'static str, body: String) -> Response<String> {
+    let mut response = Response::new(body);
+    *response.status_mut() = status;
+    let headers = [
+        (header::CONTENT_TYPE, content_type),
+        (header::CACHE_CONTROL, "no-store"),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    ];
+    response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
+}
+
+/// It holds no data, so it is also the body of a 401, where it asks for the token.
+fn page(access: Access) -> Option<Response<String>> {
+    let nonce = eraspan::random_token().ok()?;
+    let html = include_str!("page.html")
+        .replace("{{nonce}}", &nonce)
+        .replace("{{style}}", include_str!("page.css"))
+        .replace("{{script}}", include_str!("page.js"));
+    let policy = format!(
+        "default-src 'none'; script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'; connect-src 'self'; img-src data:; \
+         frame-ancestors 'none'; base-uri 'none'; form-action 'none'"
+    );
+    let mut page = response(StatusCode::OK, "text/html; charset=utf-8", html);
+    page.headers_mut().insert(header::CONTENT_SECURITY_POLICY, policy.try_into().ok()?);
+    if access == Access::Refused {
+        *page.status_mut() = StatusCode::UNAUTHORIZED;
+        page.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+    }
+    Some(page)
+}
+
+async fn status(gateway: &Gateway, access: Access) -> Object {
+    let servers = join_all(gateway.servers().iter().map(|server| live_status(server, access))).await;
+    let events = gateway.events().recent(SHOWN_EVENTS).get("events").unwrap_or(Json::NULL);
+    Object::new()
+        .with("version", env!("CARGO_PKG_VERSION"))
+        .with("servers", Json::array(servers))
+        .with("events", events)
+}
+
+async fn live_status(server: &Server, access: Access) -> Object {
+    let tools = tokio::time::timeout(COUNT_PATIENCE, server.count_tools()).await.ok().flatten();
+    let (status, meter) = (ServerStatus { tools, ..ServerStatus::of(server) }, &server.meter);
+    let mut json = status.to_json().with("calls", meter.calls()).with("errors", meter.errors());
+    if let Some(error) = status.error.filter(|_| access != Access::Open) {
+        json.set("error", error.summary());
+    }
+    let last_error = meter
+        .reporter
+        .last_error()
+        .map(|(time, message)| Object::new().with("time", timestamp(time)).with("message", message));
+    json.with(
+        "latencyMs",
+        serde_json::Value::from(meter.mean_seconds().map(|seconds| (seconds * 1e6).round() / 1e3)),
+    )
+    .with("lastError", last_error.map_or(Json::NULL, Json::from))
+}
+
+fn restart(gateway: &Gateway, head: &Parts, name: &str) -> (StatusCode, &'static str) {
+    let text = |name| head.headers.get(name).map(|value: &HeaderValue| value.to_str().unwrap_or_default());
+    let is_own_page = text(header::ORIGIN)
+        .is_none_or(|origin| origin.split_once("://").map(|(_, host)| host) == text(header::HOST));
+    if head.method != Method::POST {
+        return (StatusCode::METHOD_NOT_ALLOWED, "a restart needs POST\n");
+    }
+    if !is_own_page || !head.headers.contains_key(RESTART_HEADER) {
+        return (
+            StatusCode::FORBIDDEN,
+            "a restart needs the header X-Eraspan-Restart, and must not come from another site\n",
+        );
+    }
+    match gateway.servers().iter().find(|server| server.name == name).map(|server| server.restart()) {
+        Some(true) => (StatusCode::ACCEPTED, "restarting\n"),
+        Some(false) => (
+            StatusCode::CONFLICT,
+            "its entry in the config is wrong; correct that, and it starts by itself\n",
+        ),
+        None => (StatusCode::NOT_FOUND, "there is no such server\n"),
+    }
+}

@@ -1,0 +1,157 @@
+//! What an entry adds to its server's behaviour: `confirmTools`, `maxResultChars` and `exposeAsTools`.
+
+mod confirm;
+mod cut;
+mod expose;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use eraspan::upstream::{Listing, Upstream};
+use eraspan::{
+    Caller, Description, Error, ErrorKind, Json, ListKind, Object, Outcome, Reply, Request, Result, Service,
+    method,
+};
+use parking_lot::Mutex;
+
+use self::cut::Cutter;
+pub(crate) use self::cut::is_rest;
+use self::expose::Exposed;
+use crate::config::Entry;
+use crate::events::Reporter;
+
+pub(crate) struct Policy {
+    entry: Entry,
+    input_timeout: Duration,
+    reporter: Reporter,
+    cutter: Option<Cutter>,
+    /// The last list of tools that was extended, and what it became.
+    extended: Mutex<Option<Extended>>,
+}
+
+type Extended = (Option<Arc<Listing>>, Arc<Listing>);
+
+impl Policy {
+    /// There is none for an entry that asks for nothing, so that its calls pay nothing.
+    pub fn of(entry: &Entry, input_timeout: Duration, reporter: &Reporter) -> Option<Arc<Policy>> {
+        let cutter = entry.max_result_chars.map(|limit| Cutter::new(limit.0));
+        (entry.confirm_tools.is_some() || cutter.is_some() || entry.expose_as_tools.is_some()).then(|| {
+            let (entry, reporter) = (entry.clone(), reporter.clone());
+            Arc::new(Policy { entry, input_timeout, reporter, cutter, extended: Mutex::default() })
+        })
+    }
+
+    /// The tools that stand for a server's resources and prompts. The entry's filters hold for them too.
+    fn exposed(&self, own: &Description) -> impl Iterator<Item = Exposed> {
+        let Entry { expose_as_tools, include_tools, exclude_tools, .. } = &self.entry;
+        Exposed::ALL.into_iter().filter(move |tool| {
+            expose_as_tools.as_ref().is_some_and(|wanted| wanted.includes(tool.capability()))
+                && own.capability(tool.capability()).is_some()
+                && include_tools.as_ref().is_none_or(|globs| globs.matches(tool.name()))
+                && !exclude_tools.as_ref().is_some_and(|globs| globs.matches(tool.name()))
+        })
+    }
+
+    pub async fn describe(&self, upstream: &Upstream, caller: &Caller) -> Result<Description> {
+        let mut description = upstream.describe(caller).await?;
+        for (capability, is_needed) in
+            [("tools", self.exposed(&description).count() > 0), ("resources", self.cutter.is_some())]
+        {
+            if is_needed && description.capability(capability).is_none() {
+                description = description.with_capability(capability, Object::new());
+            }
+        }
+        Ok(description)
+    }
+
+    pub async fn list(
+        &self,
+        upstream: &Upstream,
+        kind: ListKind,
+        request: Option<&Request>,
+        caller: &Caller,
+    ) -> Result<Arc<Listing>> {
+        let own = upstream.describe(caller).await?;
+        let added: Vec<Exposed> = self.exposed(&own).filter(|_| kind == ListKind::Tools).collect();
+        let is_ours_alone = own.capability(kind.capability()).is_none()
+            && self.describe(upstream, caller).await?.capability(kind.capability()).is_some();
+        let base = if is_ours_alone { None } else { Some(upstream.list(kind, request, caller).await?) };
+        if added.is_empty() {
+            return base.map_or_else(|| extend(kind, None, &[]), Ok);
+        }
+        let mut extended = self.extended.lock();
+        match &*extended {
+            Some((known, listing)) if known.as_ref().map(Arc::as_ptr) == base.as_ref().map(Arc::as_ptr) => {
+                Ok(listing.clone())
+            }
+            _ => {
+                let listing = extend(kind, base.as_deref(), &added)?;
+                Ok(extended.insert((base, listing)).1.clone())
+            }
+        }
+    }
+
+    pub async fn call(&self, upstream: &Upstream, request: Request, caller: &Caller) -> Result<Outcome> {
+        let reply = match (request.method(), ListKind::from_method(request.method())) {
+            (method::CALL_TOOL, _) => return self.call_tool(upstream, request, caller).await,
+            (method::READ_RESOURCE, _)
+                if self.cutter.is_some() && request.target().is_some_and(|uri| is_rest(&uri)) =>
+            {
+                self.read_rest(&request.required_str("uri")?, caller)?
+            }
+            (_, Some(kind)) => self.list(upstream, kind, Some(&request), caller).await?.to_result(),
+            _ => return upstream.call(request, caller).await,
+        };
+        Ok(Outcome::Complete(Reply::new(reply).by(upstream.describe(caller).await?.info())))
+    }
+
+    /// The rest of a result that was cut.
+    pub fn read_rest(&self, uri: &str, caller: &Caller) -> Result<Object> {
+        self.cutter
+            .as_ref()
+            .and_then(|cutter| cutter.rest(uri, caller))
+            .ok_or_else(|| Error::resource_not_found(uri))
+    }
+
+    async fn call_tool(&self, upstream: &Upstream, request: Request, caller: &Caller) -> Result<Outcome> {
+        let name = request.required_str("name")?.into_owned();
+        let own = upstream.describe(caller).await?;
+        let mut exposed = self.exposed(&own).find(|tool| tool.name() == name);
+        if exposed.is_some() && upstream.tool(&name, caller).await.is_some() {
+            exposed = None;
+        }
+        let needs_consent = self.entry.confirm_tools.as_ref().is_some_and(|globs| globs.matches(&name));
+        if needs_consent {
+            if exposed.is_none() && !upstream.list(ListKind::Tools, None, caller).await?.contains(&name) {
+                return Err(Error::unknown_item(ListKind::Tools, &name));
+            }
+            if let Err(refusal) =
+                confirm::ask(&self.reporter, &name, &request, caller, self.input_timeout).await
+            {
+                return Ok(Object::from(refusal).into());
+            }
+        }
+        let mut outcome = match exposed {
+            Some(tool) => Object::from(tool.run(self, upstream, &request, caller).await?).into(),
+            None if !needs_consent => upstream.call(request, caller).await?,
+            // The server's own rounds are seen through here: a retry could not prove that it was confirmed.
+            None => Outcome::Complete(eraspan::complete_rounds(upstream, request, caller).await?),
+        };
+        if let (Some(cutter), Outcome::Complete(reply)) = (&self.cutter, &mut outcome) {
+            cutter.cut(reply.result_mut(), caller)?;
+        }
+        Ok(outcome)
+    }
+}
+
+/// A list with these tools after its own, unless it has one of the same name.
+fn extend(kind: ListKind, base: Option<&Listing>, added: &[Exposed]) -> Result<Arc<Listing>> {
+    let own = base.into_iter().flat_map(Listing::entries).map(|entry| entry.definition().clone());
+    let added = added
+        .iter()
+        .filter(|tool| base.is_none_or(|base| !base.contains(tool.name())))
+        .map(|tool| tool.definition());
+    let page =
+        base.map(Listing::to_result).unwrap_or_default().with(kind.field(), Json::array(own.chain(added)));
+    Listing::of_page(kind, page).map(Arc::new).map_err(|why| Error::new(ErrorKind::Internal, why))
+}
