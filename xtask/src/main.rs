@@ -4,8 +4,8 @@ mod bench;
 mod conformance;
 mod interop;
 mod page;
-mod tools;
 mod soak;
+mod tools;
 mod workspace;
 
 use anyhow::{Result, bail};
