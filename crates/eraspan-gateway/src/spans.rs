@@ -11,7 +11,7 @@ use opentelemetry::propagation::TextMapPropagator;
 use opentelemetry::trace::{SpanKind, Status, TraceContextExt, Tracer, TracerProvider};
 use opentelemetry::{Context, KeyValue};
 use opentelemetry_http::{Bytes, HttpClient, HttpError};
-use opentelemetry_otlp::{SpanExporter, WithHttpConfig};
+use opentelemetry_otlp::{Protocol, SpanExporter, WithExportConfig, WithHttpConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider};
@@ -44,19 +44,24 @@ impl SpanExport {
         if !is_wanted || variable("OTEL_SDK_DISABLED") == "true" {
             return SpanExport(None);
         }
-        if ["OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "OTEL_EXPORTER_OTLP_PROTOCOL"]
+        let protocol = ["OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "OTEL_EXPORTER_OTLP_PROTOCOL"]
             .map(variable)
             .into_iter()
             .find(|name| !name.is_empty())
-            .as_deref()
-            == Some("grpc")
-        {
+            .unwrap_or_default();
+        if protocol == "grpc" {
             tracing::warn!(
                 "no spans are exported: OTLP over gRPC is not supported; use http/protobuf, usually on port 4318"
             );
             return SpanExport(None);
         }
-        let exporter = SpanExporter::builder().with_http().with_http_client(Collector::default()).build();
+        // The standard's default is protobuf, and the exporter's own is JSON, which not every collector takes.
+        let protocol = if protocol == "http/json" { Protocol::HttpJson } else { Protocol::HttpBinary };
+        let exporter = SpanExporter::builder()
+            .with_http()
+            .with_protocol(protocol)
+            .with_http_client(Collector::default())
+            .build();
         let Ok(exporter) = exporter
             .inspect_err(|error| tracing::warn!("no spans are exported: {}", printable(&error.to_string())))
         else {

@@ -1,5 +1,6 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::sync::mpsc::Receiver;
 
 use serde_json::{Value, json};
 
@@ -129,9 +130,8 @@ fn the_log_is_json_on_request() {
     );
 }
 
-#[test]
-fn a_call_continues_its_clients_trace_and_its_span_reaches_the_collector() {
-    const TRACE: &str = "0af7651916cd43dd8448eb211c80319c";
+/// The endpoint of a collector, and the body of the first export that it gets.
+fn collector() -> (String, Receiver<Vec<u8>>) {
     let collector = TcpListener::bind("127.0.0.1:0").unwrap();
     let endpoint = format!("http://{}", collector.local_addr().unwrap());
     let (sender, exported) = std::sync::mpsc::sync_channel(1);
@@ -146,8 +146,28 @@ fn a_call_continues_its_clients_trace_and_its_span_reaches_the_collector() {
             ];
         stream.read_exact(&mut body).unwrap();
         stream.get_mut().write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n").unwrap();
-        sender.send(String::from_utf8(body).unwrap())
+        sender.send(body)
     });
+    (endpoint, exported)
+}
+
+#[test]
+fn spans_are_protobuf_by_default() {
+    let ((endpoint, exported), sandbox) = (collector(), Sandbox::new());
+    let request = modern(1, "tools/call", json!({"name": "echo", "arguments": {"text": "hi"}}));
+    let mut command = sandbox.command(&["stdio", "--", crate::support::BINARY, "demo"]);
+    command.env("OTEL_EXPORTER_OTLP_ENDPOINT", endpoint).env_remove("OTEL_EXPORTER_OTLP_PROTOCOL");
+    assert_eq!(text_of(&Ran::of(&mut command, &format!("{request}\n")).response(1)), "hi");
+    let exported = exported.recv_timeout(std::time::Duration::from_secs(60)).unwrap();
+    // The tag of `resource_spans`: field 1, with a length.
+    assert_eq!(exported[0], 0x0a);
+    assert!(String::from_utf8_lossy(&exported).contains("tools/call echo"));
+}
+
+#[test]
+fn a_call_continues_its_clients_trace_and_its_span_reaches_the_collector() {
+    const TRACE: &str = "0af7651916cd43dd8448eb211c80319c";
+    let (endpoint, exported) = collector();
     let (sandbox, mut request) = (
         Sandbox::new(),
         modern(1, "tools/call", json!({"name": "echo", "arguments": {"text": "a payload"}})),
@@ -160,6 +180,7 @@ fn a_call_continues_its_clients_trace_and_its_span_reaches_the_collector() {
     assert_eq!(text_of(&Ran::of(&mut command, &format!("{request}\n")).response(1)), "a payload");
 
     let exported = exported.recv_timeout(std::time::Duration::from_secs(60)).unwrap();
+    let exported = String::from_utf8(exported).unwrap();
     let span =
         serde_json::from_str::<Value>(&exported).unwrap()["resourceSpans"][0]["scopeSpans"][0]["spans"][0]
             .take();
