@@ -115,6 +115,21 @@ fn a_legacy_client_that_sets_a_level_hears_the_events_of_that_level() {
     assert_eq!(["notice", "error"].map(heard), [true, false]);
 }
 
+#[cfg(unix)]
+#[test]
+fn noise_on_stdout_is_one_event_that_quotes_none_of_it() {
+    let sandbox = Sandbox::new();
+    let script = format!("echo a payload; echo two; echo three; exec '{}' demo", crate::support::BINARY);
+    sandbox.write("home/mcp.json", json!({"mcpServers": {"a": {"command": "sh", "args": ["-c", script]}}}));
+    let gateway = Listening::start(&mut sandbox.command(&["serve", "--listen", "127.0.0.1:0"]));
+    assert_eq!(text_of(&call(&gateway, "a__echo", json!({"text": "hi"}))), "hi");
+    let written = fetch(&gateway, "GET /status", "").1;
+    let status: Value = serde_json::from_str(&written).unwrap();
+    let noise = status["events"].as_array().unwrap().iter().filter(|event| event["category"] == "protocol");
+    assert_eq!(noise.map(|event| event["count"].clone()).collect::<Vec<Value>>(), [json!(3)]);
+    assert!(!written.contains("a payload"), "{written}");
+}
+
 #[test]
 fn the_log_is_json_on_request() {
     let ran = Ran::of(

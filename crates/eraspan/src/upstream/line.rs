@@ -276,7 +276,12 @@ impl Line {
     }
 
     pub fn complain(&self, what: impl std::fmt::Display) {
-        self.context.observe(super::Topic::Protocol, eraspan_proto::LogLevel::Warning, &what);
+        self.complain_apart(&what, &what);
+    }
+
+    /// Tells the observer `summary`, and only the log `what`.
+    pub fn complain_apart(&self, summary: impl std::fmt::Display, what: impl std::fmt::Display) {
+        self.context.observe(super::Topic::Protocol, eraspan_proto::LogLevel::Warning, summary);
         match self.noise.admit() {
             Some(1) => self.context.log_warning(what),
             Some(count) => self.context.log_warning(format!("{what} ({count} such warnings so far)")),

@@ -72,10 +72,10 @@ fn receive(line: &Arc<Line>, frame: Frame) {
     // A banner or a log line is worth quoting. An object may hold a payload, and is not.
     let start = noise.split(|byte| *byte == b'{').next().unwrap_or_default();
     let rest = if start.len() < noise.len() { "{…" } else { "" };
-    line.complain(format!(
-        "a line on its stdout is no JSON-RPC and was skipped: \"{:.100}{rest}\"; it should log to stderr",
-        line.context.excerpt(start)
-    ));
+    // Events quote nothing: any principal reads them, and only those that are alike are counted as one.
+    let summary = "a line on its stdout is no JSON-RPC and was skipped";
+    let quote = line.context.excerpt(start);
+    line.complain_apart(summary, format!("{summary}: \"{quote:.100}{rest}\"; it should log to stderr"));
 }
 
 /// A structured log line can have an `id` and an `error` too, and must neither fail a call nor get a reply.
