@@ -99,7 +99,8 @@ impl Log {
             .collect();
         // Only the newest can be repeated: "ready, failed, ready" is not two events.
         let counted_on = alike.first().filter(|(_, newest)| {
-            newest.message == message || alike.len() == FLOOD && category != Category::Lifecycle
+            newest.message == message
+                || alike.len() == FLOOD && category != Category::Lifecycle && level <= newest.level
         });
         if let Some(&(place, _)) = counted_on {
             self.events[place].count += 1;
@@ -155,6 +156,16 @@ mod tests {
         assert_eq!(
             (log.events.len(), log.events.iter().map(|event| event.count).sum::<u64>()),
             (1 + FLOOD, 2_000)
+        );
+    }
+
+    #[test]
+    fn a_flood_does_not_hide_an_error() {
+        let mut log = Log::default();
+        (0..100).for_each(|number| add(&mut log, 0, &format!("line {number}")));
+        assert!(
+            log.add(SystemTime::UNIX_EPOCH, Category::Protocol, LogLevel::Error, Some("a"), "worse")
+                .is_some()
         );
     }
 
