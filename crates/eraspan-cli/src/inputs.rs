@@ -1,13 +1,10 @@
 //! Asks on the terminal for a config's `${input:id}`.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 
 use eraspan::printable;
 use eraspan_gateway::config::{Input, Reader};
-
-pub fn can_ask() -> bool {
-    io::stdin().is_terminal() && io::stderr().is_terminal()
-}
+pub use eraspan_terminal::questions::can_ask;
 
 pub fn reader() -> Reader {
     if can_ask() { Reader::with_prompt(ask) } else { Reader::default() }

@@ -13,6 +13,11 @@ use crate::output;
 use crate::progress::Hidden;
 use crate::schema::{Field, Schema, plain};
 
+/// Whether there is a terminal on which to put a question.
+pub fn can_ask() -> bool {
+    io::stdin().is_terminal() && io::stderr().is_terminal()
+}
+
 /// Answers what a server asks during one command.
 #[derive(Clone)]
 pub struct Answerer(Arc<Shared>);
@@ -26,7 +31,7 @@ struct Shared {
 
 impl Answerer {
     pub fn new(given: Vec<Pair>) -> Answerer {
-        let terminal = (io::stdin().is_terminal() && io::stderr().is_terminal()).then(Default::default);
+        let terminal = can_ask().then(Default::default);
         Answerer(Arc::new(Shared { given, terminal, unanswered: OnceLock::new() }))
     }
 

@@ -23,11 +23,6 @@ pub enum Transports {
 
 impl Config {
     /// One transparent server that is a child process.
-    pub fn command(program: &OsString, args: &[OsString]) -> Config {
-        Config::child(Command::new(program).args(args))
-    }
-
-    /// Like [`Config::command`], with an environment and a working directory.
     pub fn child(command: Command) -> Config {
         let options = child_options(command);
         Config::single(&options.name(), options)
@@ -40,11 +35,6 @@ impl Config {
     }
 
     /// One transparent server at a URL. Each header is `Name: value`, and may use variables.
-    pub fn url(url: &str, headers: &[String]) -> Result<Config> {
-        Config::url_over(url, headers, Transports::default())
-    }
-
-    /// Like [`Config::url`], on these transports.
     pub fn url_over(url: &str, headers: &[String], transports: Transports) -> Result<Config> {
         let open =
             if transports == Transports::SseOnly { UpstreamOptions::sse_url } else { UpstreamOptions::url };

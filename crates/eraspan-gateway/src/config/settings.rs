@@ -133,7 +133,7 @@ impl Setting for Tokens {
     fn read(field: &Field<'_>) -> Result<Tokens, String> {
         let (Named(tokens), mut seen) = (Named::<String>::read(field)?, HashSet::new());
         for ((principal, token), field) in tokens.iter().zip(field.members()?) {
-            if principal.is_empty() || !is_token(token) {
+            if principal.is_empty() || !HttpOptions::is_token(token) {
                 return Err(field.fault("needs a name, and a token of visible ASCII characters"));
             }
             if !seen.insert(token.clone()) {
@@ -146,11 +146,6 @@ impl Setting for Tokens {
     fn schema() -> Schema {
         json!({"type": "object", "minProperties": 1, "additionalProperties": {"type": "string"}})
     }
-}
-
-/// Whether a client could send it in a header.
-pub(super) fn is_token(token: &str) -> bool {
-    !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic())
 }
 
 #[derive(Clone, PartialEq)]

@@ -35,12 +35,18 @@ impl HttpOptions {
     #[doc(hidden)]
     pub fn add_default_token(&mut self, token: Option<&str>) -> crate::Result<()> {
         let Some(token) = token.map(str::trim) else { return Ok(()) };
-        if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+        if !HttpOptions::is_token(token) {
             let why = "ERASPAN_TOKEN must be visible ASCII characters, and not empty";
             return Err(crate::Error::new(crate::ErrorKind::Config, why));
         }
         self.add_token("default", token);
         Ok(())
+    }
+
+    /// Whether a client could send it in a header.
+    #[doc(hidden)]
+    pub fn is_token(token: &str) -> bool {
+        !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic())
     }
 
     /// Whether requests need a token.
