@@ -7,11 +7,14 @@ use std::path::{Path, PathBuf};
 use std::process::{self, Command, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::Pid;
 
-const START_TIMEOUT: Duration = Duration::from_secs(20);
+use crate::pin;
+
+const START_TIMEOUT: Duration = Duration::from_secs(60);
 const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 const LOG_TAIL_LINES: usize = 15;
@@ -39,6 +42,19 @@ impl Child {
         command.process_group(0).stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
         let process = command.spawn().with_context(|| format!("could not start {name}"))?;
         Ok(Self { name, process, log })
+    }
+
+    /// Starts the child, and tells when it began to become its program, so that the time of `pin` is left out.
+    pub fn spawn_timed(name: &'static str, command: &mut Command, folder: &Path) -> Result<(Self, Instant)> {
+        let child = Self::spawn(name, command.env(pin::PAUSE_VARIABLE, "1"), folder)?;
+        let status = waitid(
+            Id::Pid(child.pid()),
+            WaitPidFlag::WSTOPPED | WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT,
+        )?;
+        ensure!(matches!(status, WaitStatus::Stopped(..)), "{name} did not start{}", child.log_tail());
+        let began = Instant::now();
+        kill(child.pid(), Signal::SIGCONT)?;
+        Ok((child, began))
     }
 
     pub fn name(&self) -> &'static str {

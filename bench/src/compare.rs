@@ -1,5 +1,6 @@
 //! Runs the chosen cases and reports on them.
 
+use std::iter::zip;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -7,12 +8,19 @@ use anyhow::{Context, Result, anyhow, ensure};
 use futures_util::future::OptionFuture;
 use tempfile::TempDir;
 
-use crate::cases::{self, CONNECTIONS, LIBRARY_TEXT_BYTES, MAX_LIBRARY_RATIO, Workload};
+use crate::cases::{self, CONNECTIONS, Case, MAX_LIBRARY_RATIO, Measure, Workload};
+use crate::chart::Chart;
+use crate::load::Work;
 use crate::meter::{Figures, Meter, Subject};
 use crate::pin::{self, Cores};
-use crate::proxy::{Stage, gateway, nginx};
-use crate::report::{Report, Row};
-use crate::{hook, library, machine};
+use crate::proxy::peers::{Peer, Programs};
+use crate::proxy::{Prepared, Stage, gateway, nginx};
+use crate::report::{Figure, Report, Row};
+use crate::{crowd, hook, library, machine, waiting};
+
+const WARM_UP: Duration = Duration::from_millis(300);
+/// Long enough for Node.js to compile its hot paths.
+const PEER_WARM_UP: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -31,6 +39,14 @@ pub struct Options {
     /// Run one program alone, as when profiling it; no ratio is judged
     #[arg(long, value_name = "PROGRAM")]
     only: Option<Contender>,
+    /// Leave out the other gateways
+    #[arg(long)]
+    no_peers: bool,
+    #[command(flatten)]
+    peers: Programs,
+    /// Draw the CPU per call into this SVG file
+    #[arg(long, value_name = "PATH")]
+    chart: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -49,15 +65,40 @@ pub async fn run(options: &Options) -> Result<()> {
     let cores = Cores::choose()?;
     pin::this_thread(cores.load)?;
 
-    let (gateway, nginx_version) = compare_gateway(options, cores).await?;
-    let reports = [gateway, compare_library(options, cores).await?];
+    let proxies = Proxies::find(options, cores)?;
+    let reports = [
+        proxies.compare(Measure::Cpu, "CPU per request").await?,
+        proxies.compare(Measure::Latency, "Median latency").await?,
+        proxies.compare(Measure::ColdStart, "Start to first reply").await?,
+        compare_library(options, cores).await?,
+    ];
+    let mut figures: Vec<Figure> = reports[0].rows.iter().filter_map(Row::memory).collect();
+    for case in crowd::cases().filter(|case| options.chooses(case) && options.runs(Contender::Gateway)) {
+        eprintln!("{case}");
+        figures.push(crowd::measure(case, &options.gateway()?, cores).await.context(case)?);
+    }
+
     reports.iter().filter(|report| !report.rows.is_empty()).for_each(|report| println!("{report}"));
+    if !figures.is_empty() {
+        println!(
+            "{}\n{}",
+            Figure::HEADING,
+            figures.iter().map(|figure| format!("{figure}\n")).collect::<String>()
+        );
+    }
+    if let Some(file) = &options.chart {
+        let chart = Chart::of(&reports[0]).to_string();
+        std::fs::write(file, chart).with_context(|| format!("could not write {}", file.display()))?;
+    }
+    let nginx_version = proxies.nginx.as_deref().map(nginx::version).transpose()?;
     println!("Machine: {machine}; {}.", nginx_version.as_deref().unwrap_or("nginx not run"));
     println!(
         "Median of {} rounds of {:?} at {CONNECTIONS} connections; measured on core {}, the rest on core {}.",
         options.rounds, options.seconds, cores.subject, cores.load,
     );
-    let misses = hook_misses + reports.iter().map(Report::misses).sum::<usize>();
+    let misses = hook_misses
+        + reports.iter().map(Report::misses).sum::<usize>()
+        + figures.iter().filter(|figure| !figure.verdict.is_met()).count();
     ensure!(misses == 0, "targets missed: {misses}");
     Ok(())
 }
@@ -67,32 +108,106 @@ fn time_hooks(options: &Options) -> Result<usize> {
     if cases.is_empty() || !options.runs(Contender::Gateway) {
         return Ok(0);
     }
-    hook::run(&program("eraspan", options.gateway.as_deref())?, &cases)
+    hook::run(&options.gateway()?, &cases)
 }
 
-/// Every case gets new processes, so that memory held from one case is not charged to the next.
-async fn compare_gateway(options: &Options, cores: Cores) -> Result<(Report, Option<String>)> {
-    let cases: Vec<_> = cases::gateway().filter(|case| options.chooses(case)).collect();
-    let runs = |contender| !cases.is_empty() && options.runs(contender);
-    let gateway =
-        runs(Contender::Gateway).then(|| program("eraspan", options.gateway.as_deref())).transpose()?;
-    let nginx = runs(Contender::Nginx).then(nginx::find_or_install).transpose()?;
+/// The gateway and nginx, as far as the chosen cases need them.
+struct Proxies<'a> {
+    options: &'a Options,
+    cores: Cores,
+    gateway: Option<PathBuf>,
+    nginx: Option<PathBuf>,
+}
 
-    let mut rows = Vec::new();
-    for case in cases.into_iter().filter(|_| gateway.is_some() || nginx.is_some()) {
-        eprintln!("{case}");
-        let Workload { text_bytes, max_ratio, max_anonymous_mib, .. } = *case.workload;
-        let stage = Stage::start(case, cores).await?;
-        let measured = async {
-            let rival = OptionFuture::from(nginx.as_deref().map(|program| nginx::start(program, &stage)));
-            let ours = OptionFuture::from(gateway.as_deref().map(|program| gateway::start(program, &stage)));
-            take_turns([rival.await.transpose()?, ours.await.transpose()?], text_bytes, options).await
-        };
-        let [rival, ours] =
-            measured.await.map_err(|error| anyhow!("{case}: {error:#}{}", stage.echo.log_tail()))?;
-        rows.push(Row { case: case.to_string(), max_ratio, max_anonymous_mib, ours, rival });
+impl Proxies<'_> {
+    fn find(options: &Options, cores: Cores) -> Result<Proxies<'_>> {
+        let runs = |contender| cases::gateway().any(|case| options.chooses(&case)) && options.runs(contender);
+        let gateway = runs(Contender::Gateway).then(|| options.gateway()).transpose()?;
+        let nginx = runs(Contender::Nginx).then(nginx::find_or_install).transpose()?;
+        Ok(Proxies { options, cores, gateway, nginx })
     }
-    Ok((Report { ours: "Gateway", rival: "nginx", rows }, nginx.as_deref().map(nginx::version).transpose()?))
+
+    /// Every case gets new processes, so that memory held from one case is not charged to the next.
+    async fn compare(&self, measure: Measure, heading: &'static str) -> Result<Report> {
+        let runs_any = self.gateway.is_some() || self.nginx.is_some();
+        let is_chosen =
+            |case: &Case| runs_any && case.workload.measure == measure && self.options.chooses(case);
+        let mut rows = Vec::new();
+        for case in cases::gateway().filter(is_chosen) {
+            eprintln!("{case}");
+            let stage = Stage::start(case, self.cores).await?;
+            let mut peers = Vec::new();
+            let measured = match measure {
+                Measure::Cpu => self.cpu(&stage, &mut peers).await,
+                Measure::Latency => self.latency(&stage).await,
+                Measure::ColdStart => self.cold_start(&stage).await,
+            };
+            let [rival, ours] =
+                measured.map_err(|error| anyhow!("{case}: {error:#}{}", stage.echo.log_tail()))?;
+            let Workload { max_ratio, max_anonymous_mib, .. } = *case.workload;
+            rows.push(Row { case: case.to_string(), max_ratio, max_anonymous_mib, ours, rival, peers });
+        }
+        Ok(Report { measure: heading, ours: "Gateway", rival: "nginx", rows })
+    }
+
+    fn prepare(&self, stage: &Stage) -> Result<[Option<Prepared>; 2]> {
+        Ok([
+            self.nginx.as_deref().map(|program| nginx::prepare(program, stage)).transpose()?,
+            self.gateway.as_deref().map(|program| gateway::prepare(program, stage)).transpose()?,
+        ])
+    }
+
+    async fn start(&self, stage: &Stage) -> Result<[Option<Subject>; 2]> {
+        let start =
+            |proxy: Option<Prepared>| OptionFuture::from(proxy.map(|proxy| proxy.start(stage.folder())));
+        let [rival, ours] = self.prepare(stage)?.map(start);
+        Ok([rival.await.transpose()?, ours.await.transpose()?])
+    }
+
+    async fn cpu(
+        &self,
+        stage: &Stage,
+        peers: &mut Vec<Result<Figures, String>>,
+    ) -> Result<[Option<Figures>; 2]> {
+        let (options, Workload { work, title, .. }) = (self.options, *stage.case.workload);
+        let mut others = Vec::new();
+        for peer in
+            Peer::ALL.into_iter().filter(|_| title.is_some() && !options.no_peers && options.only.is_none())
+        {
+            others.push(match peer.start(&options.peers, stage).await {
+                Ok(subject) => Ok(Meter::warmed_up(subject, work, PEER_WARM_UP).await?),
+                Err(why) => Err(format!("{why:#}").split_whitespace().collect::<Vec<_>>().join(" ")),
+            });
+        }
+        let figures = take_turns(self.start(stage).await?, &mut others, work, options).await?;
+        peers.extend(others.into_iter().map(|meter| meter.map(Meter::into_figures)));
+        Ok(figures)
+    }
+
+    async fn latency(&self, stage: &Stage) -> Result<[Option<Figures>; 2]> {
+        let (subjects, mut figures) = (self.start(stage).await?, [None, None]);
+        for subject in subjects.iter().flatten() {
+            waiting::latency(subject, WARM_UP).await?;
+        }
+        for _ in 0..self.options.rounds {
+            for (subject, figures) in zip(&subjects, &mut figures) {
+                let Some(subject) = subject else { continue };
+                Figures::add_round(figures, waiting::latency(subject, self.options.seconds).await?);
+            }
+        }
+        Ok(figures)
+    }
+
+    async fn cold_start(&self, stage: &Stage) -> Result<[Option<Figures>; 2]> {
+        let mut figures = [None, None];
+        for _ in 0..self.options.rounds {
+            for (proxy, figures) in zip(self.prepare(stage)?, &mut figures) {
+                let Some(proxy) = proxy else { continue };
+                Figures::add_round(figures, waiting::cold_start(proxy, stage.folder()).await?);
+            }
+        }
+        Ok(figures)
+    }
 }
 
 async fn compare_library(options: &Options, cores: Cores) -> Result<Report> {
@@ -113,32 +228,34 @@ async fn compare_library(options: &Options, cores: Cores) -> Result<Report> {
             start(Contender::Rmcp, "rmcp", "echo-rmcp").await?,
             start(Contender::Library, "library", "echo-eraspan").await?,
         ];
-        let [rival, ours] = take_turns(subjects, LIBRARY_TEXT_BYTES, options).await.context(case)?;
+        let [rival, ours] = take_turns(subjects, &mut [], Work::SMALL_CALL, options).await.context(case)?;
         rows.push(Row {
             case: case.to_string(),
             max_ratio: MAX_LIBRARY_RATIO,
             max_anonymous_mib: None,
             ours,
             rival,
+            peers: Vec::new(),
         });
     }
-    Ok(Report { ours: "Library", rival: "rmcp", rows })
+    Ok(Report { measure: "CPU per call", ours: "Library", rival: "rmcp", rows })
 }
 
-/// Taking turns spreads the machine's slow spells over both. One that `--only` leaves out is `None`.
+/// Taking turns spreads the machine's slow spells over all. One that `--only` leaves out is `None`.
 async fn take_turns(
     subjects: [Option<Subject>; 2],
-    text_bytes: usize,
+    others: &mut [Result<Meter, String>],
+    work: Work,
     options: &Options,
 ) -> Result<[Option<Figures>; 2]> {
     let mut meters = [None, None];
     for (meter, subject) in meters.iter_mut().zip(subjects) {
         if let Some(subject) = subject {
-            *meter = Some(Meter::warmed_up(subject, text_bytes).await?);
+            *meter = Some(Meter::warmed_up(subject, work, WARM_UP).await?);
         }
     }
     for _ in 0..options.rounds {
-        for meter in meters.iter_mut().flatten() {
+        for meter in meters.iter_mut().flatten().chain(others.iter_mut().flatten()) {
             meter.round(options.seconds).await?;
         }
     }
@@ -151,6 +268,7 @@ impl Options {
         let names: Vec<String> = cases::gateway()
             .map(|case| case.to_string())
             .chain(library)
+            .chain(crowd::cases().map(|case| case.to_string()))
             .chain(hook::CASES.map(|(name, _)| name.to_owned()))
             .collect();
         for filter in &self.filters {
@@ -158,6 +276,10 @@ impl Options {
             ensure!(is_known, "no case matches `{filter}`; the cases are:\n  {}", names.join("\n  "));
         }
         Ok(())
+    }
+
+    fn gateway(&self) -> Result<PathBuf> {
+        program("eraspan", self.gateway.as_deref())
     }
 
     fn chooses(&self, case: &impl ToString) -> bool {

@@ -1,13 +1,15 @@
-//! Measures CPU per validated `tools/call`: the gateway's beside nginx's, and a library server's beside rmcp's.
-//! It also holds the soak test and the scaling measurement.
+//! Measures CPU per validated `tools/call`: the gateway's beside nginx's and other gateways', and a library server's
+//! beside rmcp's. It also measures latency, the start and memory, and holds the soak test and the scaling measurement.
 //!
 //! It shares no code with the gateway, so a fault there cannot hide itself here.
 
 #![cfg(target_os = "linux")]
 
 mod cases;
+mod chart;
 mod child;
 mod compare;
+mod crowd;
 mod echo;
 mod hook;
 mod library;
@@ -21,6 +23,7 @@ mod report;
 mod scaling;
 mod soak;
 mod usage;
+mod waiting;
 
 use anyhow::{Result, bail};
 use clap::{Parser, Subcommand};

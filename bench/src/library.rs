@@ -7,7 +7,7 @@ use anyhow::Result;
 use crate::child::{Child, free_address};
 use crate::load::{Connection, Endpoint};
 use crate::meter::Subject;
-use crate::protocol::{Era, TOOL};
+use crate::protocol::{ENDPOINT, Era, TOOL};
 
 pub async fn start(
     name: &'static str,
@@ -22,5 +22,5 @@ pub async fn start(
     command.arg(address.to_string()).env_clear().current_dir(folder);
     let mut process = Child::spawn(name, &mut command, folder)?;
     process.wait_until(async || Connection::open(address).await).await?;
-    Ok(Subject { process, endpoint: Endpoint { address, era, tool: TOOL } })
+    Ok(Subject { process, endpoint: Endpoint { address, path: ENDPOINT, era, tool: TOOL } })
 }

@@ -6,10 +6,9 @@ use anyhow::{Result, anyhow};
 use nix::unistd::Pid;
 
 use crate::child::Child;
-use crate::load::{Endpoint, Load};
+use crate::load::{Endpoint, Load, Work};
 use crate::usage;
 
-const WARM_UP: Duration = Duration::from_millis(300);
 const MEMORY_SAMPLE_INTERVAL: Duration = Duration::from_millis(20);
 
 /// A process that is ready for calls.
@@ -25,6 +24,12 @@ pub struct Figures {
     pub peak_anonymous_bytes: u64,
 }
 
+impl Figures {
+    pub fn add_round(figures: &mut Option<Self>, micros: f64) {
+        figures.get_or_insert_default().micros_per_call.push(micros);
+    }
+}
+
 pub struct Meter {
     load: Load,
     subject: Subject,
@@ -32,12 +37,11 @@ pub struct Meter {
 }
 
 impl Meter {
-    pub async fn warmed_up(subject: Subject, text_bytes: usize) -> Result<Self> {
+    pub async fn warmed_up(subject: Subject, work: Work, warm_up: Duration) -> Result<Self> {
         eprintln!("  {} is process {}", subject.process.name(), subject.process.pid());
-        let load =
-            Load::connect(&subject.endpoint, text_bytes).await.map_err(|error| blame(&subject, &error))?;
+        let load = Load::connect(&subject.endpoint, work).await.map_err(|error| blame(&subject, &error))?;
         let mut meter = Self { load, subject, figures: Figures::default() };
-        meter.run_load(WARM_UP).await?;
+        meter.run_load(warm_up).await?;
         Ok(meter)
     }
 
@@ -52,7 +56,7 @@ impl Meter {
         let micros_per_call = cpu_seconds * 1e6 / calls;
         self.figures.micros_per_call.push(micros_per_call);
         eprintln!(
-            "  {:<7} {micros_per_call:>7.1} µs/call {:>7.0} calls/s {:>3.0}% of a core",
+            "  {:<12} {micros_per_call:>7.1} µs/call {:>7.0} calls/s {:>3.0}% of a core",
             self.subject.process.name(),
             calls / seconds,
             cpu_seconds / seconds * 100.0,
@@ -84,6 +88,6 @@ async fn watch_memory(pid: Pid, peak: &mut u64) -> anyhow::Error {
     }
 }
 
-fn blame(subject: &Subject, error: &anyhow::Error) -> anyhow::Error {
+pub fn blame(subject: &Subject, error: &anyhow::Error) -> anyhow::Error {
     anyhow!("{} failed: {error:#}{}", subject.process.name(), subject.process.log_tail())
 }

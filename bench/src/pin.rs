@@ -11,8 +11,11 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use nix::sched::{CpuSet, sched_getaffinity, sched_setaffinity};
 use nix::sys::prctl::set_pdeathsig;
-use nix::sys::signal::Signal;
+use nix::sys::signal::{Signal, raise};
 use nix::unistd::{Pid, getppid};
+
+/// Where this is set, `pin` stops itself just before it becomes the program.
+pub const PAUSE_VARIABLE: &str = "BENCH_PAUSE";
 
 const THIS_THREAD: Pid = Pid::from_raw(0);
 
@@ -57,6 +60,9 @@ pub fn exec(options: &Options) -> Result<Infallible> {
         set_pdeathsig(Signal::SIGTERM)?;
         ensure!(getppid().as_raw() == parent, "the benchmark has already ended");
     }
-    Err(Command::new(&options.program).args(&options.arguments).exec())
+    if std::env::var_os(PAUSE_VARIABLE).is_some() {
+        raise(Signal::SIGSTOP)?;
+    }
+    Err(Command::new(&options.program).args(&options.arguments).env_remove(PAUSE_VARIABLE).exec())
         .with_context(|| format!("could not start {}", options.program.display()))
 }

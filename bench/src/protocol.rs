@@ -4,11 +4,17 @@ use hyper::header::HeaderName;
 
 pub const TOOL: &str = "echo";
 pub const ENDPOINT: &str = "/mcp";
+pub const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
 
 pub const METHOD_HEADER: HeaderName = HeaderName::from_static("mcp-method");
 pub const NAME_HEADER: HeaderName = HeaderName::from_static("mcp-name");
 pub const REVISION_HEADER: HeaderName = HeaderName::from_static("mcp-protocol-version");
 pub const SESSION_HEADER: HeaderName = HeaderName::from_static("mcp-session-id");
+
+/// What follows [`TOOL`] in the name at this place in the list.
+pub fn tool_suffix(place: usize) -> String {
+    if place == 0 { String::new() } else { format!("-{place:05}") }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Era {

@@ -1,14 +1,18 @@
 //! Judges the figures against their targets, and sets both out as Markdown.
 
+use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter};
 use std::iter::zip;
 
 use crate::cases::MIB;
 use crate::meter::Figures;
+use crate::proxy::peers::Peer;
 
 const NOT_MEASURED: &str = "–";
 
 pub struct Report {
+    /// What the microseconds are of.
+    pub measure: &'static str,
     pub ours: &'static str,
     pub rival: &'static str,
     pub rows: Vec<Row>,
@@ -20,15 +24,24 @@ pub struct Row {
     pub max_anonymous_mib: Option<f64>,
     pub ours: Option<Figures>,
     pub rival: Option<Figures>,
+    /// In the order of [`Peer::ALL`], if they were tried. An error says why one has no figures.
+    pub peers: Vec<Result<Figures, String>>,
 }
 
-struct Verdict {
-    measured: f64,
-    target: f64,
+/// A figure of the gateway alone.
+pub struct Figure {
+    pub case: String,
+    pub what: String,
+    pub verdict: Verdict,
+}
+
+pub struct Verdict {
+    pub measured: f64,
+    pub target: f64,
 }
 
 impl Verdict {
-    fn is_met(&self) -> bool {
+    pub fn is_met(&self) -> bool {
         self.measured <= self.target
     }
 
@@ -39,15 +52,23 @@ impl Verdict {
 
 impl Row {
     /// Each round is compared with its neighbour, since a shared machine's speed drifts from second to second.
-    fn ratio(&self) -> Option<Verdict> {
-        let rounds = zip(&self.ours.as_ref()?.micros_per_call, &self.rival.as_ref()?.micros_per_call);
-        let measured = median(rounds.map(|(ours, rival)| ours / rival).collect())?;
-        Some(Verdict { measured, target: self.max_ratio })
+    fn over_rival(&self, figures: &Figures) -> Option<f64> {
+        let rounds = zip(&figures.micros_per_call, &self.rival.as_ref()?.micros_per_call);
+        median(rounds.map(|(theirs, rival)| theirs / rival).collect())
     }
 
-    fn memory(&self) -> Option<Verdict> {
+    pub fn ratio(&self) -> Option<Verdict> {
+        Some(Verdict { measured: self.over_rival(self.ours.as_ref()?)?, target: self.max_ratio })
+    }
+
+    pub fn peer_ratio(&self, peer: Peer) -> Option<f64> {
+        self.over_rival(self.peers.get(peer as usize)?.as_ref().ok()?)
+    }
+
+    pub fn memory(&self) -> Option<Figure> {
         let measured = self.ours.as_ref()?.peak_anonymous_bytes as f64 / MIB as f64;
-        Some(Verdict { measured, target: self.max_anonymous_mib? })
+        let verdict = Verdict { measured, target: self.max_anonymous_mib? };
+        Some(Figure { case: self.case.clone(), what: "MiB of anonymous memory at the peak".into(), verdict })
     }
 }
 
@@ -57,46 +78,64 @@ pub fn median(mut values: Vec<f64>) -> Option<f64> {
     Some(values[last / 2].midpoint(values[last.div_ceil(2)]))
 }
 
+/// A ratio, with no more digits than the noise allows.
+pub fn times(ratio: f64) -> String {
+    format!("{ratio:.*}×", usize::from(ratio < 10.0) + usize::from(ratio < 3.0))
+}
+
 impl Report {
     pub fn misses(&self) -> usize {
-        let verdicts = self.rows.iter().flat_map(|row| [row.ratio(), row.memory()]).flatten();
-        verdicts.filter(|verdict| !verdict.is_met()).count()
+        self.rows.iter().filter_map(Row::ratio).filter(|verdict| !verdict.is_met()).count()
     }
 
-    fn write_cpu(&self, out: &mut Formatter<'_>) -> fmt::Result {
-        writeln!(out, "| Case | {} µs/call | {} µs/call | Ratio | Target | Result |", self.ours, self.rival)?;
-        writeln!(out, "|---|--:|--:|--:|--:|---|")?;
+    fn write_absences(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        let mut absences: BTreeMap<_, Vec<&str>> = BTreeMap::new();
         for row in &self.rows {
-            let [ours, rival] = [&row.ours, &row.rival].map(|figures| {
-                let micros = figures.as_ref().and_then(|figures| median(figures.micros_per_call.clone()));
-                micros.map_or(NOT_MEASURED.into(), |micros| format!("{micros:.1}"))
-            });
-            let (ratio, result) = row.ratio().map_or((NOT_MEASURED.into(), NOT_MEASURED), |verdict| {
-                (format!("{:.2}×", verdict.measured), verdict.word())
-            });
-            let target = row.max_ratio;
-            writeln!(out, "| {} | {ours} | {rival} | {ratio} | {target}× | {result} |", row.case)?;
+            for (peer, why) in
+                zip(Peer::ALL, &row.peers).filter_map(|(peer, ran)| Some((peer, ran.as_ref().err()?)))
+            {
+                absences.entry((peer.name(), why)).or_default().push(&row.case);
+            }
         }
-        Ok(())
-    }
-
-    fn write_memory(&self, out: &mut Formatter<'_>) -> fmt::Result {
-        let verdicts: Vec<_> = self.rows.iter().filter_map(|row| Some((&row.case, row.memory()?))).collect();
-        if !verdicts.is_empty() {
-            writeln!(out, "\n| Case | {} peak anonymous MiB | Target | Result |", self.ours)?;
-            writeln!(out, "|---|--:|--:|---|")?;
-        }
-        for (case, verdict) in verdicts {
-            writeln!(out, "| {case} | {:.1} | {} | {} |", verdict.measured, verdict.target, verdict.word())?;
-        }
-        Ok(())
+        absences.iter().try_for_each(|((peer, why), cases)| {
+            writeln!(out, "\nNo figure for {peer} in {}: {why}", cases.join(", "))
+        })
     }
 }
 
 impl Display for Report {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
-        self.write_cpu(out)?;
-        self.write_memory(out)
+        let Self { measure, ours, rival, rows } = self;
+        let peers = &Peer::ALL[..rows.iter().map(|row| row.peers.len()).max().unwrap_or(0)];
+        let names: String = peers.iter().map(|peer| format!(" {} |", peer.name())).collect();
+        writeln!(out, "| {measure} | {ours} µs | {rival} µs | Ratio | Target | Result |{names}")?;
+        writeln!(out, "|---|--:|--:|--:|--:|---|{}", "--:|".repeat(peers.len()))?;
+        for row in rows {
+            let [ours, rival] = [&row.ours, &row.rival].map(|figures| {
+                let micros = figures.as_ref().and_then(|figures| median(figures.micros_per_call.clone()));
+                micros.map_or(NOT_MEASURED.into(), |micros| format!("{micros:.1}"))
+            });
+            let (ratio, result) = row.ratio().map_or((NOT_MEASURED.into(), NOT_MEASURED), |verdict| {
+                (times(verdict.measured), verdict.word())
+            });
+            write!(out, "| {} | {ours} | {rival} | {ratio} | {}× | {result} |", row.case, row.max_ratio)?;
+            for peer in peers {
+                write!(out, " {} |", row.peer_ratio(*peer).map_or(NOT_MEASURED.into(), times))?;
+            }
+            writeln!(out)?;
+        }
+        self.write_absences(out)
+    }
+}
+
+impl Figure {
+    pub const HEADING: &str = "| Case | Figure | Gateway | Target | Result |\n|---|---|--:|--:|---|";
+}
+
+impl Display for Figure {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        let Self { case, what, verdict } = self;
+        write!(out, "| {case} | {what} | {:.1} | {} | {} |", verdict.measured, verdict.target, verdict.word())
     }
 }
 
@@ -104,20 +143,24 @@ impl Display for Report {
 mod tests {
     use super::*;
 
+    fn figures(rounds: &[f64], mib: u64) -> Figures {
+        Figures { micros_per_call: rounds.into(), peak_anonymous_bytes: mib << 20 }
+    }
+
     /// A report on a gateway that may take twice nginx's time, and 8 MiB.
     fn report(ours: &[f64], rival: &[f64], mib: u64) -> Report {
-        let [ours, rival] = [ours, rival]
-            .map(|rounds| Some(Figures { micros_per_call: rounds.into(), peak_anonymous_bytes: mib << 20 }));
+        let [ours, rival] = [ours, rival].map(|rounds| Some(figures(rounds, mib)));
         let case = "test/legacy-to-modern".into();
-        let row = Row { case, max_ratio: 2.0, max_anonymous_mib: Some(8.0), ours, rival };
-        Report { ours: "Gateway", rival: "nginx", rows: vec![row] }
+        let row = Row { case, max_ratio: 2.0, max_anonymous_mib: Some(8.0), ours, rival, peers: Vec::new() };
+        Report { measure: "CPU", ours: "Gateway", rival: "nginx", rows: vec![row] }
     }
 
     #[test]
     fn a_figure_above_its_target_is_a_miss() {
         assert_eq!(report(&[20.0], &[10.0], 8).misses(), 0);
         assert_eq!(report(&[20.1], &[10.0], 8).misses(), 1);
-        assert_eq!(report(&[20.0], &[10.0], 9).misses(), 1);
+        let memory = |mib| report(&[20.0], &[10.0], mib).rows[0].memory().unwrap().to_string();
+        assert!(memory(8).ends_with("| 8.0 | 8 | met |") && memory(9).ends_with("| 9.0 | 8 | **missed** |"));
     }
 
     #[test]
@@ -129,6 +172,14 @@ mod tests {
     fn the_tables_give_medians_and_say_which_target_was_missed() {
         let text = report(&[90.0, 24.0, 20.0, 26.0], &[10.0; 4], 4).to_string();
         assert!(text.contains("| test/legacy-to-modern | 25.0 | 10.0 | 2.50× | 2× | **missed** |"), "{text}");
-        assert!(text.contains("| test/legacy-to-modern | 4.0 | 8 | met |"), "{text}");
+    }
+
+    #[test]
+    fn a_peer_has_a_ratio_or_a_reason() {
+        let mut report = report(&[20.0], &[10.0], 4);
+        report.rows[0].peers = vec![Ok(figures(&[72.0], 0)), Err("it is not installed".into())];
+        let text = report.to_string();
+        assert!(text.contains("| met | 7.2× | – |"), "{text}");
+        assert!(text.contains("supergateway in test/legacy-to-modern: it is not installed"), "{text}");
     }
 }

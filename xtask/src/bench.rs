@@ -1,10 +1,19 @@
-//! Builds the benchmark and what it measures in release, and runs it.
+//! Builds the benchmark and what it measures in release, installs the other gateways, and runs it.
 
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::Result;
 
+use crate::tools::node::Node;
+use crate::tools::{python, rust};
 use crate::workspace;
+
+/// With both eras, and without the features that a plain call does not use.
+const MCP_PROXY: &[&str] = &["mcp-proxy@0.6.0", "--no-default-features", "--features", "protocol-2026-07-28"];
+
+/// The benchmark's flags that name a peer's programs.
+type Flags = Vec<(&'static str, PathBuf)>;
 
 pub fn run(arguments: &[String]) -> Result<()> {
     let gateway = workspace::build_release("eraspan-cli", "eraspan")?;
@@ -12,7 +21,38 @@ pub fn run(arguments: &[String]) -> Result<()> {
     for echo in ["echo-eraspan", "echo-rmcp"] {
         workspace::build_release(echo, echo)?;
     }
-    let bench = workspace::build_release("eraspan-bench", "eraspan-bench")?;
-    // A `--gateway` among the arguments comes later, and so wins.
-    workspace::run(Command::new(bench).arg("--gateway").arg(gateway).args(arguments))
+    let mut bench = Command::new(workspace::build_release("eraspan-bench", "eraspan-bench")?);
+    bench.arg("--gateway").arg(gateway);
+    let spares_peers =
+        |argument: &String| ["--no-peers", "--only", "--help"].iter().any(|flag| argument.starts_with(flag));
+    if !arguments.iter().any(spares_peers) {
+        for installed in [mcp_proxy(), supergateway(), fastmcp()] {
+            match installed {
+                Ok(flags) => flags.into_iter().for_each(|(flag, path)| _ = bench.arg(flag).arg(path)),
+                Err(error) => eprintln!("a peer is left out: {error:#}"),
+            }
+        }
+    }
+    // A flag among the arguments comes later, and so wins.
+    workspace::run(bench.args(arguments))
+}
+
+fn mcp_proxy() -> Result<Flags> {
+    Ok(vec![("--mcp-proxy", rust::install_program("mcp-proxy", MCP_PROXY)?)])
+}
+
+fn supergateway() -> Result<Flags> {
+    let node = Node::find_or_install()?;
+    let folder = node.install_package("supergateway", &workspace::root().join("bench/peers/supergateway"))?;
+    Ok(vec![
+        ("--supergateway", folder.join("node_modules/supergateway/dist/index.js")),
+        ("--node", node.program),
+        ("--node-preload", workspace::root().join("interop/typescript/loopback.ts")),
+    ])
+}
+
+fn fastmcp() -> Result<Flags> {
+    let interpreter =
+        python::install_environment("fastmcp", &workspace::root().join("bench/peers/fastmcp.txt"))?;
+    Ok(vec![("--fastmcp", interpreter.with_file_name("fastmcp"))])
 }

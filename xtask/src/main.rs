@@ -15,7 +15,7 @@ const USAGE: &str = "usage: cargo xtask <task> [arguments]
   interop       drive the gateway with the official SDKs, in front of real servers
   conformance   score the library and the gateway on the official conformance suite
   page          test the status page in headless Chromium
-  bench         measure the gateway's CPU per call beside nginx
+  bench         measure the gateway's CPU, latency and memory beside nginx and other gateways
   soak          make calls while servers are killed, streams cut and the config rewritten
   scaling       measure how time and memory grow with tools and servers";
 

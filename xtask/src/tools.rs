@@ -4,6 +4,7 @@ pub mod gateway;
 pub mod node;
 pub mod process;
 pub mod python;
+pub mod rust;
 
 use std::fs;
 use std::path::{Path, PathBuf};

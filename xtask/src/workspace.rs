@@ -26,7 +26,7 @@ pub fn build_with_examples() -> Result<PathBuf> {
     Ok(target_dir().join("debug"))
 }
 
-fn cargo() -> Command {
+pub fn cargo() -> Command {
     let mut command = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     command.current_dir(root());
     command

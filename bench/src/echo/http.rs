@@ -15,13 +15,13 @@ use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
 
 use super::message::{HEADER_MISMATCH, INVALID_REQUEST, Message, Refusal};
-use super::methods;
+use super::methods::Echo;
 use crate::protocol::{ENDPOINT, Era, METHOD_HEADER, NAME_HEADER, REVISION_HEADER, SESSION_HEADER};
 
 type Response = hyper::Response<Full<Bytes>>;
 
-pub async fn serve(era: Era, listener: TcpListener) -> Result<()> {
-    let server = Arc::new(Server { era, sessions: Mutex::default() });
+pub async fn serve(echo: Echo, listener: TcpListener) -> Result<()> {
+    let server = Arc::new(Server { echo, sessions: Mutex::default() });
     loop {
         let (stream, _) = listener.accept().await?;
         stream.set_nodelay(true)?;
@@ -36,7 +36,7 @@ pub async fn serve(era: Era, listener: TcpListener) -> Result<()> {
 }
 
 struct Server {
-    era: Era,
+    echo: Echo,
     sessions: Mutex<Sessions>,
 }
 
@@ -60,7 +60,7 @@ impl Server {
                     .unwrap_or_else(|refusal| json(refusal.status, refusal.reply(message.id))),
                 Err(refusal) => json(refusal.status, refusal.reply(None)),
             },
-            Method::DELETE if self.era == Era::Legacy => empty(self.end_session(&head.headers)),
+            Method::DELETE if self.echo.era == Era::Legacy => empty(self.end_session(&head.headers)),
             _ => {
                 let mut response = empty(StatusCode::METHOD_NOT_ALLOWED);
                 response.headers_mut().insert(ALLOW, HeaderValue::from_static("POST"));
@@ -71,13 +71,13 @@ impl Server {
 
     fn post(&self, headers: &HeaderMap, message: &Message) -> Result<Response, Refusal> {
         let is_handshake = message.method == "initialize";
-        match self.era {
+        match self.echo.era {
             _ if is_handshake => {}
             Era::Legacy => self.check_session(headers)?,
             Era::Modern => check_mirrored(headers, message)?,
         }
         let Some(id) = message.id else { return Ok(empty(StatusCode::ACCEPTED)) };
-        let mut response = json(StatusCode::OK, methods::answer(self.era, id, message)?);
+        let mut response = json(StatusCode::OK, self.echo.answer(id, message)?);
         if is_handshake {
             response.headers_mut().insert(SESSION_HEADER, self.open_session());
         }
@@ -110,7 +110,8 @@ impl Server {
         if !self.sessions().live.contains(session) {
             return Err(refusal("Session not found").with_status(StatusCode::NOT_FOUND));
         }
-        if !has(headers, &REVISION_HEADER, self.era.revision()) {
+        // Some gateways leave the header out, and a server then goes by the session.
+        if headers.get(REVISION_HEADER).is_some_and(|named| named != self.echo.era.revision()) {
             return Err(refusal("MCP-Protocol-Version is not the revision agreed"));
         }
         Ok(())

@@ -5,41 +5,60 @@ use serde_json::json;
 use serde_json::value::RawValue;
 
 use super::message::{INVALID_PARAMS, METHOD_NOT_FOUND, Message, Params, Refusal, UNSUPPORTED_REVISION};
-use crate::protocol::{Era, TOOL};
+use crate::protocol::{Era, TOOL, tool_suffix};
 
-const CAPABILITIES: &str = r#""capabilities":{"tools":{}}"#;
 pub const SERVER_INFO: &str = r#"{"name":"eraspan-bench","version":"1"}"#;
-const TOOLS: &str = concat!(
-    r#""tools":[{"name":"echo","description":"Returns its text","inputSchema":"#,
-    r#"{"type":"object","properties":{"text":{"type":"string"}},"required":["text"]}}]"#
+const DEFINITION: &str = concat!(
+    r#""description":"Returns its text","inputSchema":"#,
+    r#"{"type":"object","properties":{"text":{"type":"string"}},"required":["text"]}"#
 );
 /// A server that allows no caching is the harder one for a gateway.
-const CACHING: &str = r#","ttlMs":0,"cacheScope":"private""#;
+const NO_CACHING: &str = r#","ttlMs":0,"cacheScope":"private""#;
+const CACHING: &str = r#","ttlMs":3600000,"cacheScope":"public""#;
 
-pub fn answer(era: Era, id: &RawValue, request: &Message) -> Result<String, Refusal> {
-    let params = &request.params;
-    if era == Era::Modern {
-        check_meta(request)?;
+pub struct Echo {
+    pub era: Era,
+    /// Whether each call is followed by a change of the tools.
+    pub announces: bool,
+    tools: String,
+    caching: &'static str,
+}
+
+impl Echo {
+    pub fn new(era: Era, tools: usize, announces: bool) -> Self {
+        let caching = if tools > 1 { CACHING } else { NO_CACHING };
+        let tools: Vec<_> = (0..tools)
+            .map(|place| format!(r#"{{"name":"{TOOL}{}",{DEFINITION}}}"#, tool_suffix(place)))
+            .collect();
+        Self { era, announces, tools: format!(r#""tools":[{}]"#, tools.join(",")), caching }
     }
-    let result = |members: &[&str]| reply(era, id.get(), members);
-    let revision = era.revision();
-    match (era, request.method.as_str()) {
-        (_, "tools/call") => Ok(result(&[r#""content":[{"type":"text","text":"#, text(params)?, "}]"])),
-        (Era::Legacy, "initialize") if params.offered_revision.is_none() => {
-            Err(Refusal::new(INVALID_PARAMS, "protocolVersion is missing"))
+
+    pub fn answer(&self, id: &RawValue, request: &Message) -> Result<String, Refusal> {
+        let (era, params) = (self.era, &request.params);
+        if era == Era::Modern {
+            check_meta(request)?;
         }
-        (Era::Legacy, "initialize") => Ok(result(&[
-            &format!(r#""protocolVersion":"{revision}","serverInfo":{SERVER_INFO},"#),
-            CAPABILITIES,
-        ])),
-        (Era::Legacy, "ping") => Ok(result(&[])),
-        (Era::Legacy, "tools/list") => Ok(result(&[TOOLS])),
-        (Era::Legacy, _) => Err(unknown_method(StatusCode::OK)),
-        (Era::Modern, "server/discover") => {
-            Ok(result(&[&format!(r#""supportedVersions":["{revision}"],"#), CAPABILITIES, CACHING]))
+        let result = |members: &[&str]| reply(era, id.get(), members);
+        let revision = era.revision();
+        let capabilities = || format!(r#""capabilities":{{"tools":{{"listChanged":{}}}}}"#, self.announces);
+        match (era, request.method.as_str()) {
+            (_, "tools/call") => Ok(result(&[r#""content":[{"type":"text","text":"#, text(params)?, "}]"])),
+            (Era::Legacy, "initialize") if params.offered_revision.is_none() => {
+                Err(Refusal::new(INVALID_PARAMS, "protocolVersion is missing"))
+            }
+            (Era::Legacy, "initialize") => Ok(result(&[
+                &format!(r#""protocolVersion":"{revision}","serverInfo":{SERVER_INFO},"#),
+                &capabilities(),
+            ])),
+            (Era::Legacy, "ping") => Ok(result(&[])),
+            (Era::Legacy, "tools/list") => Ok(result(&[&self.tools])),
+            (Era::Legacy, _) => Err(unknown_method(StatusCode::OK)),
+            (Era::Modern, "server/discover") => {
+                Ok(result(&[&format!(r#""supportedVersions":["{revision}"],"#), &capabilities(), NO_CACHING]))
+            }
+            (Era::Modern, "tools/list") => Ok(result(&[&self.tools, self.caching])),
+            (Era::Modern, _) => Err(unknown_method(StatusCode::NOT_FOUND)),
         }
-        (Era::Modern, "tools/list") => Ok(result(&[TOOLS, CACHING])),
-        (Era::Modern, _) => Err(unknown_method(StatusCode::NOT_FOUND)),
     }
 }
 

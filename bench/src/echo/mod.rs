@@ -11,6 +11,7 @@ use std::net::SocketAddr;
 use anyhow::{Context, Result, ensure};
 use tokio::net::TcpListener;
 
+use self::methods::Echo;
 use crate::protocol::Era;
 
 #[derive(clap::Args)]
@@ -20,16 +21,23 @@ pub struct Options {
     /// Serve HTTP on this loopback address instead of stdio
     #[arg(long, value_name = "ADDRESS")]
     listen: Option<SocketAddr>,
+    /// List this many tools, and let a modern client cache a list of more than one
+    #[arg(long, default_value_t = 1)]
+    tools: usize,
+    /// Announce a change of the tools after each call, as a legacy server on stdio
+    #[arg(long, conflicts_with = "listen")]
+    announce: bool,
 }
 
 pub fn serve(options: &Options) -> Result<()> {
+    let echo = Echo::new(options.era, options.tools, options.announce);
     let Some(address) = options.listen else {
-        return Ok(stdio::serve(options.era, io::stdin().lock(), io::stdout().lock())?);
+        return Ok(stdio::serve(&echo, io::stdin().lock(), io::stdout().lock())?);
     };
     ensure!(address.ip().is_loopback(), "{address} is not a loopback address");
     crate::runtime()?.block_on(async {
         let listener =
             TcpListener::bind(address).await.with_context(|| format!("could not bind {address}"))?;
-        http::serve(options.era, listener).await
+        http::serve(echo, listener).await
     })
 }

@@ -3,16 +3,16 @@
 use std::io::{self, BufRead, BufReader, Read, Write};
 
 use super::message::{INVALID_REQUEST, Message, Refusal};
-use super::methods;
-use crate::protocol::Era;
+use super::methods::Echo;
+use crate::protocol::{Era, TOOLS_CHANGED};
 
 const PIPE_BYTES: usize = 64 * 1024;
 
 /// Each reply is written by itself, as real servers do: batches would save the gateway reads that users pay for.
-pub fn serve(era: Era, input: impl Read, mut output: impl Write) -> io::Result<()> {
-    let mut initialized = era == Era::Modern;
+pub fn serve(echo: &Echo, input: impl Read, mut output: impl Write) -> io::Result<()> {
+    let mut initialized = echo.era == Era::Modern;
     for line in BufReader::with_capacity(PIPE_BYTES, input).split(b'\n') {
-        if let Some(mut reply) = reply(era, &line?, &mut initialized) {
+        if let Some(mut reply) = reply(echo, &line?, &mut initialized) {
             reply.push('\n');
             output.write_all(reply.as_bytes())?;
         }
@@ -20,7 +20,7 @@ pub fn serve(era: Era, input: impl Read, mut output: impl Write) -> io::Result<(
     Ok(())
 }
 
-fn reply(era: Era, line: &[u8], initialized: &mut bool) -> Option<String> {
+fn reply(echo: &Echo, line: &[u8], initialized: &mut bool) -> Option<String> {
     let message = match Message::parse(line) {
         Ok(message) => message,
         Err(refusal) => return Some(refusal.reply(None)),
@@ -29,10 +29,14 @@ fn reply(era: Era, line: &[u8], initialized: &mut bool) -> Option<String> {
     let answer = if !*initialized && message.method.starts_with("tools/") {
         Err(Refusal::new(INVALID_REQUEST, "Not initialized"))
     } else {
-        methods::answer(era, id, &message)
+        echo.answer(id, &message)
     };
     *initialized |= message.method == "initialize" && answer.is_ok();
-    Some(answer.unwrap_or_else(|refusal| refusal.reply(Some(id))))
+    let mut lines = answer.unwrap_or_else(|refusal| refusal.reply(Some(id)));
+    if echo.announces && message.method == "tools/call" {
+        lines.extend(["\n", r#"{"jsonrpc":"2.0","method":""#, TOOLS_CHANGED, r#""}"#]);
+    }
+    Some(lines)
 }
 
 #[cfg(test)]
@@ -44,7 +48,7 @@ mod tests {
     fn replies(era: Era, messages: &[Value]) -> Vec<Value> {
         let input: String = messages.iter().map(|message| format!("{message}\n")).collect();
         let mut output = Vec::new();
-        serve(era, input.as_bytes(), &mut output).unwrap();
+        serve(&Echo::new(era, 1, false), input.as_bytes(), &mut output).unwrap();
         output.lines().map(|line| serde_json::from_str(&line.unwrap()).unwrap()).collect()
     }
 
@@ -76,7 +80,7 @@ mod tests {
         );
         assert_eq!(replies[0]["error"]["code"], -32601);
         assert_eq!(replies[1]["error"]["code"], -32600);
-        assert_eq!(replies[2]["result"]["capabilities"], json!({"tools": {}}));
+        assert_eq!(replies[2]["result"]["capabilities"], json!({"tools": {"listChanged": false}}));
         assert_eq!(replies[3], json!({"jsonrpc": "2.0", "id": "ping", "result": {}}));
         assert_eq!(replies[4]["result"]["tools"][0]["name"], "echo");
         assert_eq!(replies[5]["result"], json!({"content": [{"type": "text", "text": "a\"b"}]}));

@@ -9,7 +9,7 @@ use hyper::{Response, StatusCode};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::protocol::Era;
+use crate::protocol::{Era, tool_suffix};
 
 const EXCERPT_BYTES: usize = 400;
 
@@ -32,6 +32,13 @@ struct Outcome<'a> {
     is_error: bool,
     #[serde(borrow, default)]
     content: Vec<Content<'a>>,
+    #[serde(borrow, default)]
+    tools: Vec<Tool<'a>>,
+}
+
+#[derive(Deserialize)]
+struct Tool<'a> {
+    name: &'a str,
 }
 
 #[derive(Deserialize)]
@@ -57,6 +64,14 @@ pub fn check_echo(response: &Response<Bytes>, era: Era, id: u64, text: &str) -> 
             [Content { r#type: "text", text: echoed }] if echoed == text => Ok(()),
             _ => bail!("the content is not the text that was sent"),
         }
+    })
+}
+
+pub fn check_list(response: &Response<Bytes>, id: u64, first: &str, tools: usize) -> Result<()> {
+    check(response, id, |outcome| {
+        let suffixes = outcome.tools.iter().map(|tool| tool.name.strip_prefix(first).map(String::from));
+        ensure!(suffixes.eq((0..tools).map(tool_suffix).map(Some)), "the tools are not the server's");
+        Ok(())
     })
 }
 

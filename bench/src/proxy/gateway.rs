@@ -2,29 +2,42 @@
 
 use std::net::SocketAddr;
 use std::path::Path;
+use std::process::Command;
 
 use anyhow::{Result, ensure};
 use hyper::StatusCode;
 use serde_json::{Value, json};
 
-use super::Stage;
-use crate::cases::Transport;
+use super::{Prepared, Stage};
 use crate::child::{Child, free_address};
 use crate::load::{Connection, Endpoint};
-use crate::meter::Subject;
-use crate::protocol::ENDPOINT;
+use crate::protocol::{ENDPOINT, Era};
 
-pub async fn start(program: &Path, stage: &Stage) -> Result<Subject> {
-    let config = stage.folder().join("mcp.json");
-    let mut content = json!({"mcpServers": {"bench": entry(stage)}});
+pub fn prepare(program: &Path, stage: &Stage) -> Result<Prepared> {
+    let mut config = json!({"mcpServers": {"bench": stage.entry}});
     if stage.case.workload.has_agents {
         // A call that ran this provider would fail.
-        content["eraspan"] = json!({"builtins": ["agents"], "providers": {"unused": {"command": "false"}}});
+        config["eraspan"] = json!({"builtins": ["agents"], "providers": {"unused": {"command": "false"}}});
     }
-    std::fs::write(&config, content.to_string())?;
+    prepare_with(program, stage.cores.subject, &config, stage.case.client, stage.folder())
+}
 
-    let (process, address) = serve(program, Some(stage.cores.subject), &config, stage.folder()).await?;
-    Ok(Subject { process, endpoint: Endpoint { address, era: stage.case.client, tool: "bench__echo" } })
+/// `config` names its echo server `bench`.
+pub fn prepare_with(
+    program: &Path,
+    core: usize,
+    config: &Value,
+    era: Era,
+    folder: &Path,
+) -> Result<Prepared> {
+    let (file, address) = (folder.join("mcp.json"), free_address()?);
+    std::fs::write(&file, config.to_string())?;
+    let command = command(program, Some(core), &file, address, folder)?;
+    Ok(Prepared {
+        name: "gateway",
+        command,
+        endpoint: Endpoint { address, path: ENDPOINT, era, tool: "bench__echo" },
+    })
 }
 
 /// Runs `eraspan serve` with its home and log in `folder`, and waits until it is ready.
@@ -35,16 +48,7 @@ pub async fn serve(
     folder: &Path,
 ) -> Result<(Child, SocketAddr)> {
     let address = free_address()?;
-    let mut command = Child::command(program, core)?;
-    command.args(["serve", "--listen", &address.to_string(), "--config"]).arg(config);
-    // The user's own token, log filter and cached eras would change what is measured.
-    for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"ERASPAN_"))
-    {
-        command.env_remove(name);
-    }
-    command.env("ERASPAN_HOME", folder.join("home")).env("NO_PROXY", address.ip().to_string());
-
-    let mut process = Child::spawn("gateway", &mut command, folder)?;
+    let mut process = Child::spawn("gateway", &mut command(program, core, config, address, folder)?, folder)?;
     let is_ready = async || {
         let status = Connection::open(address).await?.get("/readyz").await?.status();
         ensure!(status == StatusCode::OK, "/readyz gave {status}");
@@ -54,14 +58,22 @@ pub async fn serve(
     Ok((process, address))
 }
 
-fn entry(stage: &Stage) -> Value {
-    match stage.case.workload.transport {
-        Transport::Http => json!({"url": format!("http://{}{ENDPOINT}", stage.echo_address)}),
-        Transport::Stdio => {
-            // Unless it is pinned, the server inherits the gateway's core.
-            let (program, core) = (stage.this_program.to_string_lossy(), stage.cores.load.to_string());
-            let era = stage.case.server.name();
-            json!({"command": program, "args": ["pin", "--core", core, "--", program, "echo", "--era", era]})
-        }
+fn command(
+    program: &Path,
+    core: Option<usize>,
+    config: &Path,
+    address: SocketAddr,
+    folder: &Path,
+) -> Result<Command> {
+    let mut command = Child::command(program, core)?;
+    command.args(["serve", "--listen", &address.to_string(), "--config"]).arg(config);
+    // The user's own token, log filter and cached eras would change what is measured.
+    for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"ERASPAN_"))
+    {
+        command.env_remove(name);
     }
+    // Named by its port, so that no start finds what an earlier one learned.
+    command.env("ERASPAN_HOME", folder.join(format!("home-{}", address.port())));
+    command.env("NO_PROXY", address.ip().to_string());
+    Ok(command)
 }

@@ -7,15 +7,14 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::Stage;
+use super::{Prepared, Stage};
 use crate::child::{Child, free_address};
-use crate::load::{Connection, Endpoint};
-use crate::meter::Subject;
-use crate::protocol::TOOL;
+use crate::load::Endpoint;
+use crate::protocol::{ENDPOINT, TOOL};
 
 const REMEDY: &str = "install nginx (for example `apt-get install nginx`) or put it on PATH";
 
-pub async fn start(program: &Path, stage: &Stage) -> Result<Subject> {
+pub fn prepare(program: &Path, stage: &Stage) -> Result<Prepared> {
     let address = free_address()?;
     let config = stage.folder().join("nginx.conf");
     let text = include_str!("nginx.conf")
@@ -25,10 +24,12 @@ pub async fn start(program: &Path, stage: &Stage) -> Result<Subject> {
 
     let mut command = Child::command(program, stage.cores.subject)?;
     command.args(["-e", "stderr", "-p"]).arg(stage.folder()).arg("-c").arg(config);
-    let mut process = Child::spawn("nginx", &mut command, stage.folder())?;
-    process.wait_until(async || Connection::open(address).await).await?;
     // nginx translates nothing, so its clients speak the server's era.
-    Ok(Subject { process, endpoint: Endpoint { address, era: stage.case.server, tool: TOOL } })
+    Ok(Prepared {
+        name: "nginx",
+        command,
+        endpoint: Endpoint { address, path: ENDPOINT, era: stage.case.server, tool: TOOL },
+    })
 }
 
 /// The system's nginx, or else one installed beside this program.
