@@ -1,4 +1,5 @@
 use std::collections::BTreeSet;
+use std::fmt;
 
 use crate::{Json, Notification, Object, RpcError, method};
 
@@ -17,7 +18,7 @@ pub enum Change {
 }
 
 /// Each list's change, its key in a filter, and its notification.
-const LISTS: [(Change, &str, &str); 3] = [
+static LISTS: [(Change, &str, &str); 3] = [
     (Change::Tools, "toolsListChanged", method::TOOLS_CHANGED),
     (Change::Prompts, "promptsListChanged", method::PROMPTS_CHANGED),
     (Change::Resources, "resourcesListChanged", method::RESOURCES_CHANGED),
@@ -30,7 +31,10 @@ impl Change {
         if notification.method() == method::RESOURCE_UPDATED {
             return Some(Change::Resource(notification.params().str("uri")?.into_owned()));
         }
-        LISTS.into_iter().find(|(_, _, method)| *method == notification.method()).map(|(change, ..)| change)
+        LISTS
+            .iter()
+            .find(|(_, _, method)| *method == notification.method())
+            .map(|(change, ..)| change.clone())
     }
 
     /// The notification that announces this change.
@@ -54,28 +58,38 @@ impl Change {
 }
 
 /// The changes that someone wants to hear of.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Filter(BTreeSet<Change>);
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Filter {
+    /// By their place in `LISTS`. Every session holds several filters of lists alone, which thus allocate nothing.
+    lists: [bool; 3],
+    resources: BTreeSet<Change>,
+}
+
+fn place_of(change: &Change) -> Option<usize> {
+    LISTS.iter().position(|(list, ..)| list == change)
+}
 
 impl Filter {
     /// The changes of all three lists.
     pub fn lists() -> Filter {
-        LISTS.into_iter().map(|(change, ..)| change).collect()
+        Filter { lists: [true; 3], ..Filter::default() }
     }
 
     /// Whether nothing is wanted.
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.iter().next().is_none()
     }
 
     /// Whether this change is wanted.
     pub fn contains(&self, change: &Change) -> bool {
-        self.0.contains(change)
+        place_of(change).map_or_else(|| self.resources.contains(change), |place| self.lists[place])
     }
 
     /// The wanted changes.
     pub fn iter(&self) -> impl Iterator<Item = &Change> {
-        self.0.iter()
+        let lists =
+            LISTS.iter().zip(self.lists).filter_map(|((change, ..), is_wanted)| is_wanted.then_some(change));
+        lists.chain(&self.resources)
     }
 
     /// The resources whose changes are wanted.
@@ -86,7 +100,7 @@ impl Filter {
     /// The same filter without single resources.
     #[must_use]
     pub fn only_lists(&self) -> Filter {
-        self.iter().filter(|change| change.uri().is_none()).cloned().collect()
+        Filter { lists: self.lists, ..Filter::default() }
     }
 
     /// Reads the `notifications` of a listen request or its acknowledgement.
@@ -94,20 +108,20 @@ impl Filter {
     pub fn from_params(params: &Object) -> Result<Filter, RpcError> {
         let wrong = |what| RpcError::invalid_params(format!("params.notifications{what}"));
         let filter = params.object("notifications").ok_or_else(|| wrong(" must be an object".to_owned()))?;
-        let mut changes = BTreeSet::new();
-        for (change, key, _) in LISTS {
+        let mut changes = Filter::default();
+        for ((_, key, _), is_wanted) in LISTS.iter().zip(&mut changes.lists) {
             let wanted = filter.present(key).map_or(Some(false), |wanted| wanted.as_bool());
-            if wanted.ok_or_else(|| wrong(format!(".{key} must be true or false")))? {
-                changes.insert(change);
-            }
+            *is_wanted = wanted.ok_or_else(|| wrong(format!(".{key} must be true or false")))?;
         }
         if let Some(uris) = filter.present(URIS) {
             let not_strings = || wrong(format!(".{URIS} must be an array of strings"));
             for uri in uris.to_array().ok_or_else(not_strings)? {
-                changes.insert(Change::Resource(uri.as_str().ok_or_else(not_strings)?.into_owned()));
+                changes
+                    .resources
+                    .insert(Change::Resource(uri.as_str().ok_or_else(not_strings)?.into_owned()));
             }
         }
-        Ok(Filter(changes))
+        Ok(changes)
     }
 
     /// The parameters of a listen request or its acknowledgement.
@@ -126,12 +140,25 @@ impl Filter {
 
 impl FromIterator<Change> for Filter {
     fn from_iter<I: IntoIterator<Item = Change>>(changes: I) -> Filter {
-        Filter(changes.into_iter().collect())
+        let mut filter = Filter::default();
+        filter.extend(changes);
+        filter
     }
 }
 
 impl Extend<Change> for Filter {
     fn extend<I: IntoIterator<Item = Change>>(&mut self, changes: I) {
-        self.0.extend(changes);
+        for change in changes {
+            match place_of(&change) {
+                Some(place) => self.lists[place] = true,
+                None => _ = self.resources.insert(change),
+            }
+        }
+    }
+}
+
+impl fmt::Debug for Filter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Filter").field(&self.iter().collect::<BTreeSet<_>>()).finish()
     }
 }

@@ -22,6 +22,8 @@ const PARAM_KEYS: &[&str] = &[
     "progressToken",
 ];
 const RESULT_KEYS: &[&str] = &["resultType", "requestState", "inputRequests", "nextCursor"];
+/// The objects that both ends read, by their depth.
+const OPENED: &[&[&str]] = &[&["params", "result"], &[meta::KEY]];
 
 /// A request id or progress token, in its sender's spelling. `1` and `"1"` differ.
 #[derive(Clone, Debug)]
@@ -93,7 +95,7 @@ impl Payload {
             crate::framing::Salvage::of(&bytes).into_invalid(error)
         };
         if bytes.get(skip_space(&bytes, 0)) == Some(&b'{') {
-            return Message::from_envelope(&Object::parse(bytes.clone()).map_err(malformed)?)
+            return Message::from_envelope(Object::parse_opening(bytes.clone(), OPENED).map_err(malformed)?)
                 .map(Payload::Single);
         }
         let refuse = |why: &str| Invalid { id: None, is_response: false, error: invalid_request(why) };
@@ -103,7 +105,7 @@ impl Payload {
             return Err(refuse(&format!("a batch holds 1 to {MAX_BATCH} messages")));
         }
         let message = |item: &Json| {
-            Message::from_envelope(&item.to_object().ok_or_else(|| refuse("it must be an object"))?)
+            Message::from_envelope(item.to_object().ok_or_else(|| refuse("it must be an object"))?)
         };
         Ok(Payload::Batch(items.iter().map(message).collect()))
     }
@@ -118,17 +120,18 @@ fn refuse_repeats(object: &Object, keys: &[&str]) -> Result<(), String> {
 }
 
 impl Message {
-    fn from_envelope(envelope: &Object) -> Result<Message, Invalid> {
-        let id = envelope.get("id").and_then(Id::new);
-        Message::read(envelope, id.clone()).map_err(|why| Invalid {
-            id,
-            is_response: !envelope.contains("method")
-                && (envelope.contains("result") || envelope.contains("error")),
+    fn from_envelope(mut envelope: Object) -> Result<Message, Invalid> {
+        let is_response =
+            !envelope.contains("method") && (envelope.contains("result") || envelope.contains("error"));
+        Message::read(&mut envelope).map_err(|why| Invalid {
+            id: envelope.get("id").and_then(Id::new),
+            is_response,
             error: invalid_request(&why),
         })
     }
 
-    fn read(envelope: &Object, id: Option<Id>) -> Result<Message, String> {
+    fn read(envelope: &mut Object) -> Result<Message, String> {
+        let id = envelope.get("id").and_then(Id::new);
         refuse_repeats(envelope, ENVELOPE_KEYS)?;
         if envelope.str("jsonrpc").as_deref() != Some("2.0") {
             return Err("\"jsonrpc\" must be \"2.0\"".into());
@@ -150,11 +153,11 @@ impl Message {
     }
 }
 
-fn read_answer(envelope: &Object) -> Result<Answer, String> {
+fn read_answer(envelope: &mut Object) -> Result<Answer, String> {
     // Some serialisers write the field that does not apply as null.
-    match (envelope.present("result"), envelope.present("error")) {
+    match (envelope.take_object("result"), envelope.present("error")) {
         (Some(result), None) => {
-            let result = result.to_object().ok_or("\"result\" must be an object")?;
+            let result = result.map_err(|()| "\"result\" must be an object")?;
             refuse_repeats(&result, RESULT_KEYS)?;
             Ok(Ok(result))
         }

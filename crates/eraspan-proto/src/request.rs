@@ -23,11 +23,14 @@ impl Request {
 
     /// Reads `{"method", "params"}`, as in an envelope or in `inputRequests`.
     #[doc(hidden)]
-    pub fn from_object(object: &Object) -> Result<Request, &'static str> {
-        let method = object.str("method").ok_or("\"method\" must be a string")?;
-        let Some(params) = object.present("params") else { return Ok(Request::new(&method, Object::new())) };
-        let params = params.to_object().ok_or("\"params\" must be an object")?;
-        Ok(Request { had_params: true, ..Request::new(&method, params) })
+    pub fn from_object(object: &mut Object) -> Result<Request, &'static str> {
+        let mut request =
+            Request::new(&object.str("method").ok_or("\"method\" must be a string")?, Object::new());
+        if let Some(params) = object.take_object("params") {
+            (request.params, request.had_params) =
+                (params.map_err(|()| "\"params\" must be an object")?, true);
+        }
+        Ok(request)
     }
 
     /// Writes `{"method", "params"}`.

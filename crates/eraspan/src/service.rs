@@ -111,7 +111,7 @@ impl InputRound {
         if let Some(requests) = reply.result.present("inputRequests") {
             for (key, request) in requests.to_object().ok_or("inputRequests is no object")?.iter() {
                 let request =
-                    Request::from_object(&request.to_object().ok_or("an input request is no object")?)?;
+                    Request::from_object(&mut request.to_object().ok_or("an input request is no object")?)?;
                 questions.push(Question::new(request).with_key(key).with_timeout(patience));
             }
         }

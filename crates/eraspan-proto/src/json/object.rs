@@ -3,7 +3,7 @@ use std::fmt;
 
 use bytes::Bytes;
 
-use super::scan::{self, MemberSpan, SyntaxError};
+use super::scan::{self, Key, MemberSpan, Scanned, SyntaxError};
 use super::string::{text_of, unescape, write_string};
 use super::value::Json;
 
@@ -20,9 +20,25 @@ pub struct Object {
 
 #[derive(Clone)]
 struct Member {
+    print: Print,
     origin: Origin,
     edit: Option<Edit>,
 }
+
+/// A little of an unescaped key. Most keys differ in it, so a search compares few in full.
+#[derive(Clone, Copy, PartialEq)]
+struct Print(u32);
+
+impl Print {
+    #[inline]
+    fn of(key: &[u8]) -> Print {
+        let byte = |byte: Option<&u8>| byte.copied().unwrap_or(0);
+        Print(u32::from_le_bytes([key.len() as u8, byte(key.first()), byte(key.last()), 0]))
+    }
+}
+
+/// The keys of the objects that a scan opens on its way, for each level below the first.
+type Opened<'a> = &'a [&'a [&'a str]];
 
 #[derive(Clone)]
 enum Origin {
@@ -44,9 +60,15 @@ impl Object {
 
     /// Checks that `bytes` are one JSON object in UTF-8, and finds its members.
     pub fn parse(bytes: impl Into<Bytes>) -> Result<Object, SyntaxError> {
-        let mut object = Object { source: bytes.into(), ..Object::new() };
+        Object::parse_opening(bytes.into(), &[])
+    }
+
+    /// [`Object::parse`], which spares the `opened` members a second scan.
+    pub(crate) fn parse_opening(source: Bytes, opened: Opened) -> Result<Object, SyntaxError> {
+        let mut object = Object { source, ..Object::new() };
         let Object { source, members, .. } = &mut object;
-        let span = scan::document(source, |start| find_members(source, start, scan::MAX_DEPTH, members))?;
+        let find = |start| find_members(source, 0, start, scan::MAX_DEPTH, opened, members);
+        let span = scan::document(source, find)?;
         // Space around the braces is no part of the value, so the source cannot stand for it.
         object.edited = span.len() != object.source.len();
         Ok(object)
@@ -54,7 +76,7 @@ impl Object {
 
     pub(super) fn from_valid(source: Bytes) -> Option<Object> {
         let mut members = Vec::new();
-        find_members(&source, 0, scan::ANY_DEPTH, &mut members).ok()?;
+        find_members(&source, 0, 0, scan::ANY_DEPTH, &[], &mut members).ok()?;
         Some(Object { source, members, edited: false })
     }
 
@@ -141,18 +163,22 @@ impl Object {
 
     /// Removes a member, and tells whether it was there.
     pub fn remove(&mut self, key: &str) -> bool {
-        let before = self.members.len();
-        self.members.retain(|member| !member.has_key(&self.source, key));
-        let removed = self.members.len() != before;
-        self.edited |= removed;
-        removed
+        self.remove_member(key).is_some()
     }
 
     /// Removes a member and returns its value.
     pub fn take(&mut self, key: &str) -> Option<Json> {
-        let value = self.get(key)?;
-        self.remove(key);
-        Some(value)
+        self.remove_member(key).map(|member| self.value(&member))
+    }
+
+    /// Removes a member unless it is absent or `null`. The error says that it was no object.
+    pub(crate) fn take_object(&mut self, key: &str) -> Option<Result<Object, ()>> {
+        match self.remove_member(key)? {
+            Member { edit: Some(Edit::Opened(object)), .. } => Some(Ok(object)),
+            member => Some(self.value(&member))
+                .filter(|value| !value.is_null())
+                .map(|value| value.to_object().ok_or(())),
+        }
     }
 
     /// The members in order.
@@ -162,9 +188,16 @@ impl Object {
 
     /// The first of `keys` that occurs more than once.
     pub fn repeated<'k>(&self, keys: &[&'k str]) -> Option<&'k str> {
-        let repeats =
-            |key| self.members.iter().filter(|member| member.has_key(&self.source, key)).count() > 1;
-        keys.iter().copied().find(|key| repeats(key))
+        const FEW: usize = 16;
+        let prints_differ = |(index, member): (usize, &Member)| {
+            self.members[..index].iter().all(|earlier| earlier.print != member.print)
+        };
+        if self.members.len() <= FEW && self.members.iter().enumerate().all(prints_differ) {
+            return None;
+        }
+        keys.iter()
+            .copied()
+            .find(|key| self.position(key).is_some_and(|last| self.position_before(last, key).is_some()))
     }
 
     /// The object with its edits applied.
@@ -222,12 +255,23 @@ impl Object {
     }
 
     fn position(&self, key: &str) -> Option<usize> {
-        self.members.iter().rposition(|member| member.has_key(&self.source, key))
+        self.position_before(self.members.len(), key)
+    }
+
+    #[inline]
+    fn position_before(&self, end: usize, key: &str) -> Option<usize> {
+        let print = Print::of(key.as_bytes());
+        self.members[..end]
+            .iter()
+            .rposition(|member| member.print == print && member.has_key(&self.source, key))
     }
 
     /// Drops all but the last member with this key, and returns where that one is.
     fn keep_last(&mut self, key: &str) -> Option<usize> {
         let last = self.position(key)?;
+        if self.position_before(last, key).is_none() {
+            return Some(last);
+        }
         let (before, mut index) = (self.members.len(), 0);
         self.members.retain(|member| {
             index += 1;
@@ -236,11 +280,17 @@ impl Object {
         Some(last - (before - self.members.len()))
     }
 
+    fn remove_member(&mut self, key: &str) -> Option<Member> {
+        let index = self.keep_last(key)?;
+        self.edited = true;
+        Some(self.members.remove(index))
+    }
+
     fn put(&mut self, key: Cow<'static, str>, edit: Edit) {
         self.edited = true;
         match self.keep_last(&key) {
             Some(index) => self.members[index].edit = Some(edit),
-            None => self.members.push(Member { origin: Origin::Added(key), edit: Some(edit) }),
+            None => self.members.push(Member::added(key, edit)),
         }
     }
 
@@ -263,20 +313,43 @@ impl Object {
     }
 }
 
+/// Scans the object at `start` of the part of `source` that begins at `base`, in the offsets of that part.
+///
+/// It calls itself only as deep as `opened` is long.
 fn find_members(
-    source: &[u8],
+    source: &Bytes,
+    base: usize,
     start: usize,
     max_depth: usize,
+    opened: Opened,
     members: &mut Vec<Member>,
-) -> Result<usize, SyntaxError> {
-    scan::members(source, start, max_depth, |span| {
-        let escaped = source[span.key.clone()].contains(&b'\\');
-        members.push(Member { origin: Origin::Source { span, escaped }, edit: None });
+) -> Scanned {
+    let part = &source[base..];
+    let scan_value = |key: &Key, at: usize| {
+        let (escaped, key) = (key.has_escapes, &part[key.span.clone()]);
+        let print = if escaped { Print::of(unescape(key).as_bytes()) } else { Print::of(key) };
+        let is_named = |(keys, _): &(&&[&str], _)| keys.iter().any(|named| named.as_bytes() == key);
+        let Some((_, below)) =
+            opened.split_first().filter(|level| part.get(at) == Some(&b'{') && is_named(level))
+        else {
+            return Ok((scan::skip_value(part, at, max_depth - 1)?, (print, escaped, None)));
+        };
+        let mut members = Vec::new();
+        let length = find_members(source, base + at, 0, max_depth - 1, below, &mut members)
+            .map_err(|error| error.in_part_at(at))?;
+        let object = Object { source: source.slice(base + at..base + at + length), members, edited: false };
+        Ok((at + length, (print, escaped, Some(Edit::Opened(object)))))
+    };
+    scan::members(part, start, scan_value, |span, (print, escaped, edit)| {
+        members.push(Member { print, origin: Origin::Source { span, escaped }, edit });
     })
 }
 
 impl Member {
-    #[inline]
+    fn added(key: Cow<'static, str>, edit: Edit) -> Member {
+        Member { print: Print::of(key.as_bytes()), origin: Origin::Added(key), edit: Some(edit) }
+    }
+
     fn has_key(&self, source: &[u8], key: &str) -> bool {
         match &self.origin {
             Origin::Source { span, escaped: false } => {
@@ -306,10 +379,7 @@ impl Edit {
 /// Collects members without looking for repeated keys, in linear time.
 impl FromIterator<(String, Json)> for Object {
     fn from_iter<I: IntoIterator<Item = (String, Json)>>(members: I) -> Object {
-        let member = |(key, value)| Member {
-            origin: Origin::Added(Cow::Owned(key)),
-            edit: Some(Edit::Replaced(value)),
-        };
+        let member = |(key, value)| Member::added(Cow::Owned(key), Edit::Replaced(value));
         Object { members: members.into_iter().map(member).collect(), ..Object::new() }
     }
 }

@@ -18,6 +18,13 @@ impl fmt::Display for SyntaxError {
 
 impl std::error::Error for SyntaxError {}
 
+impl SyntaxError {
+    /// The same error of a part that begins at `start`, in the offsets of the whole.
+    pub(super) fn in_part_at(self, start: usize) -> SyntaxError {
+        SyntaxError { offset: start + self.offset, ..self }
+    }
+}
+
 /// How deep a document from outside may nest.
 pub(super) const MAX_DEPTH: usize = 10_000;
 const TOO_DEEP: &str = "at most 10000 levels of nesting";
@@ -25,7 +32,7 @@ const TOO_DEEP: &str = "at most 10000 levels of nesting";
 pub(super) const ANY_DEPTH: usize = usize::MAX;
 
 /// The offset just past what was scanned.
-type Scanned = Result<usize, SyntaxError>;
+pub(super) type Scanned = Result<usize, SyntaxError>;
 
 fn expected<T>(expected: &'static str, offset: usize) -> Result<T, SyntaxError> {
     Err(SyntaxError { expected, offset })
@@ -63,11 +70,19 @@ pub(super) struct MemberSpan {
     pub value: Range<usize>,
 }
 
-pub(super) fn members(
+/// A member's key, without its quotes.
+pub(super) struct Key {
+    pub span: Range<usize>,
+    pub has_escapes: bool,
+}
+
+/// `scan_value` gets a key and where its value starts. It returns where that ends, and something for `found`.
+#[inline]
+pub(super) fn members<T>(
     bytes: &[u8],
     at: usize,
-    max_depth: usize,
-    mut found: impl FnMut(MemberSpan),
+    mut scan_value: impl FnMut(&Key, usize) -> Result<(usize, T), SyntaxError>,
+    mut found: impl FnMut(MemberSpan, T),
 ) -> Scanned {
     if bytes.get(at) != Some(&b'{') {
         return expected("an object", at);
@@ -79,9 +94,9 @@ pub(super) fn members(
     }
     loop {
         let (key, value_start) = skip_key(bytes, skip_space(bytes, start))?;
-        let value_end = skip_value(bytes, value_start, max_depth - 1)?;
+        let (value_end, scanned) = scan_value(&key, value_start)?;
         let end = skip_space(bytes, value_end);
-        found(MemberSpan { whole: start..end, key, value: value_start..value_end });
+        found(MemberSpan { whole: start..end, key: key.span, value: value_start..value_end }, scanned);
         match bytes.get(end) {
             Some(b',') => start = end + 1,
             Some(b'}') => return Ok(end + 1),
@@ -140,7 +155,12 @@ impl Nesting {
     }
 }
 
-pub(super) fn skip_value(bytes: &[u8], mut at: usize, max_depth: usize) -> Scanned {
+#[inline]
+pub(super) fn skip_value(bytes: &[u8], at: usize, max_depth: usize) -> Scanned {
+    if bytes.get(at) == Some(&b'"') { skip_string(bytes, at) } else { skip_nested(bytes, at, max_depth) }
+}
+
+fn skip_nested(bytes: &[u8], mut at: usize, max_depth: usize) -> Scanned {
     let mut nesting = Nesting::default();
     loop {
         at = match bytes.get(at) {
@@ -179,18 +199,20 @@ pub(super) fn skip_value(bytes: &[u8], mut at: usize, max_depth: usize) -> Scann
     }
 }
 
-/// Returns the key's span without its quotes, and where its value starts.
-#[inline]
-fn skip_key(bytes: &[u8], at: usize) -> Result<(Range<usize>, usize), SyntaxError> {
+/// Returns the key, and where its value starts.
+#[inline(always)]
+fn skip_key(bytes: &[u8], at: usize) -> Result<(Key, usize), SyntaxError> {
     if bytes.get(at) != Some(&b'"') {
         return expected("a quoted key", at);
     }
-    let end = skip_string(bytes, at)?;
+    let plain_end = at + 1 + plain_run(&bytes[at + 1..]);
+    let has_escapes = bytes.get(plain_end) != Some(&b'"');
+    let end = if has_escapes { skip_string(bytes, at)? } else { plain_end + 1 };
     let colon = skip_space(bytes, end);
     if bytes.get(colon) != Some(&b':') {
         return expected("`:`", colon);
     }
-    Ok((at + 1..end - 1, skip_space(bytes, colon + 1)))
+    Ok((Key { span: at + 1..end - 1, has_escapes }, skip_space(bytes, colon + 1)))
 }
 
 fn skip_word(bytes: &[u8], at: usize, word: &[u8]) -> Scanned {
@@ -214,7 +236,6 @@ fn skip_number(bytes: &[u8], mut at: usize) -> Scanned {
 }
 
 /// `at` is the opening quote.
-#[inline]
 pub(crate) fn skip_string(bytes: &[u8], mut at: usize) -> Scanned {
     at += 1;
     loop {
@@ -230,42 +251,57 @@ pub(crate) fn skip_string(bytes: &[u8], mut at: usize) -> Scanned {
     }
 }
 
+#[inline]
 fn is_special(byte: u8) -> bool {
     (byte < 0x20) | (byte == b'"') | (byte == b'\\')
 }
 
-/// How many leading bytes stand for themselves in a string.
-#[inline]
-pub(super) fn plain_run(bytes: &[u8]) -> usize {
-    const BLOCK: usize = 64;
-    let mut run = plain_words(&bytes[..bytes.len().min(BLOCK)]);
-    if run < BLOCK {
-        return run;
-    }
-    // With no early exit inside a block, the compiler tests it with vector instructions.
-    for block in bytes[run..].as_chunks::<BLOCK>().0 {
-        if block.iter().fold(0, |any, &byte| any | u8::from(is_special(byte))) != 0 {
-            break;
-        }
-        run += BLOCK;
-    }
-    run + plain_words(&bytes[run..])
-}
+const BLOCK: usize = 64;
 
-/// [`plain_run`], eight bytes at a time.
-#[inline]
-fn plain_words(bytes: &[u8]) -> usize {
+/// How many leading bytes stand for themselves in a string.
+#[inline(always)]
+pub(super) fn plain_run(bytes: &[u8]) -> usize {
     const ONES: u64 = u64::MAX / 0xff;
     // Sets the high bit of the first byte that is below `limit`; later bits may be wrong.
     let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word & (ONES << 7);
-    let equal = |word: u64, byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
-    let (words, tail) = bytes.as_chunks::<8>();
-    for (index, word) in words.iter().enumerate() {
+    let mut run = 0;
+    while let Some(word) = bytes.get(run..).and_then(<[u8]>::first_chunk) {
         let word = u64::from_le_bytes(*word);
-        let special = below(word, 0x20) | equal(word, b'"') | equal(word, b'\\');
+        // With one bit flipped, the quote comes right after the control characters.
+        let special = below(word ^ (ONES * 2), 0x21) | below(word ^ (ONES * u64::from(b'\\')), 1);
         if special != 0 {
-            return index * 8 + special.trailing_zeros() as usize / 8;
+            return run + special.trailing_zeros() as usize / 8;
+        }
+        run += 8;
+        if run == 2 * BLOCK {
+            run += plain_blocks(&bytes[run..]);
         }
     }
-    words.len() * 8 + tail.iter().take_while(|&&byte| !is_special(byte)).count()
+    run + bytes[run..].iter().take_while(|&&byte| !is_special(byte)).count()
+}
+
+/// [`plain_run`] in whole blocks. With no early exit inside one, the compiler tests it with vector instructions.
+#[inline(never)]
+fn plain_blocks(bytes: &[u8]) -> usize {
+    let is_plain =
+        |block: &&[u8; BLOCK]| block.iter().fold(0, |any, &byte| any | u8::from(is_special(byte))) == 0;
+    bytes.as_chunks().0.iter().take_while(is_plain).count() * BLOCK
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_byte_in_every_place_ends_a_run_as_it_does_bytewise() {
+        for (place, byte) in (0..300).flat_map(|place| (0..=u8::MAX).map(move |byte| (place, byte))) {
+            let mut bytes = [b'#'; 300];
+            bytes[place] = byte;
+            assert_eq!(
+                plain_run(&bytes),
+                if is_special(byte) { place } else { bytes.len() },
+                "{byte} at {place}"
+            );
+        }
+    }
 }

@@ -12,7 +12,7 @@ pub(super) fn text_of(value: &[u8]) -> Option<Cow<'_, str>> {
 /// Decodes what stands between the quotes of a valid string. A lone surrogate becomes U+FFFD.
 pub(super) fn unescape(raw: &[u8]) -> Cow<'_, str> {
     let mut rest = std::str::from_utf8(raw).unwrap_or_default();
-    if !raw.contains(&b'\\') {
+    if plain_run(raw) == raw.len() {
         return Cow::Borrowed(rest);
     }
     let mut text = String::with_capacity(rest.len());

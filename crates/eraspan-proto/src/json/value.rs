@@ -111,7 +111,9 @@ impl Json {
 
     /// Whether a key or string that holds `word` may be inside. It spares a walk that would find nothing.
     pub(crate) fn may_mention(&self, word: &str) -> bool {
-        [word.as_bytes(), b"\\u00"].iter().any(|needle| memchr::memmem::find(&self.0, needle).is_some())
+        [word.as_bytes(), b"\\u00"]
+            .iter()
+            .any(|needle| needle.len() < self.0.len() && memchr::memmem::find(&self.0, needle).is_some())
     }
 }
 

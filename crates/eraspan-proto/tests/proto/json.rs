@@ -61,6 +61,17 @@ proptest! {
         prop_assert_eq!(edited.to_string(), join(&members));
     }
 
+    /// The keys are alike in length and at both ends, where a search looks first.
+    #[test]
+    fn a_search_finds_what_a_plain_walk_finds(keys in prop::collection::vec(r"(a|\\u0061)[bc]{0,2}", 0..24), wanted in "a[bc]{0,2}") {
+        let members: Vec<_> = keys.iter().enumerate().map(|(place, key)| format!(r#""{key}":{place}"#)).collect();
+        let mut parsed = object(&format!("{{{}}}", members.join(",")));
+        let values: Vec<Json> = parsed.iter().filter(|(key, _)| *key == wanted).map(|(_, value)| value).collect();
+        prop_assert_eq!(parsed.repeated(&[&wanted]).is_some(), values.len() > 1);
+        prop_assert_eq!(parsed.take(&wanted), values.last().cloned());
+        prop_assert_eq!(parsed.iter().count(), keys.len() - values.len());
+    }
+
     #[test]
     fn a_nested_edit_leaves_every_other_byte(mut outer in members(), inner in members()) {
         outer[0][1] = join(&inner);

@@ -1,6 +1,6 @@
 use eraspan_proto::message::{Invalid, Message, Payload, encode_request, encode_response};
 use eraspan_proto::meta::Stamp;
-use eraspan_proto::{ClientCapabilities, Json, Request, Revision, code};
+use eraspan_proto::{ClientCapabilities, Json, Object, Request, Revision, code};
 use proptest::prelude::*;
 
 use crate::{generate, seeded};
@@ -24,6 +24,33 @@ fn stamp() -> Stamp {
 
 proptest! {
     #![proptest_config(seeded())]
+
+    /// A message is scanned once, with its `params` and `_meta` opened on the way.
+    #[test]
+    fn one_scan_reads_a_message_as_a_scan_for_each_level_does(
+        (meta, other, space) in (generate::value(), generate::value(), generate::space()),
+        key in prop::sample::select(&["params", "result", r"p\u0061rams"][..]),
+        damage in prop::option::of((any::<prop::sample::Index>(), prop::sample::select(&br#"{}[]",:\ "#[..]))),
+    ) {
+        let opening = format!(r#"{space}{{"jsonrpc":"2.0","id":1,{}"{key}":"#, if key == "result" { "" } else { r#""method":"m","# });
+        let mut bytes = format!(r#"{opening}{space}{{"a":{other},{space}"_meta":{space}{meta}{space}}}{space}}}"#).into_bytes();
+        if let Some((place, byte)) = damage {
+            let at = opening.len() + place.index(bytes.len() - opening.len());
+            bytes[at] = byte;
+        }
+        let members = |object: &Object| object.iter().map(|(key, value)| (key.into_owned(), value)).collect::<Vec<_>>();
+        let levels = |body: &Object| (body.to_json(), members(body), body.object("_meta").map(|meta| members(&meta)));
+        match (Payload::parse(bytes.clone().into()), Object::parse(bytes)) {
+            (Ok(Payload::Single(Message::Request(_, request))), Ok(plain)) => {
+                prop_assert_eq!(levels(request.params()), levels(&plain.object("params").unwrap()));
+            }
+            (Ok(Payload::Single(Message::Response(_, Ok(result)))), Ok(plain)) => {
+                prop_assert_eq!(levels(&result), levels(&plain.object("result").unwrap()));
+            }
+            (Err(invalid), Err(plain)) => prop_assert!(invalid.error.message().ends_with(&plain.to_string())),
+            (ours, plain) => prop_assert!(false, "{ours:?} differs from {plain:?}"),
+        }
+    }
 
     #[test]
     fn a_stamp_comes_off_without_a_trace(arguments in generate::value(), own in prop::option::of(generate::value())) {
