@@ -20,6 +20,10 @@ use eraspan_context::HookCommand;
 use crate::arguments::Command;
 use crate::failure::Failure;
 
+/// It reuses the pages of large messages, which the system's allocator gives back and faults in again.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     // Before anything else, since a host waits for it and takes a usage error for a veto.
     if let Some(hook) = HookCommand::find(&std::env::args_os().collect::<Vec<_>>()) {

@@ -2,18 +2,13 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
-use std::time::Duration;
 
 use eraspan::{
-    BoxFuture, Caller, ChangeSink, Description, Filter, LogLevel, Notification, Outcome, PreparedTool,
-    Request, Result, Service, Watch,
+    Backoff, BoxFuture, Caller, ChangeSink, Description, Filter, LogLevel, Notification, Outcome,
+    PreparedTool, Request, Result, Service, Watch,
 };
 use parking_lot::{Mutex, RwLock};
 use tokio_util::task::AbortOnDropHandle;
-
-/// The waits between attempts to move a subscription to a server that is down.
-const FIRST_RETRY: Duration = Duration::from_secs(1);
-const LAST_RETRY: Duration = Duration::from_secs(60);
 
 pub(crate) struct Endpoint {
     service: RwLock<Arc<dyn Service>>,
@@ -23,7 +18,7 @@ pub(crate) struct Endpoint {
 #[derive(Default)]
 struct Subscribers {
     last_id: u64,
-    by_id: HashMap<u64, Subscriber>,
+    by_id: HashMap<u64, Box<Subscriber>>,
 }
 
 struct Subscriber {
@@ -60,7 +55,7 @@ impl Endpoint {
         let wanted: Filter = wanted.only_lists().iter().chain(honoured.iter()).cloned().collect();
         let (mut unannounced, sink, caller) = (honoured.clone(), sink.clone(), caller.clone());
         let moving = async move {
-            let mut pause = FIRST_RETRY;
+            let mut backoff = Backoff::default();
             loop {
                 if let Ok(watch) = service.watch(wanted.clone(), sink.clone(), &caller).await {
                     let (moved, missing): (Vec<_>, Vec<_>) = unannounced
@@ -81,8 +76,7 @@ impl Endpoint {
                         return;
                     }
                 }
-                tokio::time::sleep(pause).await;
-                pause = (pause * 2).min(LAST_RETRY);
+                tokio::time::sleep(backoff.next()).await;
             }
         };
         subscriber.moving = Some(AbortOnDropHandle::new(tokio::spawn(moving)));
@@ -108,7 +102,7 @@ impl Endpoint {
         if !Arc::ptr_eq(&service, &self.service()) {
             self.start_moving(id, &mut subscriber);
         }
-        subscribers.by_id.insert(id, subscriber);
+        subscribers.by_id.insert(id, Box::new(subscriber));
         outer.hold(Registration { subscribers: Arc::downgrade(&self.subscribers), id });
         Ok(outer)
     }

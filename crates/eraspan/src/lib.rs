@@ -66,7 +66,12 @@ pub use tool::PreparedTool;
 pub use {
     rounds::complete as complete_rounds,
     text::{printable, random_token},
+    wait::Backoff,
 };
+
+/// For the tables that every call looks into, where SipHash would cost a thirtieth of the call.
+#[doc(hidden)]
+pub type FastMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::RandomState>;
 
 /// The default limit on one message, in bytes.
 const MAX_MESSAGE_BYTES: usize = 64 << 20;

@@ -25,7 +25,7 @@ pub(crate) async fn until<T>(changed: &Notify, mut check: impl FnMut() -> Option
 
 /// Jittered waits that double from 1 s to 60 s.
 #[derive(Debug, Default)]
-pub(crate) struct Backoff {
+pub struct Backoff {
     failures: u32,
 }
 
@@ -33,6 +33,8 @@ impl Backoff {
     /// What lasted this long counts as having worked.
     pub const HEALTHY: Duration = Duration::from_secs(10);
 
+    /// The wait after one more failure.
+    #[expect(clippy::should_implement_trait, reason = "the waits never end")]
     pub fn next(&mut self) -> Duration {
         let seconds = (1_u64 << self.failures.min(6)).min(60);
         self.failures += 1;

@@ -53,7 +53,10 @@ impl Policy {
     }
 
     pub async fn describe(&self, upstream: &Upstream, caller: &Caller) -> Result<Description> {
-        let mut description = upstream.describe(caller).await?;
+        Ok(self.extend_description(upstream.describe(caller).await?))
+    }
+
+    fn extend_description(&self, mut description: Description) -> Description {
         for (capability, is_needed) in
             [("tools", self.exposed(&description).count() > 0), ("resources", self.cutter.is_some())]
         {
@@ -61,7 +64,7 @@ impl Policy {
                 description = description.with_capability(capability, Object::new());
             }
         }
-        Ok(description)
+        description
     }
 
     pub async fn list(
@@ -74,7 +77,7 @@ impl Policy {
         let own = upstream.describe(caller).await?;
         let added: Vec<Exposed> = self.exposed(&own).filter(|_| kind == ListKind::Tools).collect();
         let is_ours_alone = own.capability(kind.capability()).is_none()
-            && self.describe(upstream, caller).await?.capability(kind.capability()).is_some();
+            && self.extend_description(own).capability(kind.capability()).is_some();
         let base = if is_ours_alone { None } else { Some(upstream.list(kind, request, caller).await?) };
         if added.is_empty() {
             return base.map_or_else(|| extend(kind, None, &[]), Ok);

@@ -1,18 +1,17 @@
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use eraspan_proto::{Json, ListKind, Object};
 use tokio::time::Instant;
 
-use crate::{PreparedTool, wait};
+use crate::{FastMap, PreparedTool, wait};
 
 /// One of a server's lists, read to its end.
 #[derive(Debug)]
 pub struct Listing {
     entries: Vec<Entry>,
     /// Where each key first occurs.
-    index: HashMap<String, usize>,
+    index: FastMap<String, usize>,
     /// The first page, with every item in it and no cursor.
     result: Object,
     hint: Option<Hint>,

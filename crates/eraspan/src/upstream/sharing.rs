@@ -13,8 +13,8 @@ pub(super) struct Target(u64);
 
 impl Target {
     pub fn new(method: &str, name: &str) -> Target {
-        use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-        Target(BuildHasherDefault::<DefaultHasher>::default().hash_one((method, name)))
+        use std::hash::BuildHasher;
+        Target(foldhash::quality::FixedState::default().hash_one((method, name)))
     }
 }
 
