@@ -7,6 +7,7 @@ use http_body_util::BodyExt;
 use hyper::body::Body;
 
 use crate::server::BoxError;
+use crate::wait;
 
 /// A body that we can read: hyper's own, or that of the server in which we are mounted.
 pub trait Readable: Body<Data = Bytes, Error: Into<BoxError> + Send> + Send + Unpin + 'static {}
@@ -37,7 +38,7 @@ pub async fn body(
     while !body.is_end_stream() {
         let frame = match pause_timeout {
             Some(timeout) => {
-                tokio::time::timeout(timeout, body.frame()).await.map_err(|_| Unread::Stalled)?
+                wait::within(timeout, body.frame()).await.ok_or(Unread::Stalled)?
             }
             None => body.frame().await,
         };

@@ -1,5 +1,8 @@
 //! Small pieces for waiting.
 
+use std::future::poll_fn;
+use std::pin::pin;
+use std::task::Poll;
 use std::time::Duration;
 
 use tokio::sync::Notify;
@@ -20,6 +23,15 @@ pub(crate) async fn until<T>(changed: &Notify, mut check: impl FnMut() -> Option
             return value;
         }
         notified.await;
+    }
+}
+
+/// [`tokio::time::timeout`] for work that seldom waits, and then neither reads the clock nor makes a timer.
+pub(crate) async fn within<T>(patience: Duration, work: impl Future<Output = T>) -> Option<T> {
+    let mut work = pin!(work);
+    match poll_fn(|context| Poll::Ready(work.as_mut().poll(context))).await {
+        Poll::Ready(output) => Some(output),
+        Poll::Pending => Box::pin(tokio::time::timeout(patience, work)).await.ok(),
     }
 }
 

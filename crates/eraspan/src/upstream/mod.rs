@@ -48,7 +48,7 @@ pub(crate) use self::wire::allow_many_files;
 pub use self::wire::raw;
 use crate::{
     BoxFuture, Caller, ChangeSink, Description, Error, ErrorKind, Outcome, PreparedTool, Reply, Result,
-    Service, Watch,
+    Service, Watch, wait,
 };
 
 /// Enough for a child that ignores every signal but the last.
@@ -215,7 +215,7 @@ impl Upstream {
             Box::pin(context.require_listed(&request, caller)).await?;
         }
         let clock = Clock::start(context.options.call_timeout);
-        let _permit = tokio::time::timeout_at(clock.deadline(), context.permits.acquire()).await.map_err(|_| {
+        let _permit = wait::within(clock.timeout, context.permits.acquire()).await.ok_or_else(|| {
             let limit = context.options.concurrency;
             let why = format!("the request did not run: callTimeout passed while it waited behind {limit} others; raise \"concurrency\"");
             context.error(ErrorKind::Timeout, why)
