@@ -95,6 +95,12 @@ pub struct Serve {
     /// Allow an address that is not loopback with no token, which lets anyone who reaches it use the servers
     #[arg(long)]
     pub no_auth: bool,
+    /// Speak https, with the certificate chain in this PEM file
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    pub tls_cert: Option<std::path::PathBuf>,
+    /// The PEM file of the certificate's private key
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    pub tls_key: Option<std::path::PathBuf>,
     #[command(flatten)]
     pub servers: Servers,
     #[command(flatten)]

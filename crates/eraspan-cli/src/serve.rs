@@ -17,21 +17,25 @@ use crate::servers::Servers;
 const NO_AUTH: &str = "pass --no-auth";
 
 pub async fn over_http(arguments: arguments::Serve) -> Result<ExitCode, Failure> {
-    let (arguments::Serve { listen: address, no_auth, servers, aliases }, reader) =
+    let (arguments::Serve { listen: address, no_auth, tls_cert, tls_key, servers, aliases }, reader) =
         (arguments, inputs::reader());
     let mut config = servers.config_with(&reader)?;
     aliases.apply(&mut config)?;
-    guard_by_environment(config.http_options())?;
-    config.http_options().allow_anonymous = no_auth;
+    if let Some((certificate, key)) = tls_cert.zip(tls_key) {
+        config.use_certificate(certificate, key);
+    }
+    config.prepare_guard(no_auth)?;
+    config.load_certificate()?;
     let shutdown = Shutdown::listen()?;
     let listener = listen(&aliases.address(&address), config.http_options(), NO_AUTH).await?;
     let own_address = listener.local_addr()?;
-    config.skip_own_address(own_address);
+    config.listen_on(own_address)?;
     let _spans = SpanExport::from_environment();
     let gateway = Gateway::start(config);
     gateway.follow_config(move || {
         let mut config = servers.config_with(&reader)?;
-        config.skip_own_address(own_address);
+        config.prepare_guard(no_auth)?;
+        config.listen_on(own_address)?;
         Ok::<_, Failure>(config)
     });
     let ended = shutdown.run(gateway.serve_http(listener, shutdown.begun())).await;

@@ -9,11 +9,12 @@ use eraspan::{
 };
 
 use crate::instance::Instance;
+use crate::meter::Meter;
 
 pub(crate) enum Backend {
     Instance(Instance),
     /// It gets the client's own `Caller`. Its lists fit one page, and never change.
-    Builtin(eraspan::Server),
+    Builtin(eraspan::Server, Arc<Meter>),
 }
 
 /// Calls a method that both kinds have.
@@ -21,7 +22,7 @@ macro_rules! either {
     ($backend:ident.$method:ident($($argument:ident),*)) => {
         match $backend {
             Backend::Instance(instance) => instance.$method($($argument),*).await,
-            Backend::Builtin(builtin) => builtin.$method($($argument),*).await,
+            Backend::Builtin(builtin, _) => builtin.$method($($argument),*).await,
         }
     };
 }
@@ -35,8 +36,16 @@ impl Backend {
         either!(self.describe(caller))
     }
 
-    pub async fn call(&self, request: Request, caller: &Caller) -> Result<Outcome> {
-        either!(self.call(request, caller))
+    pub async fn call(&self, mut request: Request, caller: &Caller) -> Result<Outcome> {
+        match self {
+            Backend::Instance(instance) => instance.call(request, caller).await,
+            Backend::Builtin(builtin, meter) => {
+                let timing = meter.begin(&mut request, caller);
+                let outcome = builtin.call(request, caller).await;
+                timing.end(&outcome);
+                outcome
+            }
+        }
     }
 
     pub async fn tool(&self, name: &str, caller: &Caller) -> Option<Arc<PreparedTool>> {
@@ -55,7 +64,7 @@ impl Backend {
     ) -> Result<Arc<Listing>> {
         let builtin = match self {
             Backend::Instance(instance) => return instance.list(kind, request, caller).await,
-            Backend::Builtin(builtin) => builtin,
+            Backend::Builtin(builtin, _) => builtin,
         };
         let listing = match builtin.call(Request::new(kind.method(), Object::new()), caller).await? {
             Outcome::Complete(page) => Listing::of_page(kind, page.result().clone()),

@@ -1,7 +1,7 @@
 //! The running gateway: its servers, and the endpoints in front of them.
 
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use eraspan::client::ClientBuilder;
 use eraspan::edge::{self, HttpEdge};
@@ -13,7 +13,9 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
 use tokio::sync::oneshot;
+use tokio_util::task::AbortOnDropHandle;
 
+use crate::access::Gate;
 use crate::config::{Config, Isolation, ServerConfig, Settings};
 use crate::events::{Category, Events};
 use crate::roster::Roster;
@@ -28,6 +30,8 @@ pub struct Gateway(Arc<Shared>);
 struct Shared {
     roster: Mutex<Roster>,
     settings: Settings,
+    /// Made when it begins to listen, if clients authenticate.
+    gate: OnceLock<Arc<Gate>>,
     files: Vec<std::path::PathBuf>,
     is_for_one_client: bool,
 }
@@ -48,13 +52,15 @@ impl Gateway {
         let Config { servers, settings, is_transparent, .. } = config;
         let servers = prepare(servers, &settings, is_for_one_client);
         let roster = Mutex::new(Roster::start(servers, is_transparent, &settings));
-        Gateway(Arc::new(Shared { roster, settings, files, is_for_one_client }))
+        Gateway(Arc::new(Shared { roster, settings, gate: OnceLock::new(), files, is_for_one_client }))
     }
 
     /// Runs this config's servers from now on. Only the entries that changed are restarted.
     pub fn reload(&self, config: Config) {
         let Shared { roster, settings, is_for_one_client, .. } = &*self.0;
-        if !config.settings.is_written_as(settings) {
+        // With no token left, the gate stays and refuses everyone.
+        self.gate().iter().for_each(|gate| gate.reload(&config.settings));
+        if config.settings.need_a_restart(settings) {
             let why = "the settings under \"eraspan\" have changed, and the old ones hold until a restart";
             tracing::warn!("{why}");
             self.events().record(Category::Config, LogLevel::Warning, None, why);
@@ -80,6 +86,10 @@ impl Gateway {
         });
     }
 
+    pub(crate) fn gate(&self) -> Option<&Gate> {
+        self.0.gate.get().map(|gate| &**gate)
+    }
+
     pub(crate) fn events(&self) -> Events {
         self.0.roster.lock().events.clone()
     }
@@ -99,7 +109,15 @@ impl Gateway {
             !gateway.servers().iter().any(|server| matches!(server.status(), Status::Starting))
         });
         let gateway = self.clone();
-        let edge = edge.pages(move |head, access| pages::respond(gateway.clone(), head, access));
+        let mut edge = edge.pages(move |head, access| pages::respond(gateway.clone(), head, access));
+        let mut _forgetting = None;
+        if settings.authenticates() {
+            let (address, timeout) = (listener.local_addr()?, settings.edge.session_idle_timeout);
+            let gate = self.0.gate.get_or_init(|| Arc::new(Gate::new(settings, address))).clone();
+            edge = edge.gate(gate.clone());
+            _forgetting =
+                Some(AbortOnDropHandle::new(tokio::spawn(async move { gate.forget_idle(timeout).await })));
+        }
         self.0.roster.lock().mount(edge.mounts());
         let ((stop, to_stop), (serving, served)) = (oneshot::channel(), oneshot::channel::<()>());
         let serve = async {

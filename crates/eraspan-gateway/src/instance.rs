@@ -18,8 +18,9 @@ pub(crate) struct Instance {
 }
 
 impl Instance {
-    /// Another of the same server.
-    pub fn sibling(&self, options: UpstreamOptions) -> Instance {
+    /// Another of the same server, which belongs to the caller's principal.
+    pub fn sibling(&self, mut options: UpstreamOptions, caller: &Caller) -> Instance {
+        options.observer = Some(self.meter.reporter.of(caller).observer());
         Instance { upstream: Upstream::start(self.meter.reporter.server(), options), ..self.clone() }
     }
 
@@ -45,7 +46,7 @@ impl Instance {
     pub async fn call(&self, mut request: Request, caller: &Caller) -> Result<Outcome> {
         // A list is mostly answered from the cache, and would only blur the figures.
         let timing =
-            ListKind::from_method(request.method()).is_none().then(|| self.meter.begin(&mut request));
+            ListKind::from_method(request.method()).is_none().then(|| self.meter.begin(&mut request, caller));
         let outcome = match &self.policy {
             Some(policy) => Box::pin(policy.call(&self.upstream, request, caller)).await,
             None => self.upstream.call(request, caller).await,

@@ -2,6 +2,8 @@
 //!
 //! This crate exists for that binary. To build on eraspan, use the `eraspan` crate.
 
+mod access;
+mod audit;
 mod backend;
 mod builtins;
 mod combined;

@@ -3,11 +3,12 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use eraspan::{LogLevel, Outcome, Request, Result, method};
+use eraspan::{Caller, LogLevel, Outcome, Request, Result, method};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::histogram::Histogram;
 use tokio::time::Instant;
 
+use crate::audit;
 use crate::events::{Category, Reporter};
 use crate::spans::Span;
 
@@ -29,13 +30,14 @@ pub(crate) enum Ending {
 
 impl Ending {
     const NAMES: [&str; 6] = ["ok", "input_required", "cancelled", "tool_error", "error", "failure"];
+    const ERRORS: [Ending; 3] = [Ending::ToolError, Ending::Error, Ending::Failure];
 
     pub fn name(self) -> &'static str {
         Ending::NAMES[self as usize]
     }
 
     pub fn is_error(self) -> bool {
-        matches!(self, Ending::ToolError | Ending::Error | Ending::Failure)
+        Ending::ERRORS.contains(&self)
     }
 }
 
@@ -72,8 +74,9 @@ impl Meter {
     }
 
     pub fn errors(&self) -> u64 {
-        let errors = [Ending::ToolError, Ending::Error, Ending::Failure];
-        self.series().flat_map(|(_, series)| errors.map(|ending| series.endings[ending as usize].get())).sum()
+        self.series()
+            .flat_map(|(_, series)| Ending::ERRORS.map(|ending| series.endings[ending as usize].get()))
+            .sum()
     }
 
     pub fn mean_seconds(&self) -> Option<f64> {
@@ -82,7 +85,7 @@ impl Meter {
     }
 
     /// Starts a request's clock, and its span if spans are exported.
-    pub fn begin(&self, request: &mut Request) -> Timing<'_> {
+    pub fn begin<'a>(&'a self, request: &mut Request, caller: &'a Caller) -> Timing<'a> {
         let place =
             METHODS.iter().position(|method| *method == request.method()).unwrap_or(METHODS.len() - 1);
         let series = self.by_method[place]
@@ -90,6 +93,8 @@ impl Meter {
         let span = Span::start(self.reporter.server(), request);
         Timing {
             meter: self,
+            caller,
+            audit: audit::Entry::begin(caller.principal(), request).map(Box::new),
             method: METHODS[place],
             series,
             began: Instant::now(),
@@ -102,6 +107,8 @@ impl Meter {
 /// A request that is dropped before it ends counts as cancelled.
 pub(crate) struct Timing<'a> {
     meter: &'a Meter,
+    caller: &'a Caller,
+    audit: Option<Box<audit::Entry>>,
     method: &'static str,
     series: &'a Series,
     began: Instant,
@@ -126,7 +133,7 @@ impl Timing<'_> {
                     Ending::Error
                 }
                 None => {
-                    reporter.report(Category::Call, LogLevel::Error, error.summary());
+                    reporter.of(self.caller).report(Category::Call, LogLevel::Error, error.summary());
                     Ending::Failure
                 }
             },
@@ -140,6 +147,9 @@ impl Drop for Timing<'_> {
         let took = self.began.elapsed();
         self.series.seconds.observe(took.as_secs_f64());
         self.meter.microseconds.fetch_add(took.as_micros() as u64, Ordering::Relaxed);
+        self.audit
+            .iter()
+            .for_each(|audit| audit.end(Some(self.meter.reporter.server()), self.ending.name(), took));
         self.span.take().into_iter().for_each(|span| span.end(self.ending));
     }
 }

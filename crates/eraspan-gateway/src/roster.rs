@@ -44,7 +44,7 @@ fn base(name: &str) -> String {
 impl Roster {
     pub fn start(configs: Vec<ServerConfig>, is_transparent: bool, settings: &Settings) -> Roster {
         let runtime = context::runtime(&settings.providers);
-        let events = Events::new(!settings.http.has_tokens());
+        let events = Events::new(!settings.authenticates());
         let servers: Arc<[_]> =
             configs.into_iter().map(|config| Arc::new(Server::start(config, &runtime, &events))).collect();
         let (root, combined): (Arc<dyn Service>, _) = match &*servers {

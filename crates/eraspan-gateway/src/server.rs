@@ -5,19 +5,19 @@ use std::time::Duration;
 
 use eraspan::upstream::{Status, Upstream, UpstreamOptions};
 use eraspan::{
-    BoxFuture, Caller, ChangeSink, Description, Error, ErrorKind, Filter, LogLevel, Notification, Outcome,
-    PreparedTool, Request, Result, Service, Watch,
+    BoxFuture, Caller, ChangeSink, Description, Error, ErrorKind, Filter, Json, ListKind, LogLevel,
+    Notification, Object, Outcome, PreparedTool, Request, Result, Service, Watch, method,
 };
 use eraspan_context::Runtime;
 
 use crate::backend::Backend;
 use crate::config::{Entry, Isolation, ServerConfig};
-use crate::events::{Category, Events};
+use crate::events::{Category, Events, Reporter};
 use crate::instance::Instance;
 use crate::meter::Meter;
 use crate::policy::Policy;
-use crate::tenants::{self, Tenants};
-use crate::{builtins, context};
+use crate::tenants::Tenants;
+use crate::{access, audit, builtins, context};
 
 pub(crate) struct Server {
     pub name: String,
@@ -36,6 +36,7 @@ struct Running {
     isolation: Isolation,
     /// Started at once, and adopted by the first principal that comes.
     first: Instance,
+    first_reporter: Reporter,
     others: Tenants<Instance>,
 }
 
@@ -49,14 +50,15 @@ impl Server {
         let meter = Arc::new(Meter::new(events.about(&name)));
         let running = options
             .map(|mut options| {
-                options.observer = Some(meter.reporter.observer());
+                let first_reporter = meter.reporter.unowned();
+                options.observer = Some(first_reporter.observer());
                 let policy = Policy::of(&entry, options.input_timeout, &meter.reporter);
                 let first = Instance {
                     upstream: Upstream::start(&name, options.clone()),
                     policy,
                     meter: meter.clone(),
                 };
-                Running { options, isolation, first, others: Tenants::default() }
+                Running { options, isolation, first, first_reporter, others: Tenants::default() }
             })
             .map_err(|why| bad_entry(&name, &why))
             .inspect_err(|error| {
@@ -81,7 +83,7 @@ impl Server {
 
     pub fn backend(&self, caller: &Caller) -> Result<Backend> {
         match &self.builtin {
-            Some(builtin) => Ok(Backend::Builtin(builtin.clone())),
+            Some(builtin) => Ok(Backend::Builtin(builtin.clone(), self.meter.clone())),
             None => self.instance(caller).map(Backend::Instance),
         }
     }
@@ -92,6 +94,23 @@ impl Server {
             // Boxed, so that the future of a call with no context stays small.
             Some(runtime) => Box::pin(context::add(runtime, request, caller)).await,
             None => Ok(()),
+        }
+    }
+
+    fn allows_tool(&self, call: &Request, caller: &Caller) -> bool {
+        !access::shapes_lists(caller)
+            || access::demand(caller, &self.name, Some(&call.target().unwrap_or_default()))
+    }
+
+    fn keep_allowed_tools(&self, list: &mut Object, caller: &Caller) {
+        let is_allowed = |tool: &Json| {
+            let name = tool.to_object().and_then(|tool| tool.str("name").map(String::from));
+            name.is_some_and(|name| access::allows(caller, &self.name, Some(&name)))
+        };
+        let field = ListKind::Tools.field();
+        list.set(field, Json::array(list.array(field).unwrap_or_default().into_iter().filter(is_allowed)));
+        if list.contains("cacheScope") {
+            list.set("cacheScope", "private");
         }
     }
 
@@ -125,7 +144,7 @@ impl Server {
         Ok(running.others.of_session(session, || {
             let mut options = running.options.clone();
             options.exclusive = true;
-            running.first.sibling(options)
+            running.first.sibling(options, caller)
         }))
     }
 
@@ -135,8 +154,12 @@ impl Server {
         if running.isolation == Isolation::Shared {
             return Ok(running.first.clone());
         }
-        Ok(running.others.of_principal(tenants::principal(caller), |is_first| {
-            if is_first { running.first.clone() } else { running.first.sibling(running.options.clone()) }
+        Ok(running.others.of_principal(caller, |is_first| {
+            if !is_first {
+                return running.first.sibling(running.options.clone(), caller);
+            }
+            running.first_reporter.give_to(caller);
+            running.first.clone()
         }))
     }
 
@@ -175,14 +198,26 @@ impl Service for Server {
     fn call<'a>(&'a self, mut request: Request, caller: &'a Caller) -> BoxFuture<'a, Result<Outcome>> {
         context::strip(request.params_mut());
         Box::pin(async move {
+            if request.method() == method::CALL_TOOL && !self.allows_tool(&request, caller) {
+                return Err(audit::forbidden(caller, &self.name, &request));
+            }
             let instance = self.instance(caller)?;
             self.add_context(&mut request, caller).await?;
-            instance.call(request, caller).await
+            let is_shaped = access::shapes_lists(caller) && request.method() == ListKind::Tools.method();
+            let mut outcome = instance.call(request, caller).await?;
+            if let (true, Outcome::Complete(reply)) = (is_shaped, &mut outcome) {
+                self.keep_allowed_tools(reply.result_mut(), caller);
+            }
+            Ok(outcome)
         })
     }
 
     fn tool<'a>(&'a self, name: &'a str, caller: &'a Caller) -> BoxFuture<'a, Option<Arc<PreparedTool>>> {
-        Box::pin(async { self.instance(caller).ok()?.tool(name, caller).await })
+        Box::pin(async {
+            let instance =
+                self.instance(caller).ok().filter(|_| access::allows(caller, &self.name, Some(name)))?;
+            instance.tool(name, caller).await
+        })
     }
 
     fn watch<'a>(

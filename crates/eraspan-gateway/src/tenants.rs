@@ -6,14 +6,16 @@ use std::sync::Arc;
 use eraspan::{Caller, Session};
 use parking_lot::Mutex;
 
+use crate::access;
+
 pub(crate) struct Tenants<T> {
-    by_principal: Mutex<HashMap<String, T>>,
+    by_principal: Arc<Mutex<HashMap<String, T>>>,
     by_session: Arc<Mutex<HashMap<u64, T>>>,
 }
 
 impl<T> Default for Tenants<T> {
     fn default() -> Tenants<T> {
-        Tenants { by_principal: Mutex::default(), by_session: Arc::default() }
+        Tenants { by_principal: Arc::default(), by_session: Arc::default() }
     }
 }
 
@@ -23,14 +25,23 @@ pub(crate) fn principal(caller: &Caller) -> &str {
 }
 
 impl<T: Clone + Send + 'static> Tenants<T> {
-    /// `make` is told whether this is the first principal to come.
-    pub fn of_principal(&self, principal: &str, make: impl FnOnce(bool) -> T) -> T {
-        let mut by_principal = self.by_principal.lock();
+    /// `make` is told whether this is the first principal to come. The others' values are dropped when they are forgotten.
+    pub fn of_principal(&self, caller: &Caller, make: impl FnOnce(bool) -> T) -> T {
+        let (principal, mut by_principal) = (principal(caller), self.by_principal.lock());
         if let Some(value) = by_principal.get(principal) {
             return value.clone();
         }
-        let value = make(by_principal.is_empty());
+        let is_first = by_principal.is_empty();
+        let value = make(is_first);
         by_principal.insert(principal.to_owned(), value.clone());
+        drop(by_principal);
+        // The first stays, or a later principal would count as the first and be given its process.
+        if !is_first {
+            let (values, principal) = (Arc::downgrade(&self.by_principal), principal.to_owned());
+            access::on_forgotten(caller, move || {
+                drop(values.upgrade().and_then(|values| values.lock().remove(&principal)))
+            });
+        }
         value
     }
 

@@ -7,6 +7,7 @@ use eraspan_proto::{
 };
 use http::{HeaderName, HeaderValue};
 
+use crate::edge::Pass;
 use crate::session::Session;
 use crate::types::Progress;
 use crate::{BoxFuture, Error, ErrorKind, Question, Result};
@@ -16,6 +17,8 @@ use crate::{BoxFuture, Error, ErrorKind, Question, Result};
 pub struct Caller {
     pub(crate) profile: Arc<Profile>,
     pub(crate) link: Arc<dyn Link>,
+    /// Not in the profile, since each request of a session may come with another token.
+    pub(crate) pass: Option<Arc<dyn Pass>>,
 }
 
 /// Tells clients apart: a legacy session, a stdio pipe, or one modern HTTP request.
@@ -73,6 +76,12 @@ impl Caller {
     /// Who the client proved to be, if clients authenticate.
     pub fn principal(&self) -> Option<&str> {
         self.profile.principal.as_deref()
+    }
+
+    /// What the edge's gate allowed this request.
+    #[doc(hidden)]
+    pub fn pass(&self) -> Option<&dyn Pass> {
+        self.pass.as_deref()
     }
 
     /// The session of a legacy client.
@@ -152,7 +161,7 @@ impl Caller {
         }
         Caller {
             profile: Arc::new(Profile { capabilities, ..Profile::clone(&self.profile) }),
-            link: self.link.clone(),
+            ..self.clone()
         }
     }
 }

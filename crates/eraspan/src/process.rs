@@ -118,11 +118,16 @@ impl AsyncRead for Input {
 /// Binds an address and prints its URL. `override_hint` says how to do without a token.
 pub async fn listen(address: &str, http: &HttpOptions, override_hint: &str) -> Result<TcpListener> {
     let remedy = format!("set ERASPAN_TOKEN, or {override_hint} to allow that");
-    bind(address, (!http.has_tokens() && !http.allow_anonymous).then_some(&remedy)).await
+    let scheme = if http.tls.is_some() { "https" } else { "http" };
+    bind_as(scheme, address, (!http.has_tokens() && !http.allow_anonymous).then_some(&remedy)).await
 }
 
 /// Binds an address and prints its URL. With a remedy, one that is not loopback is refused.
 pub async fn bind(address: &str, remedy: Option<&str>) -> Result<TcpListener> {
+    bind_as("http", address, remedy).await
+}
+
+async fn bind_as(scheme: &str, address: &str, remedy: Option<&str>) -> Result<TcpListener> {
     let unusable = |error| {
         Error::new(
             ErrorKind::Config,
@@ -145,7 +150,7 @@ pub async fn bind(address: &str, remedy: Option<&str>) -> Result<TcpListener> {
     };
     crate::upstream::allow_many_files();
     let listener = TcpListener::bind(&addresses[..]).await.map_err(taken)?;
-    let line = format!("listening on http://{}/mcp", listener.local_addr().map_err(taken)?);
+    let line = format!("listening on {scheme}://{}/mcp", listener.local_addr().map_err(taken)?);
     // Printed whatever the log's filter is, and in the log's format.
     let is_json = std::env::var("ERASPAN_LOG_FORMAT").is_ok_and(|format| format == "json");
     let line = if is_json {

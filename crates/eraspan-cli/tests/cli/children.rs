@@ -1,22 +1,13 @@
 //! What becomes of child processes, and of what they write.
 
 use std::process::Command;
-use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
 use crate::serve::{isolated, serve};
-use crate::support::{BINARY, Sandbox, initialize, legacy, modern};
+use crate::support::{BINARY, Sandbox, eventually, initialize, legacy, modern};
 
 #[track_caller]
-fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
-    let began = Instant::now();
-    while !holds() {
-        assert!(began.elapsed() < Duration::from_secs(20), "waited in vain for {what}");
-        std::thread::sleep(Duration::from_millis(20));
-    }
-}
-
 fn script(script: &str) -> Value {
     json!({"command": "sh", "args": ["-c", script, BINARY]})
 }

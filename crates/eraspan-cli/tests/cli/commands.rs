@@ -121,7 +121,7 @@ fn watch_prints_each_update_with_its_contents() {
     let server = Listening::start(&mut sandbox.command(&["demo", "--listen", "127.0.0.1:0"]));
     let url = format!("http://{}/mcp", server.address);
     let child = sandbox.command(&["watch", "demo://dual/counter", "--json", "--url", &url]).spawn().unwrap();
-    let mut watch = Listening { child, address: String::new() };
+    let mut watch = Listening { child, address: String::new(), log: Default::default() };
     let mut notes = BufReader::new(watch.child.stderr.take().unwrap()).lines();
     assert!(notes.any(|line| line.unwrap().starts_with("watching")));
     assert_eq!(sandbox.run(&["call", "increment", "--url", &url], "").stdout, "1\n");

@@ -13,11 +13,15 @@ mod commands;
 mod context;
 #[cfg(unix)]
 mod dialects;
+mod guard_jwt;
+mod guard_rules;
+mod guard_tls;
 mod hidden_tools;
 #[cfg(unix)]
 mod hooks;
 #[cfg(target_os = "linux")]
 mod import;
+mod issuer;
 #[cfg(unix)]
 mod nesting;
 mod offered;

@@ -83,8 +83,7 @@ fn a_long_result_is_cut_and_its_rest_can_be_read() {
             "{content}"
         );
         let uri = content[2]["uri"].as_str().unwrap();
-        let rest =
-            gateway.post(path, &modern(1, "resources/read", json!({"uri": uri})), &[("Mcp-Name", uri)]).body;
+        let rest = gateway.post(path, &modern(1, "resources/read", json!({"uri": uri})), &[]).body;
         assert_eq!(rest["result"]["contents"][0]["text"], " and more");
     }
 }

@@ -1,16 +1,6 @@
-use std::time::{Duration, Instant};
-
 use serde_json::{Value, json};
 
-use crate::support::{Listening, Sandbox, demo_entry, modern, text_of};
-
-fn eventually(condition: impl Fn() -> bool) {
-    let began = Instant::now();
-    while !condition() {
-        assert!(began.elapsed() < Duration::from_secs(60), "the config was not reloaded");
-        std::thread::sleep(Duration::from_millis(20));
-    }
-}
+use crate::support::{Listening, Sandbox, demo_entry, eventually, modern, text_of};
 
 #[test]
 fn a_changed_file_restarts_only_its_changed_entries_and_moves_their_endpoints() {
@@ -31,9 +21,9 @@ fn a_changed_file_restarts_only_its_changed_entries_and_moves_their_endpoints() 
         "home/mcp.json",
         json!({"mcpServers": {"new": entry, "changed": demo_entry("modern"), "kept": entry}}),
     );
-    eventually(|| !exists("removed"));
+    eventually("the reload", || !exists("removed"));
     assert_eq!(["kept", "changed", "new"].map(increment), ["2", "1", "1"]);
 
     sandbox.write("home/mcp.json", json!({"mcpServers": {}}));
-    eventually(|| !exists("kept"));
+    eventually("the reload", || !exists("kept"));
 }

@@ -1,5 +1,5 @@
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpListener;
 use std::sync::mpsc::Receiver;
 
 use serde_json::{Value, json};
@@ -16,10 +16,8 @@ fn serve(sandbox: &Sandbox, settings: Value) -> Listening {
 
 /// The status and the body.
 fn fetch(gateway: &Listening, request: &str, headers: &str) -> (u16, String) {
-    let (mut stream, mut response) = (TcpStream::connect(&gateway.address).unwrap(), String::new());
-    write!(stream, "{request} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n{headers}\r\n").unwrap();
-    stream.read_to_string(&mut response).unwrap();
-    (response[9..12].parse().unwrap(), response.split_once("\r\n\r\n").unwrap().1.to_owned())
+    let reply = gateway.send(request, headers, "");
+    (reply.status, reply.text)
 }
 
 fn call(gateway: &Listening, name: &str, arguments: Value) -> Value {
@@ -78,8 +76,7 @@ fn the_event_log_is_a_resource_and_a_tool_that_pages_forward() {
     let gateway = serve(&sandbox, json!({"builtins": ["events"]}));
     call(&gateway, "a__echo", json!({"text": ""}));
     let uri = "eraspan://events/recent";
-    let read =
-        gateway.post("/mcp", &modern(1, "resources/read", json!({"uri": uri})), &[("Mcp-Name", uri)]).body;
+    let read = gateway.post("/mcp", &modern(1, "resources/read", json!({"uri": uri})), &[]).body;
     let recent: Value =
         serde_json::from_str(read["result"]["contents"][0]["text"].as_str().unwrap()).unwrap();
     let events = recent["events"].as_array().unwrap();

@@ -3,7 +3,8 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::process::{Child, Command, Output, Stdio};
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -65,6 +66,14 @@ impl Ran {
     }
 }
 
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !holds() {
+        assert!(began.elapsed() < Duration::from_secs(60), "waited in vain for {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
 pub fn demo_entry(era: &str) -> Value {
     json!({"command": BINARY, "args": ["demo", "--era", era]})
 }
@@ -97,31 +106,42 @@ pub fn text_of(response: &Value) -> &str {
 pub struct Listening {
     pub child: Child,
     pub address: String,
+    pub log: Arc<Mutex<String>>,
 }
 
 pub struct Reply {
     pub status: u16,
     pub session: Option<String>,
     pub body: Value,
+    pub text: String,
+    head: String,
+}
+
+impl Reply {
+    pub fn header(&self, name: &str) -> &str {
+        self.head.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": ")).unwrap_or_default()
+    }
 }
 
 impl Listening {
     pub fn start(command: &mut Command) -> Listening {
         let mut child = command.spawn().unwrap();
         let mut lines = BufReader::new(child.stderr.take().unwrap()).lines().map_while(Result::ok);
-        let address =
-            lines.find_map(|line| Some(line.split_once("http://")?.1.strip_suffix("/mcp")?.to_owned()));
-        std::thread::spawn(move || lines.for_each(drop));
-        Listening { child, address: address.unwrap() }
+        let address = lines.find_map(|line| Some(line.split_once("://")?.1.strip_suffix("/mcp")?.to_owned()));
+        let log = Arc::<Mutex<String>>::default();
+        let written = log.clone();
+        std::thread::spawn(move || lines.for_each(|line| *written.lock().unwrap() += &format!("{line}\n")));
+        Listening { child, address: address.unwrap(), log }
+    }
+
+    /// What it has written to stderr since it began to listen.
+    pub fn log(&self) -> String {
+        self.log.lock().unwrap().clone()
     }
 
     #[cfg(unix)]
     pub fn delete(&self, session: &str) {
-        let (mut stream, mut response) = (TcpStream::connect(&self.address).unwrap(), String::new());
-        let headers = format!("Host: localhost\r\nConnection: close\r\nMcp-Session-Id: {session}");
-        write!(stream, "DELETE /mcp HTTP/1.1\r\n{headers}\r\n\r\n").unwrap();
-        stream.read_to_string(&mut response).unwrap();
-        assert!(response.starts_with("HTTP/1.1 200"), "{response}");
+        assert_eq!(self.send("DELETE /mcp", &format!("Mcp-Session-Id: {session}\r\n"), "").status, 200);
     }
 
     /// POSTs a message, with the headers that a modern one needs.
@@ -130,29 +150,31 @@ impl Listening {
         let mirrored = [
             ("MCP-Protocol-Version", params["_meta"]["io.modelcontextprotocol/protocolVersion"].as_str()),
             ("Mcp-Method", message["method"].as_str()),
-            ("Mcp-Name", params["name"].as_str()),
+            ("Mcp-Name", params["name"].as_str().or(params["uri"].as_str())),
         ];
         let headers = mirrored
             .into_iter()
             .filter_map(|(name, value)| Some((name, value?)))
             .chain(headers.iter().copied());
         let headers: String = headers.map(|(name, value)| format!("{name}: {value}\r\n")).collect();
-        let (body, mut stream, mut response) =
-            (message.to_string(), TcpStream::connect(&self.address).unwrap(), String::new());
+        let headers = headers + "Content-Type: application/json\r\nAccept: application/json\r\n";
+        self.send(&format!("POST {path}"), &headers, &message.to_string())
+    }
+
+    /// `request` is the method and the path, and each of the `headers` ends its line.
+    pub fn send(&self, request: &str, headers: &str, body: &str) -> Reply {
+        let (mut stream, mut response) = (TcpStream::connect(&self.address).unwrap(), String::new());
         stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
-        let fixed = "Host: localhost\r\nConnection: close\r\nContent-Type: application/json\r\nAccept: application/json";
-        write!(
-            stream,
-            "POST {path} HTTP/1.1\r\n{fixed}\r\n{headers}Content-Length: {}\r\n\r\n{body}",
-            body.len()
-        )
-        .unwrap();
+        let fixed = format!("Host: localhost\r\nConnection: close\r\nContent-Length: {}", body.len());
+        stream.write_all(format!("{request} HTTP/1.1\r\n{fixed}\r\n{headers}\r\n{body}").as_bytes()).unwrap();
         stream.read_to_string(&mut response).unwrap();
         let (head, body) = response.split_once("\r\n\r\n").unwrap();
         Reply {
             status: head[9..12].parse().unwrap(),
             session: head.lines().find_map(|line| line.strip_prefix("mcp-session-id: ")).map(String::from),
             body: serde_json::from_str(body).unwrap_or_default(),
+            text: body.to_owned(),
+            head: head.to_owned(),
         }
     }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use eraspan::{Caller, Description, Object};
 use futures_util::future::join_all;
 
+use crate::access;
 use crate::server::Server;
 
 /// Hosts give a handshake little time, so one slow server must not use it up.
@@ -15,6 +16,7 @@ const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
 /// A task's id does not say whose it is, so `has_tasks` holds only with one server.
 pub(super) async fn describe(servers: &[Arc<Server>], has_tasks: bool, caller: &Caller) -> Description {
     let describe = async |server: &Server| {
+        access::allows(caller, &server.name, None).then_some(())?;
         let instance = server.principals_instance(caller).ok()?;
         let late = |_: &_| {
             let name = eraspan::printable(&server.name);

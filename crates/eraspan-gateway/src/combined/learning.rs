@@ -40,7 +40,8 @@ impl View {
     pub async fn learn(&self, kind: ListKind, server: usize, is_needed: bool, caller: &Caller) {
         let lag = &self.members[server].lag.0[kind as usize];
         let (changes, is_known) = (lag.changes.load(Relaxed), self.table(kind).knows(server));
-        if lag.read_after.load(Relaxed) > changes || is_known && changes == 0 {
+        if !self.allows(server, caller) || lag.read_after.load(Relaxed) > changes || is_known && changes == 0
+        {
             return;
         }
         let servers = [server];

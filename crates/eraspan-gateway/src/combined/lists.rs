@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use eraspan::{Caller, Error, ErrorKind, Json, ListKind, Object, Request, Result, RpcError};
 
+use super::table::Route;
 use super::view::View;
+use crate::access;
 
 const UNAVAILABLE: &str = "eraspan/unavailable";
 
@@ -13,10 +15,13 @@ impl View {
         if request.params().present("cursor").is_some_and(|cursor| cursor.as_str().as_deref() != Some("")) {
             return Err(RpcError::invalid_params("lists come whole here, so ask again with no cursor").into());
         }
-        let servers: Vec<usize> = (0..self.members.len()).collect();
+        let servers: Vec<usize> =
+            (0..self.members.len()).filter(|server| self.allows(*server, caller)).collect();
         let lists = self.read_lists(kind, &servers, Some(request), caller).await;
-        let failures: Vec<(&str, &Error)> = (self.members.iter().zip(&lists))
-            .filter_map(|(member, listed)| Some((member.server.name.as_str(), listed.as_ref().err()?)))
+        let failures: Vec<(&str, &Error)> = (servers.iter().zip(&lists))
+            .filter_map(|(server, listed)| {
+                Some((self.members[*server].server.name.as_str(), listed.as_ref().err()?))
+            })
             .collect();
         if let Some((_, first)) = failures.first().filter(|_| failures.len() == lists.len()) {
             let causes: Vec<String> = failures.iter().map(|(_, error)| error.message_for(caller)).collect();
@@ -25,18 +30,29 @@ impl View {
         }
 
         let listings = || {
-            lists
+            servers
                 .iter()
-                .enumerate()
+                .copied()
+                .zip(&lists)
                 .filter_map(|(server, listed)| Some((server, listed.as_ref().ok()?.as_ref()?)))
         };
         let table = self.table(kind);
-        let items = listings().flat_map(|(server, _)| table.items(server)).map(|(_, definition)| definition);
+        let is_shaped = access::shapes_lists(caller);
+        let is_allowed = |name: &str| {
+            let allows = |route: Route| {
+                access::allows(caller, &self.members[route.server].server.name, Some(&route.key))
+            };
+            !is_shaped || kind != ListKind::Tools || table.route(name).is_some_and(allows)
+        };
+        let items = listings().flat_map(|(server, _)| table.items(server));
+        let items = items.filter(|(name, _)| is_allowed(name)).map(|(_, definition)| definition);
         let mut result = Object::new().with(kind.field(), Json::array(items));
         drop(table);
         if failures.is_empty() {
             let ttl = listings().map(|(_, listing)| listing.ttl()).min().unwrap_or(Duration::ZERO);
-            let is_public = listings().next().is_some() && listings().all(|(_, listing)| listing.is_public());
+            let is_public = !is_shaped
+                && listings().next().is_some()
+                && listings().all(|(_, listing)| listing.is_public());
             result.set("ttlMs", u64::try_from(ttl.as_millis()).unwrap_or(u64::MAX));
             result.set("cacheScope", if is_public { "public" } else { "private" });
             return Ok(result);

@@ -21,10 +21,10 @@ use futures_util::future::join_all;
 
 use self::table::{Route, Table};
 use self::view::View;
-use crate::context;
 use crate::events::Events;
 use crate::server::Server;
 use crate::tenants::{self, Tenants};
+use crate::{access, audit, context};
 
 /// How long a client waits while every server is told of something.
 const BROADCAST_PATIENCE: Duration = Duration::from_secs(2);
@@ -88,7 +88,7 @@ impl Combined {
         let make = || Arc::new(View::new(&self.servers, self.max_name_length, inherited(), caller));
         match caller.session().filter(|_| self.isolates_sessions) {
             Some(session) => self.views.of_session(session, make),
-            None => self.views.of_principal(tenants::principal(caller), |_| make()),
+            None => self.views.of_principal(caller, |_| make()),
         }
     }
 
@@ -104,12 +104,22 @@ impl Combined {
             other => {
                 return match (ListKind::from_method(other), self.only) {
                     (Some(kind), _) => Box::pin(view.list(kind, &request, caller)).await.map(Outcome::from),
-                    (None, Some(only)) => view.instance(only, caller)?.call(request, caller).await,
-                    (None, None) => Err(unroutable(other)),
+                    (None, Some(only)) if view.allows(only, caller) => {
+                        view.instance(only, caller)?.call(request, caller).await
+                    }
+                    (None, _) => Err(unroutable(other)),
                 };
             }
         };
-        let route = view.route_name(kind, &request.required_str("name")?, caller).await?;
+        let route = view.route_name(kind, &request.required_str("name")?, caller).await;
+        let route = route.inspect_err(|error| {
+            let outcome = if error.rpc().is_some() { "unknown" } else { "failure" };
+            audit::refused(caller.principal(), None, &request, outcome);
+        })?;
+        let server = &self.servers[route.server].name;
+        if !access::demand(caller, server, (kind == ListKind::Tools).then_some(&route.key)) {
+            return Err(audit::forbidden(caller, server, &request));
+        }
         self.servers[route.server].add_context(&mut request, caller).await?;
         request.params_mut().set("name", &*route.key);
         view.instance(route.server, caller)?.call(request, caller).await
@@ -132,6 +142,9 @@ async fn complete(view: &View, mut request: Request, caller: &Caller) -> Result<
         (Some("ref/resource"), _, Some(uri)) => ("uri", route_template(view, &uri, caller).await?),
         _ => return Err(Error::bad_reference()),
     };
+    if !view.allows(route.server, caller) {
+        return Err(Error::unknown_item(ListKind::Prompts, &reference.str(key).unwrap_or_default()));
+    }
     request.params_mut().edit("ref", |reference| reference.set(key, &*route.key));
     let instance = view.instance(route.server, caller)?;
     // The endpoint advertises completion, so a server that has none simply suggests nothing.
@@ -155,7 +168,8 @@ async fn complete(view: &View, mut request: Request, caller: &Caller) -> Result<
 
 async fn route_template(view: &View, template: &str, caller: &Caller) -> Result<Route> {
     let candidates = view.candidates(template, caller).await;
-    let listed = view.table(ListKind::Templates).route(template);
+    let listed =
+        view.table(ListKind::Templates).route(template).filter(|route| view.allows(route.server, caller));
     let fitting = || candidates.into_iter().next().map(|candidate| candidate.route);
     listed.or_else(fitting).ok_or_else(|| Error::resource_not_found(template))
 }
@@ -173,6 +187,7 @@ impl Service for Combined {
         Box::pin(async {
             let view = self.view(caller);
             let route = view.route_name(ListKind::Tools, name, caller).await.ok()?;
+            access::allows(caller, &self.servers[route.server].name, Some(&route.key)).then_some(())?;
             view.instance(route.server, caller).ok()?.tool(&route.key, caller).await
         })
     }

@@ -55,14 +55,15 @@ impl View {
     /// The servers to try for a URI, in order.
     pub async fn candidates(&self, uri: &str, caller: &Caller) -> Vec<Candidate> {
         let listed = || {
-            self.table(ListKind::Resources).route(uri).map(|route| vec![Candidate { route, has_claim: true }])
+            let route = self.table(ListKind::Resources).route(uri)?;
+            self.allows(route.server, caller).then(|| vec![Candidate { route, has_claim: true }])
         };
         if let Some(owner) = listed() {
             return owner;
         }
         // One by one, so that a later server that is slow to start delays little or nothing.
         let mut is_claimed = false;
-        for server in 0..self.members.len() {
+        for server in (0..self.members.len()).filter(|server| self.allows(*server, caller)) {
             self.learn(ListKind::Resources, server, !is_claimed, caller).await;
             if let Some(owner) = listed() {
                 return owner;
@@ -72,7 +73,9 @@ impl View {
                 self.table(ListKind::Templates).items(server).iter().any(|(template, _)| fits(template, uri));
         }
         let (mut claims, mut aliased, mut guesses) = (Vec::new(), Vec::new(), Vec::new());
-        for (server, member) in self.members.iter().enumerate() {
+        for (server, member) in
+            self.members.iter().enumerate().filter(|(server, _)| self.allows(*server, caller))
+        {
             self.learn(ListKind::Templates, server, !is_claimed, caller).await;
             let candidate =
                 |key: &str, has_claim| Candidate { route: Route { server, key: key.into() }, has_claim };

@@ -11,6 +11,7 @@ use super::learning::Lag;
 use super::names::{Naming, claimants};
 use super::resources::Askers;
 use super::table::{Route, Table};
+use crate::access;
 use crate::backend::Backend;
 use crate::server::Server;
 
@@ -64,7 +65,15 @@ impl View {
         view
     }
 
+    /// A principal's tokens can differ in their scopes, so the tables may hold what this caller must not get.
+    pub fn allows(&self, server: usize, caller: &Caller) -> bool {
+        access::allows(caller, &self.members[server].server.name, None)
+    }
+
     pub fn instance(&self, server: usize, caller: &Caller) -> Result<&Backend> {
+        if !self.allows(server, caller) {
+            return Err(Error::new(ErrorKind::Internal, "this token may not use the server that was chosen"));
+        }
         let member = &self.members[server];
         let joined = member.joined.get_or_init(|| {
             let (instance, hub, lag) = (member.server.backend(caller)?, self.hub.clone(), member.lag.clone());
@@ -113,6 +122,9 @@ impl View {
         request: Option<&Request>,
         caller: &Caller,
     ) -> Listed {
+        if !self.allows(server, caller) {
+            return Ok(None);
+        }
         let instance = self.instance(server, caller)?;
         if instance.describe(caller).await?.capability(kind.capability()).is_none() {
             return Ok(None);
@@ -160,6 +172,10 @@ impl View {
             .iter()
             .zip(lists)
             .find_map(|(server, listed)| listed.err().filter(|_| owners.contains(server)));
+        // What a server has is not known to one who may not use it, so its prefix must tell which scope is missing.
+        if let [only] = owners[..] {
+            access::demand(caller, &self.members[only].server.name, None);
+        }
         Err(failure.unwrap_or_else(|| Error::unknown_item(kind, name)))
     }
 }

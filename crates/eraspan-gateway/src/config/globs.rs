@@ -30,6 +30,12 @@ impl Globs {
         Globs(patterns)
     }
 
+    /// The one pattern that a member's key is.
+    pub(super) fn of_key(member: &Field<'_>) -> Result<Globs, String> {
+        let pattern = Glob::new(member.key.trim()).and_then(|glob| Pattern::new(glob, None));
+        Ok(Globs(vec![pattern.map_err(|error| member.fault(format!("is a bad pattern: {}", error.kind())))?]))
+    }
+
     pub fn matches(&self, name: &str) -> bool {
         self.0.iter().any(|pattern| pattern.matcher.is_match(name))
     }

@@ -3,6 +3,7 @@
 //! A file is parsed (`document`), its dialect is found (`source`), each entry is put into our own dialect
 //! (`translate`), and only then are variables filled in (`scope`) and keys read (`entry`).
 
+mod auth;
 mod command_line;
 mod dialect;
 mod document;
@@ -11,6 +12,7 @@ mod environment;
 mod field;
 mod flags;
 mod globs;
+mod guard;
 pub mod import;
 mod keys;
 mod nesting;
@@ -32,8 +34,10 @@ use eraspan::edge::HttpOptions;
 use eraspan::upstream::{Protocol, UpstreamOptions};
 use eraspan::{Error, ErrorKind, Result};
 
+pub(crate) use self::auth::{ResourceServer, Rule, SecureUrl};
 pub(crate) use self::entry::{Entry, Isolation};
 pub use self::flags::{Transports, command_in};
+pub use self::guard::guard_by_environment;
 pub use self::nesting::{check_depth, check_parents};
 pub use self::own_file::path as own_config;
 pub(crate) use self::providers::ProviderConfig;
@@ -133,11 +137,4 @@ impl Config {
     pub fn http_options(&mut self) -> &mut HttpOptions {
         &mut self.settings.http
     }
-}
-
-/// Accepts `ERASPAN_TOKEN`, if that is set, as the token of the principal `default`.
-pub fn guard_by_environment(http: &mut HttpOptions) -> Result<()> {
-    http.add_default_token(
-        std::env::var_os("ERASPAN_TOKEN").as_ref().map(|token| token.to_string_lossy()).as_deref(),
-    )
 }

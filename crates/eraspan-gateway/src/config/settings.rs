@@ -1,6 +1,5 @@
 //! The settings under `"eraspan"`. A new one is one more line of [`Written`].
 
-use std::collections::HashSet;
 use std::time::Duration;
 
 use eraspan::Revision;
@@ -8,9 +7,11 @@ use eraspan::edge::{EdgeOptions, HttpOptions};
 use eraspan::upstream::UpstreamOptions;
 use serde_json::{Value as Schema, json};
 
+use super::auth::{Auth, ResourceServer, TlsFiles};
 use super::field::Field;
 use super::keys::{Count, Named, Setting, choices, keys, or_variable, set};
 use super::providers::{Provider, ProviderConfig};
+use crate::access::Rules;
 
 /// Room for a hash and a few characters before it.
 const SHORTEST_NAME_LIMIT: usize = 16;
@@ -39,6 +40,8 @@ keys! {
         "allowedHosts" allowed_hosts: Vec<String>,
         /// Who may use the gateway over HTTP. The default is anyone who reaches it.
         "auth" auth: Auth,
+        /// The files with which the gateway speaks https. The default is plain HTTP.
+        "tls" tls: TlsFiles,
         /// The gateway's own tools and resources to offer, with the prefix "eraspan". The default is none.
         "builtins" builtins: Vec<Builtin>,
         /// Programs that each add a value to the context of the calls that need one.
@@ -53,16 +56,12 @@ choices! {
     }
 }
 
-keys! {
-    Closed struct Auth {
-        /// Each principal's bearer token.
-        "tokens" tokens: Tokens,
-    }
-}
-
 pub(crate) struct Settings {
     pub edge: EdgeOptions,
     pub http: HttpOptions,
+    pub oauth: Option<ResourceServer>,
+    pub rules: Rules,
+    pub(super) tls: Option<TlsFiles>,
     pub max_name_length: usize,
     pub builtins: Vec<Builtin>,
     /// Of two with one key the later counts.
@@ -76,6 +75,9 @@ impl Default for Settings {
         Settings {
             edge: EdgeOptions::default(),
             http: HttpOptions::default(),
+            oauth: None,
+            rules: Rules::default(),
+            tls: None,
             max_name_length: 64,
             builtins: Vec::new(),
             providers: Vec::new(),
@@ -93,8 +95,23 @@ impl Settings {
         set(&mut options.max_children, self.max_children);
     }
 
-    pub fn is_written_as(&self, other: &Settings) -> bool {
-        self.written == other.written
+    /// Whether clients over HTTP need a token.
+    pub fn authenticates(&self) -> bool {
+        self.http.has_tokens() || self.oauth.is_some()
+    }
+
+    pub(super) fn names_auth(&self) -> bool {
+        self.written.iter().any(|written| written.auth.is_some())
+    }
+
+    /// Whether these differ from `running` in more than a reload can change, which is who may call.
+    pub fn need_a_restart(&self, running: &Settings) -> bool {
+        let fixed = |settings: &Settings| {
+            let written = settings.written.iter().map(|written| Written { auth: None, ..written.clone() });
+            let public = settings.oauth.as_ref().and_then(|oauth| oauth.resource.clone());
+            (written.filter(|written| *written != Written::default()).collect::<Vec<_>>(), public)
+        };
+        fixed(self) != fixed(running) || self.authenticates() != running.authenticates()
     }
 
     /// Lays one file's settings over these.
@@ -116,35 +133,21 @@ impl Settings {
                 self.providers.push(ProviderConfig::load(&field, provider)?);
             }
         }
-        let Some((auth, field)) = written.auth.zip(settings.get("auth")) else { return Ok(()) };
-        // Read as "no guard", an empty table would open the gateway to everyone.
-        let Some(Tokens(tokens)) = auth.tokens.filter(|Tokens(tokens)| !tokens.is_empty()) else {
-            return Err(field.fault("names no token; add one under \"tokens\", or remove \"auth\""));
-        };
-        tokens.iter().for_each(|(principal, token)| self.http.add_token(principal, token));
-        Ok(())
-    }
-}
-
-#[derive(Clone, PartialEq)]
-pub(crate) struct Tokens(Vec<(String, String)>);
-
-impl Setting for Tokens {
-    fn read(field: &Field<'_>) -> Result<Tokens, String> {
-        let (Named(tokens), mut seen) = (Named::<String>::read(field)?, HashSet::new());
-        for ((principal, token), field) in tokens.iter().zip(field.members()?) {
-            if principal.is_empty() || !HttpOptions::is_token(token) {
-                return Err(field.fault("needs a name, and a token of visible ASCII characters"));
+        if let Some((tls, field)) = written.tls.zip(settings.get("tls")) {
+            if tls.certificate.is_none() || tls.key.is_none() {
+                return Err(field.fault("needs both \"cert\" and \"key\""));
             }
-            if !seen.insert(token.clone()) {
-                return Err(field.fault("has the token of another principal; give each its own"));
-            }
+            self.tls = Some(tls);
         }
-        Ok(Tokens(tokens))
-    }
-
-    fn schema() -> Schema {
-        json!({"type": "object", "minProperties": 1, "additionalProperties": {"type": "string"}})
+        let Some((auth, field)) = written.auth.zip(settings.get("auth")) else { return Ok(()) };
+        auth.check(&field)?;
+        for (principal, token) in auth.tokens.iter().flat_map(|tokens| &tokens.0) {
+            self.http.add_token(principal, token);
+        }
+        self.oauth = auth.oauth.or(self.oauth.take());
+        self.rules.principals.extend(auth.principals.into_iter().flat_map(|rules| rules.0));
+        self.rules.scopes.extend(auth.scopes.into_iter().flat_map(|rules| rules.0));
+        Ok(())
     }
 }
 

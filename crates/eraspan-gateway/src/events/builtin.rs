@@ -2,12 +2,12 @@
 
 use eraspan::server::{HandlerResult, Resource, State, Tool};
 use eraspan::types::ToolResult;
-use eraspan::{Json, Object, Server};
+use eraspan::{Caller, Json, Object, Server};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::log::Event;
-use super::{Category, Events};
+use super::{Category, Events, is_for};
 
 const RECENT: usize = 200;
 const DEFAULT_COUNT: usize = 50;
@@ -28,7 +28,8 @@ struct Tail {
 }
 
 pub(crate) fn add_to(server: Server, events: &Events) -> Server {
-    let recent = async |events: State<Events>| events.recent(RECENT).to_string();
+    let recent =
+        async |events: State<Events>, caller: Caller| events.recent(RECENT, Some(&caller)).to_string();
     let resource = Resource::new("eraspan://events/recent", "events", recent)
         .description("The gateway's newest 200 events.");
     server
@@ -40,6 +41,7 @@ pub(crate) fn add_to(server: Server, events: &Events) -> Server {
 async fn tail(
     Tail { since_id, count, categories }: Tail,
     State(events): State<Events>,
+    caller: Caller,
 ) -> HandlerResult<ToolResult> {
     let categories = categories.unwrap_or_default();
     if let Some(unknown) = categories.iter().find(|name| !Category::NAMES.contains(&name.as_str())) {
@@ -49,8 +51,10 @@ async fn tail(
         )
         .into());
     }
-    let is_wanted =
-        |event: &Event| categories.is_empty() || categories.iter().any(|name| name == event.category.name());
+    let is_wanted = |event: &Event| {
+        is_for(event, &caller)
+            && (categories.is_empty() || categories.iter().any(|name| name == event.category.name()))
+    };
     let log = events.0.log.lock();
     let tail = log.tail(since_id, count.unwrap_or(DEFAULT_COUNT).clamp(1, MAX_COUNT), is_wanted);
     let last_id = tail.events.last().filter(|_| tail.has_more).map_or(log.last_id, |event| event.id);

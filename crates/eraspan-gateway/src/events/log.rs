@@ -1,6 +1,7 @@
 //! The ring of events. No I/O, and the time is an argument.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use eraspan::{LogLevel, Object};
@@ -41,6 +42,8 @@ pub(crate) struct Event {
     pub category: Category,
     pub level: LogLevel,
     pub server: Option<String>,
+    /// The principal whose process or call it is about, unless it concerns all who use the server.
+    pub owner: Option<Arc<str>>,
     pub message: String,
     pub count: u64,
 }
@@ -57,6 +60,7 @@ impl Event {
             .with("category", self.category.name());
         event.set("level", self.level.name());
         self.server.iter().for_each(|server| event.set("server", server.as_str()));
+        self.owner.iter().for_each(|owner| event.set("principal", &**owner));
         event.set("message", self.message.as_str());
         if self.count > 1 {
             event.set("count", self.count);
@@ -88,13 +92,16 @@ impl Log {
         category: Category,
         level: LogLevel,
         server: Option<&str>,
+        owner: Option<Arc<str>>,
         message: &str,
     ) -> Option<&Event> {
         let message = format!("{message:.LONGEST_MESSAGE$}");
         let is_recent = |event: &Event| time.duration_since(event.time).is_ok_and(|age| age < WINDOW);
         let recent = self.events.iter().enumerate().rev().take_while(|(_, event)| is_recent(event));
         let alike: Vec<(usize, &Event)> = recent
-            .filter(|(_, event)| event.category == category && event.server.as_deref() == server)
+            .filter(|(_, event)| {
+                event.category == category && event.server.as_deref() == server && event.owner == owner
+            })
             .take(FLOOD)
             .collect();
         // Only the newest can be repeated: "ready, failed, ready" is not two events.
@@ -111,8 +118,12 @@ impl Log {
         }
         self.last_id += 1;
         let (id, server) = (self.last_id, server.map(String::from));
-        self.events.push_back(Event { id, time, category, level, server, message, count: 1 });
+        self.events.push_back(Event { id, time, category, level, server, owner, message, count: 1 });
         self.events.back()
+    }
+
+    pub fn newest(&self, is_wanted: impl Fn(&Event) -> bool) -> Option<u64> {
+        self.events.iter().rev().find(|event| is_wanted(event)).map(|event| event.id)
     }
 
     /// The first `count` wanted events after `since`, or with no `since` the newest.
@@ -143,6 +154,7 @@ mod tests {
             Category::Protocol,
             LogLevel::Warning,
             Some("a"),
+            None,
             message,
         );
     }
@@ -164,7 +176,7 @@ mod tests {
         let mut log = Log::default();
         (0..100).for_each(|number| add(&mut log, 0, &format!("line {number}")));
         assert!(
-            log.add(SystemTime::UNIX_EPOCH, Category::Protocol, LogLevel::Error, Some("a"), "worse")
+            log.add(SystemTime::UNIX_EPOCH, Category::Protocol, LogLevel::Error, Some("a"), None, "worse")
                 .is_some()
         );
     }

@@ -4,23 +4,24 @@ pub(crate) mod builtin;
 mod log;
 
 use std::collections::HashMap;
-use std::sync::Arc;
-use std::time::SystemTime;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, SystemTime};
 
 use eraspan::server::ChangeToken;
 use eraspan::upstream::{Observer, Topic};
 use eraspan::{Caller, Json, LogLevel, Notification, Object, method, printable};
 use parking_lot::Mutex;
 
-use self::log::Log;
 pub(crate) use self::log::{Category, timestamp};
+use self::log::{Event, Log};
+use crate::access;
 
 /// Clones are the same log.
 #[derive(Clone)]
 pub(crate) struct Events(Arc<Shared>);
 
 struct Shared {
-    log: Mutex<Log>,
+    log: Arc<Mutex<Log>>,
     token: ChangeToken,
     /// Legacy clients that set a log level, by their session.
     listeners: Mutex<HashMap<u64, Caller>>,
@@ -30,31 +31,47 @@ struct Shared {
 
 impl Events {
     pub fn new(quotes_logs: bool) -> Events {
-        Events(Arc::new(Shared {
-            log: Mutex::default(),
-            token: ChangeToken::new(),
-            listeners: Mutex::default(),
-            quotes_logs,
-        }))
+        let log = Arc::<Mutex<Log>>::default();
+        let watched = log.clone();
+        // Read on each new event, so that a subscriber hears only of those that it may see.
+        let token = ChangeToken::polled(Duration::from_secs(60 * 60), move |_, reader| {
+            let newest = watched.lock().newest(|event| is_for(event, &reader));
+            async move { Ok::<_, eraspan::Error>(newest) }
+        });
+        Events(Arc::new(Shared { log, token, listeners: Mutex::default(), quotes_logs }))
     }
 
     pub fn record(&self, category: Category, level: LogLevel, server: Option<&str>, message: &str) {
+        self.record_for(None, category, level, server, message);
+    }
+
+    fn record_for(
+        &self,
+        owner: Option<Arc<str>>,
+        category: Category,
+        level: LogLevel,
+        server: Option<&str>,
+        message: &str,
+    ) {
         let added = {
             let mut log = self.0.log.lock();
-            log.add(SystemTime::now(), category, level, server, &printable(message)).map(log::Event::to_json)
+            log.add(SystemTime::now(), category, level, server, owner, &printable(message)).cloned()
         };
         let Some(event) = added else { return };
         self.0.token.changed();
-        let params = Object::new().with("level", level.name()).with("logger", "eraspan").with("data", event);
+        let params =
+            Object::new().with("level", level.name()).with("logger", "eraspan").with("data", event.to_json());
         let notification = Notification::new(method::LOG, params);
-        let listeners: Vec<Caller> = self.0.listeners.lock().values().cloned().collect();
+        let listeners: Vec<Caller> =
+            self.0.listeners.lock().values().filter(|caller| is_for(&event, caller)).cloned().collect();
         listeners.iter().for_each(|caller| caller.notify(notification.clone()));
     }
 
-    /// The newest events, oldest first, and the last id.
-    pub fn recent(&self, count: usize) -> Object {
+    /// The newest events, oldest first, and the last id. With no reader they are everyone's.
+    pub fn recent(&self, count: usize, reader: Option<&Caller>) -> Object {
         let log = self.0.log.lock();
-        let events = log.tail(None, count, |_| true).events.into_iter().map(log::Event::to_json);
+        let events = log.tail(None, count, |event| reader.is_none_or(|reader| is_for(event, reader)));
+        let events = events.events.into_iter().map(Event::to_json);
         Object::new().with("events", Json::array(events)).with("lastId", log.last_id)
     }
 
@@ -71,8 +88,22 @@ impl Events {
     }
 
     pub fn about(&self, server: &str) -> Reporter {
-        Reporter { events: self.clone(), server: server.into(), last_error: Arc::default() }
+        Reporter {
+            events: self.clone(),
+            server: server.into(),
+            owner: Arc::default(),
+            last_error: Arc::default(),
+        }
     }
+}
+
+/// Whether a client may read an event. One that names no server is about the whole config.
+fn is_for(event: &Event, reader: &Caller) -> bool {
+    event.owner.as_deref().is_none_or(|owner| reader.principal() == Some(owner))
+        && event
+            .server
+            .as_ref()
+            .map_or_else(|| access::is_admin(reader), |server| access::allows(reader, server, None))
 }
 
 /// Records one server's events, and remembers its last error.
@@ -80,6 +111,7 @@ impl Events {
 pub(crate) struct Reporter {
     events: Events,
     server: Arc<str>,
+    owner: Arc<OnceLock<Arc<str>>>,
     last_error: Arc<Mutex<Option<(SystemTime, String)>>>,
 }
 
@@ -88,13 +120,29 @@ impl Reporter {
         &self.server
     }
 
+    /// One for the same server, whose events are the caller's principal's.
+    pub fn of(&self, caller: &Caller) -> Reporter {
+        let reporter = self.unowned();
+        reporter.give_to(caller);
+        reporter
+    }
+
+    /// One for the same server, whose events are everyone's until it is given away.
+    pub fn unowned(&self) -> Reporter {
+        Reporter { owner: Arc::default(), ..self.clone() }
+    }
+
+    pub fn give_to(&self, caller: &Caller) {
+        caller.principal().into_iter().for_each(|principal| _ = self.owner.set(principal.into()));
+    }
+
     pub fn report(&self, category: Category, level: LogLevel, message: &str) {
         let message =
             message.strip_prefix(&format!("server \"{}\": ", printable(&self.server))).unwrap_or(message);
         if level >= LogLevel::Error && category != Category::Log {
             self.note_error(message.to_owned());
         }
-        self.events.record(category, level, Some(&self.server), message);
+        self.events.record_for(self.owner.get().cloned(), category, level, Some(&self.server), message);
     }
 
     pub fn note_error(&self, message: String) {

@@ -1,4 +1,4 @@
-//! What the gateway serves beside MCP: the status page, `/status`, `/metrics` and restarts.
+//! What the gateway serves beside MCP: the status page, `/status`, `/metrics`, restarts and the OAuth metadata.
 
 mod metrics;
 
@@ -26,11 +26,14 @@ const TEXT: &str = "text/plain; charset=utf-8";
 /// Nothing means that the path is none of ours, or that the edge should refuse the request.
 pub(crate) async fn respond(gateway: Gateway, head: Parts, access: Access) -> Option<Response<String>> {
     let (path, is_get) = (head.uri.path(), matches!(head.method, Method::GET | Method::HEAD));
-    match (path, access) {
+    if let Some(metadata) = gateway.gate().and_then(|gate| gate.metadata(&head)).filter(|_| is_get) {
+        return Some(response(StatusCode::OK, "application/json", metadata.to_string()));
+    }
+    match (path, &access) {
         ("/", _) if is_get => page(access),
-        (_, Access::Refused) => None,
+        (_, Access::Refused(_)) => None,
         ("/status", _) if is_get => {
-            Some(response(StatusCode::OK, "application/json", status(&gateway, access).await.to_string()))
+            Some(response(StatusCode::OK, "application/json", status(&gateway, &access).await.to_string()))
         }
         ("/metrics", _) if is_get => {
             let accepted = head
@@ -65,7 +68,7 @@ fn response(status: StatusCode, content_type: &'static str, body: String) -> Res
     response
 }
 
-/// It holds no data, so it is also the body of a 401, where it asks for the token.
+/// It holds no data, so it is also the body of a refusal, where it asks for the token.
 fn page(access: Access) -> Option<Response<String>> {
     let nonce = eraspan::random_token().ok()?;
     let html = include_str!("page.html")
@@ -78,27 +81,27 @@ fn page(access: Access) -> Option<Response<String>> {
     );
     let mut page = response(StatusCode::OK, "text/html; charset=utf-8", html);
     page.headers_mut().insert(header::CONTENT_SECURITY_POLICY, policy.try_into().ok()?);
-    if access == Access::Refused {
-        *page.status_mut() = StatusCode::UNAUTHORIZED;
-        page.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+    if let Access::Refused(denial) = access {
+        *page.status_mut() = denial.status;
+        page.headers_mut().extend(denial.header);
     }
     Some(page)
 }
 
-async fn status(gateway: &Gateway, access: Access) -> Object {
+async fn status(gateway: &Gateway, access: &Access) -> Object {
     let servers = join_all(gateway.servers().iter().map(|server| live_status(server, access))).await;
-    let events = gateway.events().recent(SHOWN_EVENTS).get("events").unwrap_or(Json::NULL);
+    let events = gateway.events().recent(SHOWN_EVENTS, None).get("events").unwrap_or(Json::NULL);
     Object::new()
         .with("version", env!("CARGO_PKG_VERSION"))
         .with("servers", Json::array(servers))
         .with("events", events)
 }
 
-async fn live_status(server: &Server, access: Access) -> Object {
+async fn live_status(server: &Server, access: &Access) -> Object {
     let tools = tokio::time::timeout(COUNT_PATIENCE, server.count_tools()).await.ok().flatten();
     let (status, meter) = (ServerStatus { tools, ..ServerStatus::of(server) }, &server.meter);
     let mut json = status.to_json().with("calls", meter.calls()).with("errors", meter.errors());
-    if let Some(error) = status.error.filter(|_| access != Access::Open) {
+    if let Some(error) = status.error.filter(|_| !matches!(access, Access::Open)) {
         json.set("error", error.summary());
     }
     let last_error = meter

@@ -193,11 +193,12 @@ function showConnection(label, state, trouble = "") {
   if (state !== "ready") document.title = `${label} · eraspan`;
 }
 
-function askForToken() {
+/** @param {string} refusal */
+function askForToken(refusal) {
   showConnection("Locked", "idle");
   find("#report").hidden = true;
   find("#token-form").hidden = false;
-  setText("#token-error", token && "The gateway did not accept that token.");
+  setText("#token-error", token && refusal);
   token = "";
   withStorage((storage) => storage.removeItem(tokenKey));
   tokenInput.focus();
@@ -217,8 +218,8 @@ async function refresh() {
   let cause = "The gateway cannot be reached.";
   try {
     const response = await send("GET", "status");
-    if (response.status === 401) {
-      askForToken();
+    if (response.status === 401 || (response.status === 403 && token)) {
+      askForToken(response.status === 401 ? "The gateway did not accept that token." : "That token is not an admin's.");
       return false;
     }
     cause = `The gateway's status cannot be read (HTTP ${response.status}).`;

@@ -26,7 +26,7 @@ pub(super) async fn ask(
         Err(error) => format!("the user could not be asked ({error})"),
     };
     let refusal = format!("the tool \"{tool:.200}\" did not run: it is in confirmTools, and {why}");
-    reporter.report(
+    reporter.of(caller).report(
         Category::Policy,
         LogLevel::Notice,
         &format!("a call of \"{tool:.200}\" was not confirmed"),

@@ -85,8 +85,11 @@ impl Client {
             forwarded_headers: Vec::new(),
         };
         let handlers = Arc::new(handlers);
-        let caller =
-            Caller { profile: Arc::new(profile), link: Arc::new(HandlerLink::new(handlers.clone(), None)) };
+        let caller = Caller {
+            profile: Arc::new(profile),
+            link: Arc::new(HandlerLink::new(handlers.clone(), None)),
+            pass: None,
+        };
         let first = Arc::new(Agreement {
             revision,
             transport: Transport::Stdio,

@@ -11,7 +11,7 @@ use tokio_util::task::TaskTracker;
 use super::in_flight::InFlight;
 use super::legacy::{self, Arrival, LegacyClient, Work};
 use super::modern::Visit;
-use super::{Edge, era_of, no_era};
+use super::{Edge, Sender, era_of, no_era};
 use crate::caller::ClientId;
 use crate::outbox::Outbox;
 use crate::text::Throttle;
@@ -22,7 +22,6 @@ const MAX_PENDING_NOTIFICATIONS: usize = 1_024;
 pub(super) struct Duplex {
     edge: Arc<Edge>,
     client: ClientId,
-    principal: Option<Arc<str>>,
     pub outbox: Arc<Outbox>,
     pub in_flight: Arc<InFlight>,
     legacy: Mutex<Option<Arc<LegacyClient>>>,
@@ -32,11 +31,10 @@ pub(super) struct Duplex {
 }
 
 impl Duplex {
-    pub fn new(edge: Arc<Edge>, principal: Option<Arc<str>>) -> Duplex {
+    pub fn new(edge: Arc<Edge>) -> Duplex {
         Duplex {
             edge,
             client: ClientId::next(),
-            principal,
             outbox: Arc::default(),
             in_flight: Arc::default(),
             legacy: Mutex::default(),
@@ -47,16 +45,16 @@ impl Duplex {
     }
 
     /// Takes one message, and never waits.
-    pub fn receive(&self, payload: Result<Payload, Invalid>) {
+    pub fn receive(&self, payload: Result<Payload, Invalid>, sender: &Sender) {
         let legacy = self.legacy.lock().clone();
         match (payload, legacy) {
             (Ok(Payload::Single(Message::Request(id, request))), legacy) => {
-                if let Err(error) = self.start(id.clone(), request, legacy) {
+                if let Err(error) = self.start(id.clone(), request, sender, legacy) {
                     self.reply(Some(&id), &Err(error));
                 }
             }
             (Ok(Payload::Single(Message::Notification(notification))), legacy) => {
-                self.hear(notification, legacy.as_deref())
+                self.hear(notification, sender, legacy.as_deref())
             }
             (Ok(Payload::Single(Message::Response(Some(id), answer))), Some(legacy)) => {
                 legacy.session.answer(&id, answer)
@@ -66,7 +64,7 @@ impl Duplex {
             }
             (Ok(Payload::Batch(batch)), legacy) => {
                 let legacy = legacy.ok_or_else(|| legacy::no_batches("no session"));
-                match legacy.and_then(|legacy| legacy.start_batch(batch, &self.outbox)) {
+                match legacy.and_then(|legacy| legacy.start_batch(batch, sender, &self.outbox)) {
                     Ok(work) => self.spawn(work),
                     Err(error) => self.reply(None, &Err(error)),
                 }
@@ -82,13 +80,19 @@ impl Duplex {
         }
     }
 
-    fn start(&self, id: Id, request: Request, legacy: Option<Arc<LegacyClient>>) -> Result<(), RpcError> {
+    fn start(
+        &self,
+        id: Id,
+        request: Request,
+        sender: &Sender,
+        legacy: Option<Arc<LegacyClient>>,
+    ) -> Result<(), RpcError> {
         if era_of(&request, legacy.is_some()) == Era::Modern {
             let visit = Visit::new(
                 &request,
                 self.edge.read_stamp(&request)?,
                 self.client,
-                self.principal.clone(),
+                sender.clone(),
                 self.outbox.clone(),
             );
             let (edge, mut registration) = (self.edge.clone(), self.in_flight.register(&id)?);
@@ -102,7 +106,7 @@ impl Duplex {
             (Some(legacy), _) => legacy,
             (None, method::INITIALIZE) => {
                 let (principal, standalone, in_flight) =
-                    (self.principal.clone(), self.outbox.clone(), self.in_flight.clone());
+                    (sender.principal.clone(), self.outbox.clone(), self.in_flight.clone());
                 let arrival = Arrival { client: self.client, principal, standalone, in_flight };
                 self.legacy.lock().insert(LegacyClient::new(&self.edge, &request, arrival)?).clone()
             }
@@ -113,15 +117,15 @@ impl Duplex {
             }
             (None, _) => return Err(no_era()),
         };
-        self.spawn(legacy.start(id, request, self.outbox.clone()));
+        self.spawn(legacy.start(id, request, sender, self.outbox.clone()));
         Ok(())
     }
 
-    fn hear(&self, notification: Notification, legacy: Option<&LegacyClient>) {
+    fn hear(&self, notification: Notification, sender: &Sender, legacy: Option<&LegacyClient>) {
         let rest = match legacy {
             _ if notification.method() == method::CANCELLED => return self.in_flight.cancel(&notification),
-            Some(legacy) => legacy.hear(notification),
-            None => self.edge.hear_modern(notification, self.client, self.principal.clone()),
+            Some(legacy) => legacy.hear(notification, sender),
+            None => self.edge.hear_modern(notification, self.client, sender.clone()),
         };
         let Some(rest) = rest else { return };
         match self.notifications.clone().try_acquire_owned() {

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
 use super::in_flight::InFlight;
-use super::{Edge, MAX_SUBSCRIPTIONS};
+use super::{Edge, MAX_SUBSCRIPTIONS, Sender};
 use crate::caller::{self, ClientId, Profile};
 use crate::outbox::Outbox;
 use crate::session::{Session, SessionLink};
@@ -105,17 +105,28 @@ impl LegacyClient {
         self.session.end();
     }
 
-    fn caller(&self, stream: Option<Arc<Outbox>>, progress_token: Option<&Arc<Json>>) -> Caller {
+    fn caller(
+        &self,
+        sender: &Sender,
+        stream: Option<Arc<Outbox>>,
+        progress_token: Option<&Arc<Json>>,
+    ) -> Caller {
         let progress_token = progress_token.map(Arc::downgrade).unwrap_or_default();
         let link = SessionLink { session: self.session.clone(), stream, progress_token };
-        Caller { profile: self.profile.lock().clone(), link: Arc::new(link) }
+        Caller { profile: self.profile.lock().clone(), link: Arc::new(link), pass: sender.pass.clone() }
     }
 
     /// Takes a request whose messages go to `stream`. What later messages depend on is done before this returns.
-    pub fn start(self: &Arc<LegacyClient>, id: Id, request: Request, stream: Arc<Outbox>) -> Work {
+    pub fn start(
+        self: &Arc<LegacyClient>,
+        id: Id,
+        request: Request,
+        sender: &Sender,
+        stream: Arc<Outbox>,
+    ) -> Work {
         let admitted = self.take_settings(&request).and_then(|()| self.in_flight.register(&id));
         let progress_token = caller::progress_token(&request).map(Arc::new);
-        let caller = self.caller(Some(stream), progress_token.as_ref());
+        let caller = self.caller(sender, Some(stream), progress_token.as_ref());
         let client = self.clone();
         Box::pin(async move {
             let _until_answered = progress_token;
@@ -148,12 +159,12 @@ impl LegacyClient {
     }
 
     /// Takes a notification. What remains to be done for it is returned.
-    pub fn hear(&self, notification: Notification) -> Option<BoxFuture<'static, ()>> {
+    pub fn hear(&self, notification: Notification, sender: &Sender) -> Option<BoxFuture<'static, ()>> {
         match notification.method() {
             method::INITIALIZED => self.session.open(),
             method::CANCELLED => self.in_flight.cancel(&notification),
             _ => {
-                let (service, caller) = (self.edge.service.clone(), self.caller(None, None));
+                let (service, caller) = (self.edge.service.clone(), self.caller(sender, None, None));
                 return Some(Box::pin(async move { service.notify(notification, &caller).await }));
             }
         }
@@ -172,6 +183,7 @@ impl LegacyClient {
     pub fn start_batch(
         self: &Arc<LegacyClient>,
         batch: Vec<Result<Message, Invalid>>,
+        sender: &Sender,
         stream: &Arc<Outbox>,
     ) -> Result<Work, RpcError> {
         let revision = self.revision();
@@ -181,9 +193,11 @@ impl LegacyClient {
         let mut works: Vec<Work> = Vec::new();
         for message in batch {
             match message {
-                Ok(Message::Request(id, request)) => works.push(self.start(id, request, stream.clone())),
+                Ok(Message::Request(id, request)) => {
+                    works.push(self.start(id, request, sender, stream.clone()))
+                }
                 Ok(Message::Notification(notification)) => {
-                    works.extend(self.hear(notification).map(|rest| -> Work {
+                    works.extend(self.hear(notification, sender).map(|rest| -> Work {
                         Box::pin(async {
                             rest.await;
                             None

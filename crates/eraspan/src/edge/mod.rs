@@ -19,7 +19,7 @@ use eraspan_proto::{Era, Request, Revision, RpcError, method};
 use tokio_util::sync::CancellationToken;
 
 #[doc(hidden)]
-pub use self::http::{Access, Mounts};
+pub use self::http::{Access, Denial, Gate, Mounts, Pass, Tls};
 pub use self::http::{HttpEdge, HttpOptions, HttpService, Principal, ResponseBody};
 pub use self::stdio::{serve_stdio, serve_streams};
 pub use self::stdout::StdoutGuard;
@@ -54,6 +54,13 @@ impl Default for EdgeOptions {
             session_idle_timeout: Duration::from_secs(30 * 60),
         }
     }
+}
+
+/// Who sent a message, where clients authenticate.
+#[derive(Clone, Default)]
+struct Sender {
+    principal: Option<Arc<str>>,
+    pass: Option<Arc<dyn Pass>>,
 }
 
 /// One service as clients meet it, whatever the transport.

@@ -10,9 +10,9 @@ use eraspan_proto::{
 };
 use http::{HeaderName, HeaderValue};
 
-use super::Edge;
 use super::modern_link::{Binding, ModernLink, Round};
 use super::parking::{Call, Claim};
+use super::{Edge, Sender};
 use crate::caller::{self, ClientId, Profile};
 use crate::outbox::Outbox;
 use crate::{BoxFuture, Caller, Outcome, Reply, Result};
@@ -34,7 +34,7 @@ impl Visit {
         request: &Request,
         stamp: Stamp,
         client: ClientId,
-        principal: Option<Arc<str>>,
+        Sender { principal, pass }: Sender,
         stream: Arc<Outbox>,
     ) -> Visit {
         let Stamp { revision, capabilities, info, log_level } = stamp;
@@ -51,7 +51,7 @@ impl Visit {
             session: None,
             forwarded_headers: Vec::new(),
         };
-        Visit { caller: Caller { profile: Arc::new(profile), link: link.clone() }, link, stream }
+        Visit { caller: Caller { profile: Arc::new(profile), link: link.clone(), pass }, link, stream }
     }
 
     pub fn forward_headers(&mut self, headers: Vec<(HeaderName, HeaderValue)>) {
@@ -90,7 +90,7 @@ impl Edge {
         &self,
         notification: Notification,
         client: ClientId,
-        principal: Option<Arc<str>>,
+        sender: Sender,
     ) -> Option<BoxFuture<'static, ()>> {
         if matches!(notification.method(), method::CANCELLED | method::INITIALIZED) {
             return None;
@@ -102,7 +102,7 @@ impl Edge {
             Some(Stamp { revision, capabilities, info: None, log_level: None })
         })?;
         let (service, visit) =
-            (self.service.clone(), Visit::new(&notification, stamp, client, principal, Arc::default()));
+            (self.service.clone(), Visit::new(&notification, stamp, client, sender, Arc::default()));
         Some(Box::pin(async move { service.notify(notification, &visit.caller).await }))
     }
 

@@ -7,7 +7,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::sync::CancellationToken;
 
 use super::duplex::Duplex;
-use super::{Edge, EdgeOptions, StdoutGuard};
+use super::{Edge, EdgeOptions, Sender, StdoutGuard};
 use crate::Service;
 use crate::pipe::{self, LineReader};
 
@@ -30,10 +30,10 @@ pub async fn serve_streams(
     output: impl AsyncWrite + Unpin,
 ) -> io::Result<()> {
     let edge = Edge::new(service, &options, CancellationToken::new());
-    let duplex = Duplex::new(edge.clone(), None);
+    let duplex = Duplex::new(edge.clone());
     let read = async {
         let mut lines = LineReader::new(input, options.max_message_bytes);
-        while lines.read(|frame| duplex.receive(framing::parse(frame))).await? {
+        while lines.read(|frame| duplex.receive(framing::parse(frame), &Sender::default())).await? {
             duplex.has_room().await;
         }
         edge.closing.cancel();

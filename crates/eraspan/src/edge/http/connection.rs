@@ -12,8 +12,11 @@ use http::StatusCode;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::net::{TcpListener, TcpStream};
+use tokio_rustls::server::TlsStream;
+use tokio_util::either::Either;
 use tokio_util::task::TaskTracker;
 
+use super::tls::Greeted;
 use super::{Server, response};
 use crate::stall::Stall;
 use crate::text::Throttle;
@@ -46,7 +49,7 @@ impl Server {
                     if let Some(count) = complaints.admit() {
                         tracing::warn!("a client was refused ({count} so far): {why}");
                     }
-                    if refusals.len() < MAX_LINGERING {
+                    if refusals.len() < MAX_LINGERING && self.edge.http.tls.is_none() {
                         refusals.spawn(
                             async move { refuse(stream, StatusCode::SERVICE_UNAVAILABLE, &why).await },
                         );
@@ -64,6 +67,17 @@ impl Server {
 
     async fn serve_connection(self: Arc<Server>, stream: TcpStream) {
         _ = stream.set_nodelay(true);
+        let stream = match &self.edge.http.tls {
+            None => Either::Left(stream),
+            Some(tls) => match Box::pin(tls.greet(stream)).await {
+                Ok(Greeted::Secure(stream)) => Either::Right(stream),
+                Ok(Greeted::Plain(stream)) => {
+                    let why = "this port speaks TLS; use a URL that starts with https://";
+                    return refuse(stream, StatusCode::BAD_REQUEST, why).await;
+                }
+                Err(error) => return tracing::debug!("a client's TLS handshake failed: {error}"),
+            },
+        };
         let mut socket = Socket { stream, stall: Stall::new(WRITE_TIMEOUT), phase: Phase::Answered };
         let Err(error) = self.serve_requests(&mut socket).await else { return };
         tracing::debug!("a client's connection ended: {error}");
@@ -81,7 +95,10 @@ impl Server {
                     "a client read nothing of its response for {WRITE_TIMEOUT:?}, and was dropped"
                 );
                 // An orderly close would wait behind the unread bytes, and keep them in memory.
-                _ = socket.stream.set_zero_linger();
+                _ = match &socket.stream {
+                    Either::Left(stream) => stream.set_zero_linger(),
+                    Either::Right(stream) => stream.get_ref().0.set_zero_linger(),
+                };
             }
             _ => {}
         }
@@ -107,7 +124,7 @@ impl Server {
 }
 
 /// Answers where hyper does not, and closes the connection.
-async fn refuse(mut stream: TcpStream, status: StatusCode, why: &str) {
+async fn refuse(mut stream: impl AsyncRead + AsyncWrite + Unpin, status: StatusCode, why: &str) {
     let body = message::encode_response(None, &Err(response::error_for(status, why)));
     let head = format!(
         "HTTP/1.1 {status}\r\nconnection: close\r\ncontent-type: application/json\r\ncontent-length: {}\r\n\r\n",
@@ -123,7 +140,7 @@ async fn refuse(mut stream: TcpStream, status: StatusCode, why: &str) {
 
 /// The stream as hyper gets it.
 struct Socket {
-    stream: TcpStream,
+    stream: Either<TcpStream, Box<TlsStream<TcpStream>>>,
     stall: Stall,
     phase: Phase,
 }
@@ -185,7 +202,12 @@ impl AsyncWrite for Socket {
     }
 
     fn poll_flush(mut self: Pin<&mut Socket>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(context)
+        let flushed = Pin::new(&mut self.stream).poll_flush(context);
+        // TLS holds back some of what it took, so there a client that does not read stalls the flush.
+        match self.stream {
+            Either::Left(_) => flushed,
+            Either::Right(_) => self.stall.check(context, flushed),
+        }
     }
 
     fn poll_shutdown(mut self: Pin<&mut Socket>, context: &mut Context<'_>) -> Poll<io::Result<()>> {

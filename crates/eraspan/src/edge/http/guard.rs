@@ -4,6 +4,7 @@ use std::fmt;
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use aws_lc_rs::constant_time::verify_slices_are_equal;
 use aws_lc_rs::digest::{Digest, SHA256, digest};
 use http::header::{self, HeaderValue};
 use http::request::Parts;
@@ -11,6 +12,7 @@ use http::uri::Authority;
 use http::{StatusCode, Uri};
 
 use super::response::{self, Refusal, Response};
+use super::{Denial, Tls};
 
 /// Who may use an [`super::HttpEdge`]. The default lets in anyone who addresses it as loopback.
 #[derive(Clone, Default)]
@@ -22,6 +24,8 @@ pub struct HttpOptions {
     pub allowed_hosts: Vec<String>,
     /// Whether a [`Program`](crate::server::Program) may listen beyond loopback with no token.
     pub allow_anonymous: bool,
+    #[doc(hidden)]
+    pub tls: Option<Tls>,
     tokens: Vec<(Arc<str>, Digest)>,
 }
 
@@ -47,6 +51,25 @@ impl HttpOptions {
     #[doc(hidden)]
     pub fn is_token(token: &str) -> bool {
         !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic())
+    }
+
+    /// Whose token this is. The time that it takes says nothing about any token.
+    #[doc(hidden)]
+    pub fn principal_of(&self, token: &str) -> Option<Arc<str>> {
+        let presented = digest(&SHA256, token.as_bytes());
+        self.tokens
+            .iter()
+            .fold(None, |found, (principal, known)| {
+                let is_same = verify_slices_are_equal(known.as_ref(), presented.as_ref()).is_ok();
+                found.or(is_same.then_some(principal))
+            })
+            .cloned()
+    }
+
+    /// Those who have a token.
+    #[doc(hidden)]
+    pub fn principals(&self) -> impl Iterator<Item = &str> {
+        self.tokens.iter().map(|(principal, _)| &**principal)
     }
 
     /// Whether requests need a token.
@@ -124,29 +147,19 @@ impl Guard {
     }
 
     /// The principal that the request's token proves, where tokens are in use.
-    pub fn authenticate(&self, head: &Parts) -> Result<Option<Arc<str>>, Refusal> {
+    pub fn authenticate(&self, head: &Parts) -> Result<Option<Arc<str>>, Denial> {
         if !self.options.has_tokens() {
             return Ok(None);
         }
-        let credentials =
-            head.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-        let token = credentials
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-            .map(|(_, token)| token.trim());
-        // Digests are compared, so the time that it takes says nothing about the token.
-        let presented = token.map(|token| digest(&SHA256, token.as_bytes()));
-        let known = presented.and_then(|presented| {
-            self.options.tokens.iter().find(|(_, known)| known.as_ref() == presented.as_ref())
-        });
-        let challenge = if token.is_some() { r#"Bearer error="invalid_token""# } else { "Bearer" };
-        known.map(|(principal, _)| Some(principal.clone())).ok_or_else(|| {
-            Refusal::new(
-                StatusCode::UNAUTHORIZED,
-                "a valid token is needed; send it as \"Authorization: Bearer <token>\"",
-            )
-            .with_header(header::WWW_AUTHENTICATE, challenge)
-        })
+        let token = bearer_token(head);
+        let principal = token.and_then(|token| self.options.principal_of(token));
+        principal.map(Some).ok_or_else(|| Denial::bad_token(token.is_some()))
     }
+}
+
+pub(super) fn bearer_token(head: &Parts) -> Option<&str> {
+    let (scheme, token) = head.headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
 pub(super) fn preflight(head: &Parts) -> Response {
@@ -165,7 +178,7 @@ pub(super) fn allow_reading(response: &mut Response, origin: HeaderValue) {
     headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
     headers.insert(
         header::ACCESS_CONTROL_EXPOSE_HEADERS,
-        HeaderValue::from_static("Mcp-Session-Id, WWW-Authenticate"),
+        HeaderValue::from_static("Mcp-Session-Id, WWW-Authenticate, Retry-After"),
     );
     headers.insert(header::VARY, HeaderValue::from_static("Origin"));
 }

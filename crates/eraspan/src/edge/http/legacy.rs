@@ -46,14 +46,19 @@ impl Server {
         let stream = Arc::new(Outbox::resumable());
         let (work, owes_response) = match payload {
             Ok(Payload::Single(Message::Request(id, request))) => {
-                (client.start(id, request, stream.clone()), true)
+                (client.start(id, request, &visitor.sender, stream.clone()), true)
             }
             Ok(Payload::Batch(batch)) => {
                 let has_requests = batch.iter().any(|message| matches!(message, Ok(Message::Request(..))));
-                (client.start_batch(batch, &stream).map_err(|error| bad_request(None, error))?, has_requests)
+                (
+                    client
+                        .start_batch(batch, &visitor.sender, &stream)
+                        .map_err(|error| bad_request(None, error))?,
+                    has_requests,
+                )
             }
             Ok(Payload::Single(Message::Notification(notification))) => {
-                if let Some(rest) = client.hear(notification) {
+                if let Some(rest) = client.hear(notification, &visitor.sender) {
                     rest.await;
                 }
                 return Ok(response::empty(StatusCode::ACCEPTED));
@@ -98,7 +103,7 @@ impl Server {
     async fn initialize(&self, visitor: &Visitor, id: Id, request: Request) -> Result<Response, Refusal> {
         let arrival = Arrival {
             client: ClientId::next(),
-            principal: visitor.principal.clone(),
+            principal: visitor.sender.principal.clone(),
             standalone: Arc::new(Outbox::resumable()),
             in_flight: Arc::default(),
         };
@@ -107,7 +112,7 @@ impl Server {
         let session = self.sessions.open(visitor, Client::Streamable(client.clone()))?;
         let mut unannounced = Unannounced { server: self, id: Some(&session.id) };
         let reply = client
-            .start(id, request, client.session.standalone.clone())
+            .start(id, request, &visitor.sender, client.session.standalone.clone())
             .await
             .ok_or_else(sessions::unknown_session)?;
         let mut response = response::json(StatusCode::OK, reply);

@@ -2,6 +2,8 @@
 
 mod body;
 mod connection;
+#[doc(hidden)]
+mod gate;
 pub(crate) mod guard;
 mod legacy;
 mod modern;
@@ -9,6 +11,7 @@ mod mounts;
 mod response;
 mod sessions;
 mod sse;
+mod tls;
 mod tower;
 
 use std::io;
@@ -23,13 +26,16 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use self::gate::Charged;
+pub use self::gate::{Denial, Gate, Pass};
 use self::guard::Guard;
 pub use self::guard::HttpOptions;
 pub use self::mounts::Mounts;
 use self::response::{Refusal, Response};
 use self::sessions::Sessions;
+pub use self::tls::Tls;
 pub use self::tower::{HttpService, Principal, ResponseBody};
-use super::{Edge, EdgeOptions, era_of};
+use super::{Edge, EdgeOptions, Sender, era_of};
 use crate::Service;
 use crate::collect::Readable;
 use crate::process::SHUTDOWN_GRACE;
@@ -38,14 +44,14 @@ use crate::process::SHUTDOWN_GRACE;
 const LAST_WORDS: Duration = Duration::from_millis(500);
 
 /// What a request's token proved.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub enum Access {
     /// Nobody needs a token.
     Open,
     /// It has a valid one.
     Authenticated,
-    /// It lacks one, and gets 401 unless a page says otherwise.
-    Refused,
+    /// It gets this error, unless a page says otherwise.
+    Refused(Denial),
 }
 
 type Pages =
@@ -57,6 +63,7 @@ pub struct HttpEdge {
     http: HttpOptions,
     mounts: Mounts,
     pages: Option<Pages>,
+    gate: Option<Arc<dyn Gate>>,
     is_ready: Box<dyn Fn() -> bool + Send + Sync>,
     closing: CancellationToken,
 }
@@ -66,7 +73,7 @@ impl HttpEdge {
     pub fn new(options: EdgeOptions, http: HttpOptions) -> HttpEdge {
         let closing = CancellationToken::new();
         let mounts = Mounts::new(options.clone(), closing.clone());
-        HttpEdge { options, http, mounts, pages: None, is_ready: Box::new(|| true), closing }
+        HttpEdge { options, http, mounts, pages: None, gate: None, is_ready: Box::new(|| true), closing }
     }
 
     /// Serves a service at `{base}/mcp` and `{base}/sse`. The base is empty or starts with a slash.
@@ -89,6 +96,14 @@ impl HttpEdge {
         F: Future<Output = Option<http::Response<String>>> + Send + 'static,
     {
         self.pages = Some(Box::new(move |head, access| Box::pin(pages(head, access))));
+        self
+    }
+
+    /// Leaves it to `gate` who may call, whatever tokens the options have.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn gate(mut self, gate: Arc<dyn Gate>) -> HttpEdge {
+        self.gate = Some(gate);
         self
     }
 
@@ -126,7 +141,7 @@ struct Server {
 /// A request that has passed the guard, on its way to one mounted service.
 struct Visitor {
     edge: Arc<Edge>,
-    principal: Option<Arc<str>>,
+    sender: Sender,
     head: Parts,
 }
 
@@ -178,28 +193,29 @@ impl Server {
     }
 
     async fn route(self: &Arc<Server>, head: Parts, body: impl Readable) -> Result<Response, Refusal> {
-        if !head.uri.path().ends_with("/mcp")
-            && let Some(page) = Box::pin(self.page(&head)).await
-        {
-            return Ok(page);
-        }
-        let principal =
-            self.guard.authenticate(&head)?.or_else(|| Some(head.extensions.get::<Principal>()?.0.clone()));
         let uri = head.uri.clone();
         let (base, endpoint) = uri.path().trim_end_matches('/').rsplit_once('/').unwrap_or_default();
-        let mounted = self.edge.mounts.get(&percent_encoding::percent_decode_str(base).decode_utf8_lossy());
-        let unknown = || {
-            Refusal::new(
-                StatusCode::NOT_FOUND,
-                "nothing is served at this path; use /mcp, /sse or /servers/<name>/mcp",
-            )
-        };
-        let visitor = Visitor { edge: mounted.ok_or_else(unknown)?, principal, head };
-        let limit = self.edge.options.max_message_bytes;
+        let is_mcp = matches!(endpoint, "mcp" | "sse" | "messages") && !base.starts_with("/.well-known/");
+        let mount = is_mcp.then(|| percent_encoding::percent_decode_str(base).decode_utf8_lossy());
+        let sender = self.identify(&head, mount.as_deref()).await;
+        let Some(mount) = mount else { return Box::pin(self.page(head, sender)).await };
+        let (sender, edge) = (sender?, self.edge.mounts.get(&mount).ok_or_else(Denial::not_found)?);
+        let visitor = Visitor { edge, sender, head };
         match (endpoint, &visitor.head.method) {
-            ("mcp", &Method::POST) => {
-                let payload = body::read(&visitor.head, body, limit).await?;
-                self.post(visitor, payload).await
+            ("mcp" | "messages", &Method::POST) => {
+                let payload = body::read(&visitor.head, body, self.edge.options.max_message_bytes).await?;
+                let charged = match visitor.sender.pass.clone() {
+                    Some(pass) => Some(Box::pin(Charged::new(pass, &payload)).await?),
+                    None => None,
+                };
+                if endpoint == "messages" {
+                    return self.post_to_channel(&visitor, payload).await;
+                }
+                let response = self.post(visitor, payload).await?;
+                match charged {
+                    Some(charged) => charged.settle(response),
+                    None => Ok(response),
+                }
             }
             ("mcp", &Method::GET) => self.open_stream(&visitor),
             ("mcp", &Method::DELETE) => self.delete_session(&visitor),
@@ -209,21 +225,32 @@ impl Server {
                 "GET",
                 "this is the HTTP+SSE transport, which opens with GET; POST to /mcp instead",
             )),
-            ("messages", &Method::POST) => {
-                self.post_to_channel(&visitor, body::read(&visitor.head, body, limit).await?).await
-            }
-            _ => Err(unknown()),
+            _ => Err(Denial::not_found().into()),
         }
     }
 
-    async fn page(&self, head: &Parts) -> Option<Response> {
-        let access = match self.guard.authenticate(head) {
-            Ok(None) => Access::Open,
-            Ok(Some(_)) => Access::Authenticated,
-            Err(_) => Access::Refused,
+    async fn identify(&self, head: &Parts, mount: Option<&str>) -> Result<Sender, Denial> {
+        if let Some(gate) = &self.edge.gate {
+            let pass = gate.admit(head, guard::bearer_token(head), mount).await?;
+            return Ok(Sender { principal: Some(pass.principal()), pass: Some(pass) });
+        }
+        let principal =
+            self.guard.authenticate(head)?.or_else(|| Some(head.extensions.get::<Principal>()?.0.clone()));
+        Ok(Sender { principal, pass: None })
+    }
+
+    async fn page(&self, head: Parts, sender: Result<Sender, Denial>) -> Result<Response, Refusal> {
+        let access = match &sender {
+            Ok(Sender { principal: None, .. }) => Access::Open,
+            Ok(_) => Access::Authenticated,
+            Err(denial) => Access::Refused(denial.clone()),
         };
-        let page = self.edge.pages.as_ref()?(head.clone(), access).await?;
-        Some(page.map(|text| response::Body::Whole(Some(text.into()))))
+        let page = match &self.edge.pages {
+            Some(pages) => pages(head, access).await,
+            None => None,
+        };
+        let page = page.ok_or_else(|| sender.err().unwrap_or_else(Denial::not_found))?;
+        Ok(page.map(|text| response::Body::Whole(Some(text.into()))))
     }
 
     async fn post(&self, visitor: Visitor, payload: body::Parsed) -> Result<Response, Refusal> {

@@ -20,7 +20,7 @@ use crate::outbox::Outbox;
 const HOLD_HEAD: Duration = Duration::from_secs(15);
 
 pub(super) async fn post(visitor: Visitor, id: Id, request: Request) -> Result<Response, Refusal> {
-    let Visitor { edge, principal, head } = visitor;
+    let Visitor { edge, sender, head } = visitor;
     let refuse = |error| Refusal::rpc(StatusCode::BAD_REQUEST, Some(&id), error);
     check_revision_header(&head.headers, &request).map_err(refuse)?;
     let stamp = edge.read_stamp(&request).map_err(refuse)?;
@@ -28,7 +28,7 @@ pub(super) async fn post(visitor: Visitor, id: Id, request: Request) -> Result<R
 
     let stream = Arc::new(Outbox::default());
     let reader = stream.attach();
-    let mut visit = Visit::new(&request, stamp, ClientId::next(), principal, stream.clone());
+    let mut visit = Visit::new(&request, stamp, ClientId::next(), sender, stream.clone());
     // Only these are needed while the work runs, and most requests have none.
     let params: HeaderMap = (head.headers.iter())
         .filter(|(name, _)| name.as_str().starts_with(header::PARAM_PREFIX))
@@ -67,7 +67,7 @@ pub(super) async fn post(visitor: Visitor, id: Id, request: Request) -> Result<R
 }
 
 pub(super) async fn hear(visitor: Visitor, notification: Notification) -> Response {
-    if let Some(rest) = visitor.edge.hear_modern(notification, ClientId::next(), visitor.principal) {
+    if let Some(rest) = visitor.edge.hear_modern(notification, ClientId::next(), visitor.sender) {
         rest.await;
     }
     response::empty(StatusCode::ACCEPTED)

@@ -219,6 +219,12 @@ impl Refusal {
     }
 }
 
+impl From<Response> for Refusal {
+    fn from(response: Response) -> Refusal {
+        Refusal(Box::new(response))
+    }
+}
+
 impl From<Refusal> for Response {
     fn from(refusal: Refusal) -> Response {
         *refusal.0

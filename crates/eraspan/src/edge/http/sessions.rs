@@ -162,7 +162,7 @@ impl Sessions {
             running: BTreeMap::new(),
             ended: Vec::new(),
         };
-        let (edge, principal) = (visitor.edge.clone(), visitor.principal.clone());
+        let (edge, principal) = (visitor.edge.clone(), visitor.sender.principal.clone());
         let session =
             Arc::new(HttpSession { id: id.clone(), client, edge, principal, state: Mutex::new(state) });
         by_id.insert(id, session.clone());
@@ -173,7 +173,7 @@ impl Sessions {
     pub fn find(&self, visitor: &Visitor, id: &str) -> Result<InUse, Refusal> {
         let session = self.by_id.lock().get(id).cloned();
         let own = session.filter(|session| {
-            session.principal == visitor.principal && Arc::ptr_eq(&session.edge, &visitor.edge)
+            session.principal == visitor.sender.principal && Arc::ptr_eq(&session.edge, &visitor.edge)
         });
         own.map(InUse::new).ok_or_else(unknown_session)
     }

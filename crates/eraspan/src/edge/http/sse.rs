@@ -31,7 +31,7 @@ impl Server {
         visitor: &Visitor,
         base: &str,
     ) -> Result<Response, Refusal> {
-        let duplex = Duplex::new(visitor.edge.clone(), visitor.principal.clone());
+        let duplex = Duplex::new(visitor.edge.clone());
         let reader = duplex.outbox.attach();
         let session = self.sessions.open(visitor, Client::Sse(duplex))?;
         let endpoint =
@@ -56,7 +56,7 @@ impl Server {
         // A refused request is answered here alone, but a refused answer must fail its question too.
         if payload.as_ref().err().is_none_or(|invalid| invalid.is_response) {
             duplex.has_room().await;
-            duplex.receive(payload);
+            duplex.receive(payload, &visitor.sender);
         }
         refusal.map_or_else(|| Ok(response::empty(StatusCode::ACCEPTED)), Err)
     }

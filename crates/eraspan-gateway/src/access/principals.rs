@@ -1,0 +1,119 @@
+//! The principals that are using the gateway. An issuer can name any number, so idle ones are forgotten.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::Rate;
+use super::rules::Identity;
+
+pub(super) const MAX_PRINCIPALS: usize = 10_000;
+
+pub(super) struct Principal {
+    /// A static token's. The config bounds those, and their processes keep their state.
+    is_permanent: bool,
+    arrived: Instant,
+    state: Mutex<State>,
+}
+
+struct State {
+    last_seen: Instant,
+    /// Of its rate limit, since it arrived.
+    full_at: Duration,
+    on_forgotten: Vec<Box<dyn FnOnce() + Send>>,
+}
+
+impl Principal {
+    /// The error is how long to wait.
+    pub fn charge(&self, rate: Rate, requests: u32) -> Result<(), Duration> {
+        let mut state = self.state.lock();
+        state.full_at = rate.take(requests, state.full_at, self.arrived.elapsed())?;
+        Ok(())
+    }
+
+    pub fn on_forgotten(&self, action: impl FnOnce() + Send + 'static) {
+        if !self.is_permanent {
+            self.state.lock().on_forgotten.push(Box::new(action));
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Principals(Mutex<HashMap<Arc<str>, Arc<Principal>>>);
+
+impl Principals {
+    /// There is none if too many are here.
+    pub fn enter(&self, identity: &Identity) -> Option<Arc<Principal>> {
+        let (mut known, now) = (self.0.lock(), Instant::now());
+        if let Some(principal) = known.get(&identity.principal) {
+            principal.state.lock().last_seen = now;
+            return Some(principal.clone());
+        }
+        let is_permanent = identity.scopes.is_none();
+        if known.len() >= MAX_PRINCIPALS && !is_permanent {
+            return None;
+        }
+        let state = Mutex::new(State { last_seen: now, full_at: Duration::ZERO, on_forgotten: Vec::new() });
+        let principal = Arc::new(Principal { is_permanent, arrived: now, state });
+        known.insert(identity.principal.clone(), principal.clone());
+        Some(principal)
+    }
+
+    /// A session, a call or a subscription holds its principal, which is then not idle.
+    pub fn forget_idle(&self, timeout: Duration) {
+        // Under the lock, so that one who comes back meanwhile does not lose what it has just been given.
+        self.0.lock().retain(|_, principal| {
+            let mut state = principal.state.lock();
+            if principal.is_permanent || Arc::strong_count(principal) > 1 {
+                state.last_seen = Instant::now();
+            }
+            let is_kept = state.last_seen.elapsed() < timeout || state.full_at > principal.arrived.elapsed();
+            if !is_kept {
+                state.on_forgotten.drain(..).for_each(|action| action());
+            }
+            is_kept
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicBool, Ordering};
+
+    use super::*;
+
+    const MINUTE: Duration = Duration::from_secs(60);
+
+    fn user(number: usize) -> Identity {
+        Identity { principal: format!("oauth:{number}").into(), scopes: Some([].into()) }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_principal_is_forgotten_only_when_it_is_idle_and_owes_nothing() {
+        let (principals, forgotten) = (Principals::default(), Arc::new(AtomicBool::new(false)));
+        let (held, flag) = (principals.enter(&user(0)).unwrap(), forgotten.clone());
+        held.on_forgotten(move || flag.store(true, Ordering::Relaxed));
+        let is_forgotten_after = async |time| {
+            tokio::time::advance(time).await;
+            principals.forget_idle(MINUTE);
+            forgotten.load(Ordering::Relaxed)
+        };
+        assert!(!is_forgotten_after(2 * MINUTE).await);
+        held.charge(Rate::parse("1/h").unwrap(), 1).unwrap();
+        drop(held);
+        assert!(!is_forgotten_after(59 * MINUTE).await);
+        assert!(is_forgotten_after(MINUTE).await);
+    }
+
+    #[tokio::test]
+    async fn a_full_table_still_takes_those_it_knows_and_static_tokens() {
+        let principals = Principals::default();
+        assert!((0..MAX_PRINCIPALS).all(|number| principals.enter(&user(number)).is_some()));
+        assert!(principals.enter(&user(MAX_PRINCIPALS)).is_none());
+        assert!(principals.enter(&user(0)).is_some());
+        assert!(principals.enter(&Identity { principal: "ci".into(), scopes: None }).is_some());
+    }
+}

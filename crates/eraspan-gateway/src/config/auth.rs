@@ -1,0 +1,200 @@
+//! The settings under `"auth"` and `"tls"`.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use eraspan::edge::HttpOptions;
+use eraspan::upstream::raw::is_loopback;
+use serde_json::{Value as Schema, json};
+use url::Url;
+
+use super::field::Field;
+use super::globs::Globs;
+use super::keys::{Named, Setting, keys, or_variable};
+use crate::access::Rate;
+
+keys! {
+    Closed struct Auth {
+        /// Each principal's bearer token.
+        "tokens" tokens: Tokens,
+        /// Accepts the JWT access tokens of an OAuth authorization server.
+        "oauth" oauth: ResourceServer,
+        /// What each principal may do. "*" gives the defaults, and a JWT's principal is "oauth:<sub>".
+        "principals" principals: Named<Rule>,
+        /// What each OAuth scope allows.
+        "scopes" scopes: Named<Rule>,
+    }
+}
+
+keys! {
+    Closed struct ResourceServer {
+        /// The authorization server, exactly as its tokens name it in "iss".
+        "issuer" issuer: SecureUrl,
+        /// The gateway's /mcp as clients address it. It is needed unless they use its own loopback address.
+        "resource" resource: SecureUrl,
+        /// Further values of "aud" to accept, for an issuer that does not put the resource there.
+        "audiences" audiences: Vec<String>,
+        /// The scopes that every token needs.
+        "scopes" scopes: Vec<Scope>,
+        /// Where the issuer's keys are. The default is what its metadata says.
+        "jwksUri" jwks_uri: SecureUrl,
+        /// The claim that names the principal. The default is "sub".
+        "principalClaim" principal_claim: String,
+    }
+}
+
+keys! {
+    Closed struct Rule {
+        /// The servers that may be used: a list of globs, or an object that gives each the globs of its tools.
+        "servers" servers: Reach,
+        /// How many requests may come, such as "600/min". That many may also come at once.
+        "rateLimit" rate_limit: Rate,
+        /// Allows the status page, the metrics and restarts.
+        "admin" admin: bool,
+    }
+}
+
+keys! {
+    Closed struct TlsFiles {
+        /// The PEM file of the certificate and its chain.
+        "cert" certificate: PathBuf,
+        /// The PEM file of its private key.
+        "key" key: PathBuf,
+    }
+}
+
+impl Auth {
+    /// Refuses what one file's settings show to be wrong, whatever other files add.
+    pub(super) fn check(&self, field: &Field<'_>) -> Result<(), String> {
+        let has_tokens = self.tokens.as_ref().is_some_and(|Tokens(tokens)| !tokens.is_empty());
+        // Read as "no guard", an empty table would open the gateway to everyone.
+        if !has_tokens && self.oauth.is_none() && self.principals.is_none() && self.scopes.is_none() {
+            return Err(field.fault("names no token; add one under \"tokens\", or remove \"auth\""));
+        }
+        if let Some((oauth, field)) = self.oauth.as_ref().zip(field.get("oauth")) {
+            if oauth.issuer.is_none() {
+                return Err(field.fault("needs \"issuer\", the URL of the authorization server"));
+            }
+            if oauth.resource.as_ref().is_some_and(|resource| resource.url.query().is_some()) {
+                return Err(field.fault("must have a \"resource\" with no query"));
+            }
+        }
+        let scopes = field.get("scopes").map(|scopes| scopes.members()).transpose()?.unwrap_or_default();
+        scopes.iter().find(|scope| !is_scope(scope.key)).map_or(Ok(()), |scope| Err(scope.fault(NO_SCOPE)))
+    }
+}
+
+#[derive(Clone, PartialEq)]
+pub(crate) struct Tokens(pub Vec<(String, String)>);
+
+impl Setting for Tokens {
+    fn read(field: &Field<'_>) -> Result<Tokens, String> {
+        let (Named(tokens), mut seen) = (Named::<String>::read(field)?, HashSet::new());
+        for ((principal, token), field) in tokens.iter().zip(field.members()?) {
+            if principal.is_empty() || !HttpOptions::is_token(token) {
+                return Err(field.fault("needs a name, and a token of visible ASCII characters"));
+            }
+            if !seen.insert(token.clone()) {
+                return Err(field.fault("has the token of another principal; give each its own"));
+            }
+        }
+        Ok(Tokens(tokens))
+    }
+
+    fn schema() -> Schema {
+        json!({"type": "object", "minProperties": 1, "additionalProperties": {"type": "string"}})
+    }
+}
+
+/// A URL that nobody on the way can answer for.
+#[derive(Clone, PartialEq)]
+pub(crate) struct SecureUrl {
+    /// Issuers compare as they are written.
+    pub text: String,
+    pub url: Url,
+}
+
+impl SecureUrl {
+    pub fn parse(text: &str) -> Option<SecureUrl> {
+        let url = Url::parse(text).ok().filter(|_| is_scope(text))?;
+        let is_secure =
+            url.scheme() == "https" || url.scheme() == "http" && url.host_str().is_some_and(is_loopback);
+        let is_bare = url.fragment().is_none() && url.username().is_empty() && url.password().is_none();
+        (is_secure && is_bare).then(|| SecureUrl { text: text.to_owned(), url })
+    }
+}
+
+impl Setting for SecureUrl {
+    fn read(field: &Field<'_>) -> Result<SecureUrl, String> {
+        SecureUrl::parse(field.text()?.trim()).ok_or_else(|| {
+            field.fault("must be an https URL, or an http one on loopback, with no user and no fragment")
+        })
+    }
+
+    fn schema() -> Schema {
+        json!({"type": "string"})
+    }
+}
+
+const NO_SCOPE: &str = "must be one scope: visible ASCII with no space, quote or backslash";
+
+/// Such a text can stand between the quotes of a challenge.
+fn is_scope(text: &str) -> bool {
+    HttpOptions::is_token(text) && !text.contains(['"', '\\'])
+}
+
+#[derive(Clone, PartialEq)]
+pub(crate) struct Scope(pub String);
+
+impl Setting for Scope {
+    fn read(field: &Field<'_>) -> Result<Scope, String> {
+        Some(field.text()?).filter(|scope| is_scope(scope)).map(Scope).ok_or_else(|| field.fault(NO_SCOPE))
+    }
+
+    fn schema() -> Schema {
+        json!({"type": "string"})
+    }
+}
+
+/// Servers, each with the tools that may be used if not all may.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Reach(Vec<(Globs, Option<Globs>)>);
+
+impl Reach {
+    /// With no tool, whether the server may be used at all.
+    pub fn includes(&self, server: &str, tool: Option<&str>) -> bool {
+        self.0.iter().any(|(servers, tools)| {
+            servers.matches(server)
+                && tools.as_ref().zip(tool).is_none_or(|(tools, tool)| tools.matches(tool))
+        })
+    }
+}
+
+impl Setting for Reach {
+    fn read(field: &Field<'_>) -> Result<Reach, String> {
+        if field.items().is_ok() {
+            return Ok(Reach(vec![(Globs::read(field)?, None)]));
+        }
+        let members = field.members().map_err(|_| {
+            field.fault("must be a list of servers, or an object that gives each server a list of tools")
+        })?;
+        let read = |server: &Field<'_>| Ok((Globs::of_key(server)?, Some(Globs::read(server)?)));
+        members.iter().map(read).collect::<Result<_, _>>().map(Reach)
+    }
+
+    fn schema() -> Schema {
+        json!({"anyOf": [Globs::schema(), Named::<Globs>::schema()]})
+    }
+}
+
+impl Setting for Rate {
+    fn read(field: &Field<'_>) -> Result<Rate, String> {
+        Rate::parse(&field.text()?).ok_or_else(|| {
+            field.fault("must be a count above zero and a time, such as \"600/min\" or \"50/10s\"")
+        })
+    }
+
+    fn schema() -> Schema {
+        or_variable(json!({"type": "string", "pattern": "^ *[0-9]+ */.+$", "examples": ["600/min"]}))
+    }
+}

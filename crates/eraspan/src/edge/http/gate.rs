@@ -1,0 +1,114 @@
+//! The hook with which the gateway decides who may do what, in place of the edge's own list of tokens.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use eraspan_proto::Request;
+use eraspan_proto::message::{Id, Message, Payload};
+use http::request::Parts;
+use http::{HeaderName, HeaderValue, StatusCode};
+
+use super::body::Parsed;
+use super::response::{self, Refusal, Response};
+use crate::BoxFuture;
+
+/// Judges each request, once its `Host` and `Origin` are checked.
+pub trait Gate: Send + Sync + 'static {
+    /// `mount` is the base of the MCP endpoint that the path names. Any other path has none.
+    fn admit<'a>(
+        &'a self,
+        head: &'a Parts,
+        token: Option<&'a str>,
+        mount: Option<&'a str>,
+    ) -> BoxFuture<'a, Result<Arc<dyn Pass>, Denial>>;
+}
+
+/// What one HTTP request may do. Its [`Caller`](crate::Caller)s carry it.
+pub trait Pass: Any + Send + Sync {
+    fn principal(&self) -> Arc<str>;
+
+    /// Counts the JSON-RPC requests of a body, before any of them runs.
+    fn charge<'a>(&'a self, requests: Vec<&'a Request>) -> BoxFuture<'a, Result<(), Denial>>;
+
+    /// A refusal that the service came upon, and that HTTP has a status for.
+    fn late_denial(&self) -> Option<Denial>;
+}
+
+/// An HTTP error.
+#[derive(Clone, Debug)]
+pub struct Denial {
+    pub status: StatusCode,
+    pub message: String,
+    pub header: Option<(HeaderName, HeaderValue)>,
+}
+
+impl Denial {
+    pub fn new(status: StatusCode, message: impl Into<String>) -> Denial {
+        Denial { status, message: message.into(), header: None }
+    }
+
+    #[must_use]
+    pub fn with_header(self, name: HeaderName, value: &str) -> Denial {
+        Denial { header: HeaderValue::from_str(value).ok().map(|value| (name, value)), ..self }
+    }
+
+    pub fn no_token() -> Denial {
+        let message = "a valid token is needed; send it as \"Authorization: Bearer <token>\"";
+        Denial::new(StatusCode::UNAUTHORIZED, message)
+    }
+
+    /// With the challenge of an edge that has only static tokens.
+    pub fn bad_token(was_sent: bool) -> Denial {
+        let challenge = if was_sent { r#"Bearer error="invalid_token""# } else { "Bearer" };
+        Denial::no_token().with_header(http::header::WWW_AUTHENTICATE, challenge)
+    }
+
+    pub fn not_found() -> Denial {
+        let message = "nothing is served at this path; use /mcp, /sse or /servers/<name>/mcp";
+        Denial::new(StatusCode::NOT_FOUND, message)
+    }
+
+    fn answering(self, id: Option<&Id>) -> Refusal {
+        let error = response::error_for(self.status, &self.message);
+        let mut response = Response::from(Refusal::rpc(self.status, id, error));
+        response.headers_mut().extend(self.header);
+        response.into()
+    }
+}
+
+impl From<Denial> for Refusal {
+    fn from(denial: Denial) -> Refusal {
+        denial.answering(None)
+    }
+}
+
+/// A body that a pass has paid for.
+pub(super) struct Charged {
+    pass: Arc<dyn Pass>,
+    /// Only a request that comes alone can have a status of its own.
+    id: Option<Id>,
+}
+
+impl Charged {
+    pub async fn new(pass: Arc<dyn Pass>, payload: &Parsed) -> Result<Charged, Refusal> {
+        fn request(message: &Message) -> Option<&Request> {
+            if let Message::Request(_, request) = message { Some(request) } else { None }
+        }
+        let (id, requests) = match payload {
+            Ok(Payload::Single(Message::Request(id, request))) => (Some(id.clone()), vec![request]),
+            Ok(Payload::Batch(batch)) => (None, batch.iter().flatten().filter_map(request).collect()),
+            _ => (None, Vec::new()),
+        };
+        if !requests.is_empty() {
+            pass.charge(requests).await.map_err(|denial| denial.answering(id.as_ref()))?;
+        }
+        Ok(Charged { pass, id })
+    }
+
+    pub fn settle(self, response: Response) -> Result<Response, Refusal> {
+        match self.id.and_then(|id| Some((self.pass.late_denial()?, id))) {
+            Some((denial, id)) => Err(denial.answering(Some(&id))),
+            None => Ok(response),
+        }
+    }
+}
