@@ -104,9 +104,16 @@ impl Keys {
     pub async fn current(self: &Arc<Keys>) -> Result<Arc<KeySet>, Unreachable> {
         let usable = || self.state.lock().last.clone().filter(|set| set.read_at.elapsed() < USABLE_FOR);
         let tried_lately = || self.state.lock().tried_at.is_some_and(|at| at.elapsed() < RETRY_WITH_KEYS);
-        match usable().filter(|set| set.is_fresh() || tried_lately()) {
+        let good_enough = || usable().filter(|set| set.is_fresh() || tried_lately());
+        if let Some(set) = good_enough() {
+            return Ok(set);
+        }
+        let wanted_at = Instant::now();
+        // A reading that is under way will do, if it succeeds.
+        drop(self.reading.lock().await);
+        match good_enough() {
             Some(set) => Ok(set),
-            None => self.since(Instant::now()).await.or_else(|_| usable().ok_or(Unreachable)),
+            None => self.since(wanted_at).await.or_else(|_| usable().ok_or(Unreachable)),
         }
     }
 
