@@ -6,6 +6,9 @@ use eraspan_proto::{Era, ListKind, RpcError, code};
 use crate::Caller;
 use crate::text::printable;
 
+/// In an error's data, marks it as [`Error::store_down`].
+pub(crate) const STORE_DOWN: &str = "eraspan/storeDown";
+
 /// A result whose error is an [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -89,6 +92,16 @@ impl Error {
     pub fn bad_reference() -> Error {
         RpcError::invalid_params("params.ref must be a ref/prompt with a name, or a ref/resource with a uri")
             .into()
+    }
+
+    /// The error for what needs the replicas' store while that is down. Over HTTP it has status 503.
+    #[doc(hidden)]
+    pub fn store_down(why: impl AsRef<str>) -> Error {
+        let error = RpcError::new(code::INTERNAL_ERROR, printable(why.as_ref()));
+        let error = error.with_data(eraspan_proto::Object::new().with(STORE_DOWN, true));
+        let mut error = Error::from_rpc(ErrorKind::Unreachable, error);
+        Arc::make_mut(&mut error.0).message = printable(why.as_ref());
+        error
     }
 
     /// Keeps the error underneath, for [`source`](std::error::Error::source). The message should quote it already.

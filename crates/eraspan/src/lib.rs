@@ -65,6 +65,7 @@ pub use tool::PreparedTool;
 #[doc(hidden)]
 pub use {
     rounds::complete as complete_rounds,
+    seal::Keyring,
     text::{printable, random_token},
 };
 

@@ -1,5 +1,6 @@
 //! The server side: serves a [`Service`] to clients of every revision, over stdio or HTTP.
 
+mod backplane;
 mod duplex;
 pub(crate) mod http;
 mod in_flight;
@@ -18,6 +19,8 @@ use eraspan_proto::meta::{self, Stamp};
 use eraspan_proto::{Era, Request, Revision, RpcError, method};
 use tokio_util::sync::CancellationToken;
 
+#[doc(hidden)]
+pub use self::backplane::{Backplane, ReplicaId};
 #[doc(hidden)]
 pub use self::http::{Access, Denial, Gate, Mounts, Pass, Tls};
 pub use self::http::{HttpEdge, HttpOptions, HttpService, Principal, ResponseBody};
