@@ -1,6 +1,6 @@
 //! What answers for a server behind the combined endpoint: an instance of it, or a built-in in this process.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use eraspan::upstream::{Listing, Upstream};
 use eraspan::{
@@ -14,7 +14,7 @@ use crate::meter::Meter;
 pub(crate) enum Backend {
     Instance(Instance),
     /// It gets the client's own `Caller`. Its lists fit one page, and never change.
-    Builtin(eraspan::Server, Arc<Meter>),
+    Builtin(eraspan::Server, Arc<Meter>, [OnceLock<Arc<Listing>>; ListKind::ALL.len()]),
 }
 
 /// Calls a method that both kinds have.
@@ -22,7 +22,7 @@ macro_rules! either {
     ($backend:ident.$method:ident($($argument:ident),*)) => {
         match $backend {
             Backend::Instance(instance) => instance.$method($($argument),*).await,
-            Backend::Builtin(builtin, _) => builtin.$method($($argument),*).await,
+            Backend::Builtin(builtin, ..) => builtin.$method($($argument),*).await,
         }
     };
 }
@@ -39,7 +39,7 @@ impl Backend {
     pub async fn call(&self, mut request: Request, caller: &Caller) -> Result<Outcome> {
         match self {
             Backend::Instance(instance) => instance.call(request, caller).await,
-            Backend::Builtin(builtin, meter) => {
+            Backend::Builtin(builtin, meter, _) => {
                 let timing = meter.begin(&mut request, caller);
                 let outcome = builtin.call(request, caller).await;
                 timing.end(&outcome);
@@ -62,14 +62,18 @@ impl Backend {
         request: Option<&Request>,
         caller: &Caller,
     ) -> Result<Arc<Listing>> {
-        let builtin = match self {
+        let (builtin, kept) = match self {
             Backend::Instance(instance) => return instance.list(kind, request, caller).await,
-            Backend::Builtin(builtin, _) => builtin,
+            Backend::Builtin(builtin, _, lists) => (builtin, &lists[kind as usize]),
         };
+        if let Some(listing) = kept.get() {
+            return Ok(listing.clone());
+        }
         let listing = match builtin.call(Request::new(kind.method(), Object::new()), caller).await? {
             Outcome::Complete(page) => Listing::of_page(kind, page.result().clone()),
             _ => Err("a built-in gave no list".into()),
         };
-        listing.map(Arc::new).map_err(|why| Error::new(ErrorKind::Internal, why))
+        let listing = listing.map_err(|why| Error::new(ErrorKind::Internal, why))?;
+        Ok(kept.get_or_init(|| Arc::new(listing)).clone())
     }
 }

@@ -83,7 +83,7 @@ impl Server {
 
     pub fn backend(&self, caller: &Caller) -> Result<Backend> {
         match &self.builtin {
-            Some(builtin) => Ok(Backend::Builtin(builtin.clone(), self.meter.clone())),
+            Some(builtin) => Ok(Backend::Builtin(builtin.clone(), self.meter.clone(), Default::default())),
             None => self.instance(caller).map(Backend::Instance),
         }
     }

@@ -1,16 +1,15 @@
 //! One value for each principal, or for each session.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use eraspan::{Caller, Session};
+use eraspan::{Caller, FastMap, Session};
 use parking_lot::Mutex;
 
 use crate::access;
 
 pub(crate) struct Tenants<T> {
-    by_principal: Arc<Mutex<HashMap<String, T>>>,
-    by_session: Arc<Mutex<HashMap<u64, T>>>,
+    by_principal: Arc<Mutex<FastMap<String, T>>>,
+    by_session: Arc<Mutex<FastMap<u64, T>>>,
 }
 
 impl<T> Default for Tenants<T> {

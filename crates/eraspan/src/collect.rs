@@ -23,8 +23,10 @@ pub enum Unread {
 
 /// A declared length is trusted this far before the bytes arrive.
 const MAX_RESERVED: usize = 4 << 20;
+/// A body this small is copied, or a request that lasts would hold on to its connection's whole buffer.
+const MAX_COPIED: usize = 1 << 10;
 
-/// Reads a body of at most `limit` bytes. One that arrives in one piece is not copied.
+/// Reads a body of at most `limit` bytes. A large one that arrives in one piece is not copied.
 pub async fn body(
     body: &mut impl Readable,
     limit: usize,
@@ -37,9 +39,7 @@ pub async fn body(
     let mut whole = Vec::new();
     while !body.is_end_stream() {
         let frame = match pause_timeout {
-            Some(timeout) => {
-                wait::within(timeout, body.frame()).await.ok_or(Unread::Stalled)?
-            }
+            Some(timeout) => wait::within(timeout, body.frame()).await.ok_or(Unread::Stalled)?,
             None => body.frame().await,
         };
         let Some(frame) = frame else { break };
@@ -49,7 +49,7 @@ pub async fn body(
         }
         if whole.is_empty() {
             if body.is_end_stream() {
-                return Ok(piece);
+                return Ok(if piece.len() <= MAX_COPIED { Bytes::copy_from_slice(&piece) } else { piece });
             }
             whole.reserve(declared.min(MAX_RESERVED));
         }

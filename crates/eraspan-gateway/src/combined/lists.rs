@@ -36,17 +36,21 @@ impl View {
                 .zip(&lists)
                 .filter_map(|(server, listed)| Some((server, listed.as_ref().ok()?.as_ref()?)))
         };
-        let table = self.table(kind);
-        let is_shaped = access::shapes_lists(caller);
-        let is_allowed = |name: &str| {
+        let (mut table, is_shaped) = (self.table(kind), access::shapes_lists(caller));
+        let page = if is_shaped && kind == ListKind::Tools {
             let allows = |route: Route| {
                 access::allows(caller, &self.members[route.server].server.name, Some(&route.key))
             };
-            !is_shaped || kind != ListKind::Tools || table.route(name).is_some_and(allows)
+            let items = listings().flat_map(|(server, _)| table.items(server));
+            Json::array(
+                items
+                    .filter(|(name, _)| table.route(name).is_some_and(allows))
+                    .map(|(_, definition)| definition),
+            )
+        } else {
+            table.page(listings().map(|(server, _)| server).collect())
         };
-        let items = listings().flat_map(|(server, _)| table.items(server));
-        let items = items.filter(|(name, _)| is_allowed(name)).map(|(_, definition)| definition);
-        let mut result = Object::new().with(kind.field(), Json::array(items));
+        let mut result = Object::new().with(kind.field(), page);
         drop(table);
         if failures.is_empty() {
             let ttl = listings().map(|(_, listing)| listing.ttl()).min().unwrap_or(Duration::ZERO);

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use eraspan::upstream::Listing;
-use eraspan::{Json, ListKind};
+use eraspan::{FastMap, Json, ListKind};
 
 use super::names::Naming;
 
@@ -18,8 +18,10 @@ pub(super) struct Route {
 #[derive(Clone)]
 pub(super) struct Table {
     kind: ListKind,
-    routes: HashMap<String, Route>,
+    routes: FastMap<String, Route>,
     shelves: Vec<Shelf>,
+    /// The last page that was asked for, with its servers, until any list changes.
+    page: Option<(Vec<usize>, Json)>,
 }
 
 #[derive(Clone, Default)]
@@ -33,7 +35,12 @@ struct Shelf {
 
 impl Table {
     pub fn new(kind: ListKind, servers: usize) -> Table {
-        Table { kind, routes: HashMap::new(), shelves: (0..servers).map(|_| Shelf::default()).collect() }
+        Table {
+            kind,
+            page: None,
+            routes: FastMap::default(),
+            shelves: (0..servers).map(|_| Shelf::default()).collect(),
+        }
     }
 
     /// The same names for another order of servers. `origins` has each one's place in this table, if it had one.
@@ -46,7 +53,7 @@ impl Table {
         let routes = shelves.iter().enumerate().flat_map(|(server, shelf)| {
             shelf.names.iter().map(move |(key, name)| (name.clone(), Route { server, key: key.clone() }))
         });
-        Table { kind: self.kind, routes: routes.collect(), shelves }
+        Table { kind: self.kind, routes: routes.collect(), shelves, page: None }
     }
 
     pub fn route(&self, name: &str) -> Option<Route> {
@@ -62,10 +69,22 @@ impl Table {
         &self.shelves[server].items
     }
 
+    /// The definitions of all these servers' items, as one array.
+    pub fn page(&mut self, servers: Vec<usize>) -> Json {
+        if let Some((_, page)) = self.page.as_ref().filter(|(known, _)| *known == servers) {
+            return page.clone();
+        }
+        let page = Json::array(
+            servers.iter().flat_map(|server| self.items(*server)).map(|(_, definition)| definition),
+        );
+        self.page.insert((servers, page)).1.clone()
+    }
+
     pub fn update(&mut self, server: usize, naming: &Naming, listing: &Arc<Listing>) {
         if self.shelves[server].listing.as_ref().is_some_and(|known| Arc::ptr_eq(known, listing)) {
             return;
         }
+        self.page = None;
         let keys: Vec<&str> = listing.entries().iter().map(|entry| entry.key()).collect();
         self.assign_names(server, naming, &keys);
         let (kind, shelf, mut seen) = (self.kind, &mut self.shelves[server], HashSet::new());
@@ -130,6 +149,23 @@ mod tests {
         assert_eq!(table.route("x://1").unwrap().server, 0);
         assert_eq!(table.route("a--b+x://1").unwrap().server, 1);
         assert_eq!(table.route("x://2"), None);
+    }
+
+    #[test]
+    fn a_page_is_built_again_only_for_another_list_or_other_servers() {
+        let mut table = Table::new(ListKind::Tools, 2);
+        let list = |name: &str| {
+            let page = eraspan::Object::parse(format!(r#"{{"tools":[{{"name":"{name}"}}]}}"#)).unwrap();
+            Arc::new(Listing::of_page(ListKind::Tools, page).unwrap())
+        };
+        let (naming, first) = (Naming::new("a", "a", 16), list("x"));
+        table.update(0, &naming, &first);
+        let page = table.page(vec![0]);
+        table.update(0, &naming, &first);
+        assert!(std::ptr::eq(table.page(vec![0]).as_bytes(), page.as_bytes()));
+        table.update(0, &naming, &list("y"));
+        assert_eq!(table.page(vec![0]).to_string(), r#"[{"name":"a__y"}]"#);
+        assert_eq!(table.page(vec![1]).to_string(), "[]");
     }
 
     proptest! {

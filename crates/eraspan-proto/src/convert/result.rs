@@ -54,10 +54,14 @@ pub fn result_for_legacy(
         method::GET_PROMPT if content::lacks_blocks(revision) => {
             convert_each(result, "messages", |message| content::message_for(revision, message));
         }
-        method::LIST_TOOLS => _ = convert_each(result, "tools", schema::tool_for_legacy),
         _ => {}
     }
     Ok(())
+}
+
+/// Fits the schemas in a list of tools. It stands apart from [`result_for_legacy`] so that its outcome can be kept.
+pub fn tools_for_legacy(result: &mut Object) {
+    convert_each(result, "tools", schema::tool_for_legacy);
 }
 
 fn call_result_for_legacy(revision: Revision, result: &mut Object, wrapped_output: bool, was_modern: bool) {

@@ -8,6 +8,9 @@ use crate::object;
 fn for_legacy(revision: Revision, method: &str, result: Value, wrapped: bool) -> Value {
     let mut result = object(&result.to_string());
     result_for_legacy(revision, method, &mut result, wrapped).unwrap();
+    if method == method::LIST_TOOLS {
+        eraspan_proto::convert::tools_for_legacy(&mut result);
+    }
     serde_json::from_str(&result.to_string()).unwrap()
 }
 

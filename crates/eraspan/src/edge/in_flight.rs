@@ -90,6 +90,10 @@ impl Drop for Registration {
     fn drop(&mut self) {
         let mut state = self.table.state.lock();
         state.requests.remove(&self.serial);
+        if state.requests.is_empty() {
+            // An emptied map keeps its last node, in each of thousands of idle sessions.
+            state.requests = BTreeMap::new();
+        }
         if state.requests.len() + 1 == BUSY {
             self.table.relieved.notify_waiters();
         }

@@ -258,6 +258,9 @@ impl LegacyClient {
             wrapped_output = service.tool(&name, caller).await.is_some_and(|tool| tool.has_wrapped_output);
         }
         convert::result_for_legacy(caller.revision(), &method, &mut result, wrapped_output)?;
+        if method == method::LIST_TOOLS {
+            self.edge.legacy_tools.fit(&mut result);
+        }
         Ok(result)
     }
 

@@ -5,6 +5,7 @@ mod duplex;
 pub(crate) mod http;
 mod in_flight;
 mod legacy;
+mod legacy_tools;
 mod listen;
 mod modern;
 mod modern_link;
@@ -72,6 +73,7 @@ struct Edge {
     /// Newest first.
     revisions: Vec<Revision>,
     parking: Arc<parking::Parking>,
+    legacy_tools: legacy_tools::LegacyTools,
     /// Cancelled to end the listen streams properly.
     closing: CancellationToken,
 }
@@ -80,7 +82,13 @@ impl Edge {
     fn new(service: Arc<dyn Service>, options: &EdgeOptions, closing: CancellationToken) -> Arc<Edge> {
         let revisions =
             Revision::ALL.iter().copied().filter(|revision| options.revisions.contains(revision)).collect();
-        Arc::new(Edge { service, revisions, parking: Arc::default(), closing })
+        Arc::new(Edge {
+            service,
+            revisions,
+            parking: Arc::default(),
+            legacy_tools: Default::default(),
+            closing,
+        })
     }
 
     /// Accepts a modern request's `_meta`, or says what is wrong with it.

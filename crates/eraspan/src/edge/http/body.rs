@@ -11,6 +11,7 @@ use http_body_util::BodyExt;
 
 use super::response::Refusal;
 use crate::collect::{self, Readable, Unread};
+use crate::wait;
 
 /// How long a client may pause within a body.
 const PAUSE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -31,7 +32,7 @@ pub(super) async fn read(head: &Parts, mut body: impl Readable, limit: usize) ->
             "send the message with \"Content-Type: application/json\"",
         ));
     }
-    let read = tokio::time::timeout(BODY_TIMEOUT, collect::body(&mut body, limit, Some(PAUSE_TIMEOUT))).await;
+    let read = wait::within(BODY_TIMEOUT, collect::body(&mut body, limit, Some(PAUSE_TIMEOUT))).await;
     match read.unwrap_or(Err(Unread::Stalled)) {
         Ok(bytes) => Ok(Payload::parse(bytes)),
         Err(Unread::TooLarge) => {

@@ -1,18 +1,17 @@
 //! Which service is at which path.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::RwLock;
 use tokio_util::sync::CancellationToken;
 
-use crate::Service;
 use crate::edge::{Edge, EdgeOptions};
+use crate::{FastMap, Service};
 
 /// An [`HttpEdge`](super::HttpEdge)'s services, which can change while it serves. Clones are the same.
 #[derive(Clone)]
 pub struct Mounts {
-    by_base: Arc<RwLock<HashMap<String, Arc<Edge>>>>,
+    by_base: Arc<RwLock<FastMap<String, Arc<Edge>>>>,
     options: EdgeOptions,
     closing: CancellationToken,
 }
