@@ -63,15 +63,17 @@ fn attempt(goal: &Goal, suite: &Suite, programs: &Programs, folder: &Path) -> Re
             suite.required("server", goal.revision)?
         }
         Started::Client(program) => {
-            let mut required = suite.required("client", goal.revision)?;
-            required.retain(|scenario| !scenario.starts_with("auth/"));
+            let required = suite.required("client", goal.revision)?;
             for scenario in required.iter().map(String::as_str).chain(goal.further.iter().copied()) {
                 suite.test_client(program, scenario, goal.revision, folder)?;
             }
             required
         }
     };
-    let judge = |scenario: &str| goal.rules.judge(&suite::evidence(started.is_client(), scenario, folder)?);
+    let judge = |scenario: &str| {
+        let evidence = suite::evidence(started.is_client(), scenario, folder)?;
+        goal.rules.judge(&evidence, goals::exit_code(scenario))
+    };
     let scored = Score::new(required.iter().map(String::as_str), judge);
     let further = Score::new(goal.further.iter().copied(), judge);
 

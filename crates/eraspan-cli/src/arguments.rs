@@ -18,6 +18,7 @@ Examples:
   eraspan serve --demo
   eraspan serve --config mcp.json
   eraspan import && eraspan status
+  eraspan login https://example.com/mcp
   eraspan list --demo
   eraspan call legacy__echo text=hello --demo
   eraspan https://example.com/mcp    (as mcp-remote; supergateway's and mcp-proxy's flags work too)
@@ -60,6 +61,10 @@ pub enum Command {
     Tap(crate::tap::Tap),
     /// Copy the servers of your editors and other hosts into eraspan's own config
     Import(crate::import::Import),
+    /// Log in to a server that needs OAuth
+    Login(crate::login::Login),
+    /// Forget a server's login, and have its tokens revoked
+    Logout(crate::login::Server),
     /// Take one event from an agent's host on stdin, or install the hooks that send them
     Hook(eraspan_context::HookCommand),
     /// Print the JSON Schema of the config, for editors
@@ -74,7 +79,13 @@ impl Command {
     pub fn reports_servers(&self) -> bool {
         matches!(
             self,
-            Command::Status(_) | Command::List(_) | Command::Call(_) | Command::Read(_) | Command::Prompt(_)
+            Command::Status(_)
+                | Command::List(_)
+                | Command::Call(_)
+                | Command::Read(_)
+                | Command::Prompt(_)
+                | Command::Login(_)
+                | Command::Logout(_)
         )
     }
 }

@@ -2,12 +2,14 @@
 
 mod aliases;
 mod arguments;
+mod browser;
 mod check;
 mod commands;
 mod failure;
 mod import;
 mod inputs;
 mod logging;
+mod login;
 mod serve;
 mod servers;
 mod tap;
@@ -50,6 +52,8 @@ fn run(command: Command) -> Result<ExitCode, Failure> {
             Command::CheckClient(arguments) => check::client(arguments).await,
             Command::Tap(arguments) => tap::run(arguments).await,
             Command::Import(arguments) => import::run(&arguments),
+            Command::Login(arguments) => login::log_in(arguments).await,
+            Command::Logout(server) => login::log_out(server).await,
             Command::Hook(_) => Err(Failure::usage("`hook` must be the first argument".into())),
             Command::Schema => print(eraspan_gateway::config::schema()),
             Command::Completions { shell } => print(arguments::completions(shell)),

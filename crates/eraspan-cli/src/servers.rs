@@ -16,7 +16,7 @@ use crate::inputs;
 pub struct Servers {
     /// A config file of ours or of any host; in a later one, an entry of the same name wins
     #[arg(long, alias = "named-server-config", value_name = "FILE", group = "source")]
-    config: Vec<PathBuf>,
+    pub config: Vec<PathBuf>,
     /// One server at an http or https URL
     #[arg(long, group = "source")]
     pub url: Option<String>,
@@ -49,7 +49,12 @@ impl Servers {
 
     /// Stdin belongs to the client here, so the reader must be one that never prompts.
     pub fn config_for_stdio(&self, reader: &Reader) -> Result<Config, Failure> {
-        self.load(|files| config::check_parents(files).and_then(|()| reader.read(files)))
+        let mut config = self.load(|files| config::check_parents(files).and_then(|()| reader.read(files)))?;
+        // A file could open a tab for each of its servers at every start.
+        if self.url.is_some() || self.aliases.url().is_some() {
+            crate::browser::install(&mut config);
+        }
+        Ok(config)
     }
 
     fn load(&self, read: impl Fn(&[PathBuf]) -> eraspan::Result<Config>) -> Result<Config, Failure> {
@@ -62,6 +67,7 @@ impl Servers {
         };
         self.protocol.into_iter().for_each(|protocol| config.pin(protocol));
         config.ignore_tools(&self.aliases.ignore_tool)?;
+        self.aliases.login.apply(&mut config)?;
         Ok(config)
     }
 }

@@ -12,7 +12,7 @@ use crate::server::Server;
 #[derive(Debug)]
 pub struct ServerStatus {
     pub name: String,
-    /// `idle`, `starting`, `ready` or `failed`.
+    /// `idle`, `starting`, `ready`, `failed`, or `login` if that is all that it lacks.
     pub state: &'static str,
     pub revision: Option<Revision>,
     pub transport: Option<Transport>,
@@ -44,7 +44,10 @@ impl ServerStatus {
                 reason: Some(reason),
                 ..starting
             },
-            Status::Failed(error) => ServerStatus { state: "failed", error: Some(error), ..starting },
+            Status::Failed(error) => {
+                let state = if error.login_command().is_some() { "login" } else { "failed" };
+                ServerStatus { state, error: Some(error), ..starting }
+            }
             Status::Idle => ServerStatus { state: "idle", ..starting },
             _ => starting,
         }
@@ -79,5 +82,6 @@ impl ServerStatus {
             .with("reason", or_null(self.reason.as_deref()))
             .with("tools", or_null(self.tools))
             .with("error", or_null(self.error.as_ref().map(Error::to_string)))
+            .with("login", or_null(self.error.as_ref().and_then(Error::login_command)))
     }
 }

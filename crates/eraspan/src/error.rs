@@ -19,6 +19,7 @@ struct Inner {
     message: String,
     rpc: Option<RpcError>,
     stderr: Option<String>,
+    login_command: Option<String>,
     cause: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
@@ -54,6 +55,7 @@ impl Error {
             message: printable(message.as_ref()),
             rpc: None,
             stderr: None,
+            login_command: None,
             cause: None,
         }))
     }
@@ -73,6 +75,7 @@ impl Error {
             message: printable(&error.to_string()),
             rpc: Some(error),
             stderr: None,
+            login_command: None,
             cause: None,
         }))
     }
@@ -101,6 +104,17 @@ impl Error {
     pub(crate) fn with_stderr(mut self, stderr: String) -> Error {
         Arc::make_mut(&mut self.0).stderr = Some(stderr);
         self
+    }
+
+    pub(crate) fn mended_by(mut self, login_command: Option<&str>) -> Error {
+        Arc::make_mut(&mut self.0).login_command = login_command.map(printable);
+        self
+    }
+
+    /// The command to run, if what the server lacks is a login.
+    #[doc(hidden)]
+    pub fn login_command(&self) -> Option<&str> {
+        self.0.login_command.as_deref()
     }
 
     /// The same failure, with more said after its message.

@@ -29,6 +29,23 @@ impl Goal {
     }
 }
 
+/// With what our client must exit: 3, for "not authorized", where the server or its issuer misbehaves.
+pub fn exit_code(scenario: &str) -> u8 {
+    const REFUSALS: [&str; 7] = [
+        "auth/scope-retry-limit",
+        "auth/resource-mismatch",
+        "auth/iss-supported-missing",
+        "auth/iss-wrong-issuer",
+        "auth/iss-unexpected",
+        "auth/iss-normalized",
+        "auth/metadata-issuer-mismatch",
+    ];
+    if REFUSALS.contains(&scenario) { 3 } else { 0 }
+}
+
+const FURTHER_FOR_CLIENTS: &[&str] =
+    &["json-schema-2020-12-preservation", "auth/client-credentials-basic", "auth/client-credentials-jwt"];
+
 pub const GOALS: &[Goal] = &[
     Goal {
         further: &["json-schema-2020-12", "server-session-lifecycle"],
@@ -38,8 +55,8 @@ pub const GOALS: &[Goal] = &[
         further: &["json-schema-2020-12", "http-header-validation", "http-custom-header-server-validation"],
         ..Goal::all(Subject::Server, MODERN, 37)
     },
-    Goal { further: &["json-schema-2020-12-preservation"], ..Goal::all(Subject::Client, LEGACY, 4) },
-    Goal { further: &["json-schema-2020-12-preservation"], ..Goal::all(Subject::Client, MODERN, 7) },
+    Goal { further: FURTHER_FOR_CLIENTS, ..Goal::all(Subject::Client, LEGACY, 18) },
+    Goal { further: FURTHER_FOR_CLIENTS, ..Goal::all(Subject::Client, MODERN, 32) },
     Goal::all(Subject::Gateway, LEGACY, 30),
     Goal {
         // It expects the server's own key for its question, which a legacy request cannot carry.

@@ -35,8 +35,8 @@ pub struct Rules {
 impl Rules {
     pub const STRICT: Rules = Rules { warning_passes: false };
 
-    /// Passes a scenario with its warnings, or says why it does not count.
-    pub fn judge(self, evidence: &Evidence) -> Result<Vec<String>> {
+    /// Passes a scenario with its warnings, or says why it does not count. A client must exit with `exit_code`.
+    pub fn judge(self, evidence: &Evidence, exit_code: u8) -> Result<Vec<String>> {
         let checks: Vec<Value> =
             serde_json::from_str(&evidence.checks).context("its checks cannot be read")?;
         let (mut has_own_check, mut faults, mut warnings) = (false, Vec::new(), Vec::new());
@@ -52,8 +52,9 @@ impl Rules {
         ensure!(faults.is_empty(), "{}", faults.join("; "));
         ensure!(has_own_check, "it made no check of its own");
         match evidence.ending {
-            Ending::NoClient | Ending::Exited(0) => Ok(warnings),
-            Ending::Exited(code) => bail!("the client exited with {code}"),
+            Ending::NoClient => Ok(warnings),
+            Ending::Exited(code) if code == exit_code => Ok(warnings),
+            Ending::Exited(code) => bail!("the client exited with {code}, and not {exit_code}"),
             Ending::Unfinished => bail!("the client did not end in time"),
         }
     }
@@ -108,7 +109,7 @@ mod tests {
 
     fn judge(rules: Rules, checks: &[(&str, &str)], ending: Ending) -> Result<Vec<String>> {
         let checks: Value = checks.iter().map(|(id, status)| json!({"id": id, "status": status})).collect();
-        rules.judge(&Evidence { checks: checks.to_string(), ending })
+        rules.judge(&Evidence { checks: checks.to_string(), ending }, 0)
     }
 
     #[test]
@@ -139,7 +140,7 @@ mod tests {
         for checks in [&[][..], &[("wire-schema-valid", "SUCCESS")], &[("ping", "SKIPPED")]] {
             assert!(judge(Rules::STRICT, checks, Ending::Exited(0)).is_err(), "{checks:?}");
         }
-        assert!(Rules::STRICT.judge(&Evidence { checks: "[{".into(), ending: Ending::NoClient }).is_err());
+        assert!(Rules::STRICT.judge(&Evidence { checks: "[{".into(), ending: Ending::NoClient }, 0).is_err());
     }
 
     #[test]
@@ -147,6 +148,15 @@ mod tests {
         assert!(judge(Rules::STRICT, &[SUCCESS], Ending::Exited(0)).is_ok());
         for ending in [Ending::Exited(1), Ending::Exited(101), Ending::Exited(137), Ending::Unfinished] {
             assert!(judge(Rules::STRICT, &[SUCCESS], ending).is_err(), "{ending:?}");
+        }
+    }
+
+    #[test]
+    fn a_client_that_should_refuse_must_do_just_that() {
+        let checks = json!([{"id": "refused", "status": "SUCCESS"}]).to_string();
+        for (code, passes) in [(3, true), (0, false), (1, false), (101, false)] {
+            let evidence = Evidence { checks: checks.clone(), ending: Ending::Exited(code) };
+            assert_eq!(Rules::STRICT.judge(&evidence, 3).is_ok(), passes, "{code}");
         }
     }
 

@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use clap::parser::ValueSource;
 use clap::{ArgMatches, CommandFactory, Parser, ValueEnum};
 
-use super::refused::{NO_OAUTH, refuse};
+use super::refused::refuse;
 use crate::arguments::{Arguments, Command, Serve};
 use crate::failure::Failure;
 
@@ -64,8 +64,14 @@ impl Bare {
         let servers = &mut serve.servers;
         let words = if words.is_empty() { std::mem::take(&mut servers.command) } else { words };
         match (words.first().and_then(|first| as_url(first)), &words[..]) {
-            (Some(url), [_]) => servers.url = Some(url.to_owned()),
-            (Some(_), _) => return Err(refuse("a callback port after the URL", NO_OAUTH)),
+            (Some(url), [] | [_]) => servers.url = Some(url.to_owned()),
+            (Some(url), [_, rest @ ..]) => {
+                let port =
+                    rest.first().and_then(|port| port.to_str()?.parse().ok()).filter(|_| rest.len() == 1);
+                let no_port = || Failure::usage("only a callback port can follow the URL".into());
+                servers.aliases.login.callback_port = Some(port.ok_or_else(no_port)?);
+                servers.url = Some(url.to_owned());
+            }
             (None, [first, ..]) if is_given("words") && is_command(first) => {
                 return Err(Failure::usage(format!(
                     "put the command before its flags: eraspan {} …",
@@ -74,14 +80,20 @@ impl Bare {
             }
             (None, _) => servers.command = words,
         }
-        let listening_flag = LISTENING_FLAGS.into_iter().find(|id| is_given(id));
         let is_remote = servers.url.is_some() || servers.aliases.url().is_some();
+        let is_stdio = output.map_or(is_remote, |output| output == Output::Stdio);
+        // To mcp-remote, --host is that of the callback.
+        let is_callback = |id: &str| id == "host" && is_remote && is_stdio;
+        if let Some(host) = serve.aliases.host.take_if(|_| is_callback("host")) {
+            servers.aliases.login.callback_host = Some(host);
+        }
+        let listening_flag = LISTENING_FLAGS.into_iter().find(|id| is_given(id) && !is_callback(id));
         let is_local = servers.aliases.has_children() || !servers.command.is_empty();
-        match (output.map_or(is_remote, |output| output == Output::Stdio), listening_flag) {
+        match (is_stdio, listening_flag) {
             (true, None) => Ok(Command::Stdio(serve.servers)),
             (true, Some(id)) => Err(refuse(
                 &format!("--{} on stdio", id.replace('_', "-")),
-                "remove it, or use `eraspan serve` to listen; mcp-remote's OAuth callback has no counterpart",
+                "remove it, or use `eraspan serve` to listen",
             )),
             (false, None) if !is_local && output.is_none() && !is_given("config") => {
                 Err(Failure::usage("no command was named; `eraspan --help` lists them".into()))

@@ -14,7 +14,7 @@ pub struct ListenAliases {
     pub(super) port: Option<u16>,
     /// The host of --listen
     #[arg(long, alias = "sse-host", conflicts_with = "listen", hide_short_help = true)]
-    host: Option<String>,
+    pub(super) host: Option<String>,
     /// Give each legacy session its own process
     #[arg(long, hide_short_help = true)]
     stateful: bool,

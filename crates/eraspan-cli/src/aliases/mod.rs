@@ -2,6 +2,7 @@
 
 mod bare;
 mod listen;
+mod login;
 mod refused;
 mod servers;
 

@@ -4,24 +4,7 @@ use clap::error::{ContextKind, Error, ErrorKind};
 
 use crate::failure::Failure;
 
-pub const NO_OAUTH: &str =
-    "this version has no OAuth; pass a token with --header \"Authorization: Bearer ${TOKEN}\"";
-
-const REFUSED: [(&[&str], &str); 9] = [
-    (
-        &[
-            "--static-oauth-client-info",
-            "--static-oauth-client-metadata",
-            "--resource",
-            "--disable-resource-parameter",
-            "--auth-timeout",
-            "--callback-path",
-            "--client-id",
-            "--client-secret",
-            "--token-url",
-        ],
-        NO_OAUTH,
-    ),
+const REFUSED: [(&[&str], &str); 8] = [
     (&["--silent", "--logLevel", "--log-level"], "set ERASPAN_LOG, as in ERASPAN_LOG=error"),
     (
         &["--baseUrl", "--ssePath", "--messagePath", "--streamableHttpPath"],

@@ -7,6 +7,7 @@ use clap::{Args, ValueEnum};
 use eraspan::upstream::Command;
 use eraspan_gateway::config::{Config, Transports, command_in};
 
+use super::login::LoginFlags;
 use crate::failure::Failure;
 
 #[derive(Args)]
@@ -51,15 +52,14 @@ pub struct ServerAliases {
     /// Log in detail
     #[arg(long, hide_short_help = true)]
     debug: bool,
-    /// Always so: http URLs are allowed
-    #[arg(long, hide_short_help = true)]
-    allow_http: bool,
     /// Always so: HTTPS_PROXY, HTTP_PROXY and NO_PROXY apply
     #[arg(long, hide_short_help = true)]
     enable_proxy: bool,
     /// Always so: a command inherits the environment
     #[arg(long, hide_short_help = true)]
     pass_environment: bool,
+    #[command(flatten)]
+    pub login: LoginFlags,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -73,7 +73,7 @@ enum Transport {
 }
 
 impl ServerAliases {
-    pub(super) fn url(&self) -> Option<&str> {
+    pub fn url(&self) -> Option<&str> {
         self.sse.as_deref().or(self.streamable_http.as_deref())
     }
 
@@ -94,6 +94,7 @@ impl ServerAliases {
             ("--headers", !self.headers.is_empty()),
             ("--oauth2Bearer", self.bearer.is_some()),
             ("--transport", self.transport.is_some()),
+            self.login.first_given().map_or(("", false), |flag| (flag, true)),
         ];
         require(url.is_some(), &for_urls, "a server given by --url")?;
         let for_children = [("--env", !self.env.is_empty()), ("--cwd", self.cwd.is_some())];

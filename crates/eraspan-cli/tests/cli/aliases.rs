@@ -54,10 +54,10 @@ fn a_command_is_served_over_http_in_each_bridges_words() {
 fn a_flag_that_would_have_no_effect_is_refused_by_name() {
     let url = "http://127.0.0.1:9/mcp";
     for (arguments, words) in [
-        (&[url, "--static-oauth-client-info", "{}"][..], "--static-oauth-client-info is not supported"),
-        (&["stdio", "--url", url, "--resource=x"], "--resource is not supported"),
-        (&[url, "9696"], "callback port"),
-        (&[url, "--host", "localhost"], "--host"),
+        (&[url, "--static-oauth-client-info", "{}"][..], "needs a \"client_id\""),
+        (&["stdio", "--demo", "--resource=x"], "--resource applies only"),
+        (&[url, "96960"], "callback port"),
+        (&[url, "--port", "0"], "--port"),
         (&[url, "--made-up"], "--made-up"),
         (&[url, "-e", "A", "b"], "--env"),
         (&["--stdio", BINARY, "--ssePath", "/x"], "--ssePath is not supported"),

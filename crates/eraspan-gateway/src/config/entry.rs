@@ -10,6 +10,7 @@ use super::document::{Node, Value};
 use super::field::Field;
 use super::globs::Globs;
 use super::keys::{Count, Named, Setting, choices, keys, set};
+use super::login::Login;
 use super::values::{Capabilities, Exposure, HeaderValue, PLACEHOLDER, Prefix, Root, Word, has_placeholder};
 use super::{command_line, environment, own_file, vetting};
 
@@ -32,6 +33,8 @@ keys! {
         "url" url: String,
         /// Headers for every request to the URL.
         "headers" headers: Named<HeaderValue>,
+        /// How to log in to the URL if it wants a token, or false for not at all. What is not set is discovered.
+        "oauth" oauth: Login,
         /// The transport. The default follows from "command" or "url".
         "type" kind: Kind,
         /// Leaves the server out.
@@ -78,7 +81,7 @@ keys! {
 }
 
 const COMMAND_KEYS: [&str; 6] = ["command", "args", "env", "envFile", "cwd", "inheritEnv"];
-const URL_KEYS: [&str; 2] = ["url", "headers"];
+const URL_KEYS: [&str; 3] = ["url", "headers", "oauth"];
 
 choices! {
     enum Kind {
@@ -168,6 +171,9 @@ impl Entry {
         for ((name, HeaderValue(value)), at) in headers.zip(places) {
             options.add_header(name, value).map_err(|error| at.fault(format!("is wrong: {error}")))?;
         }
+        let login = self.oauth.clone().unwrap_or_default().settings();
+        options.oauth =
+            login.map_err(|why| field.get("oauth").unwrap_or(*field).fault(format!("is wrong: {why}")))?;
         Ok(options)
     }
 

@@ -4,12 +4,13 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use eraspan::Result;
+use eraspan::upstream::oauth::OAuth;
 use eraspan::upstream::{Command, SseAttempt, UpstreamOptions};
 use globset::GlobBuilder;
 
 use super::globs::{Globs, Pattern};
 use super::variables::Variables;
-use super::{Config, Isolation, command_line, environment, invalid};
+use super::{Config, Isolation, command_line, environment, invalid, login};
 
 /// Which HTTP transports to try on a URL.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -44,14 +45,16 @@ impl Config {
             Transports::HttpOnly => SseAttempt::Never,
             Transports::HttpFirst | Transports::SseOnly => SseAttempt::Last,
         };
-        let from_process = |name: &str| Ok(std::env::var(name.strip_prefix("env:").unwrap_or(name)).ok());
         for header in headers {
             let malformed = || invalid("a --header must be written as \"Name: value\"".into());
             let (name, value) = header.split_once(':').ok_or_else(malformed)?;
-            let unset = |why| invalid(format!("the header \"{name}\" {why}"));
-            options.add_header(name, &Variables::new(&from_process).expand(value).map_err(unset)?)?;
+            options.add_header(name, &expand_flag(&format!("the header \"{name}\""), value)?)?;
         }
-        Ok(Config::single(&options.name(), options))
+        options.oauth = Some(OAuth::default());
+        let mut config = Config::single(&options.name(), options);
+        // A query can hold secrets, and has no bearing on the login.
+        config.prepare_logins(|_| login::quoted(url.split(['?', '#']).next().unwrap_or_default()));
+        Ok(config)
     }
 
     /// The two demo servers, as children of the `eraspan` binary at this path.
@@ -82,6 +85,12 @@ impl Config {
     pub fn isolate_sessions(&mut self) {
         self.servers.iter_mut().for_each(|server| server.isolation = Isolation::Session);
     }
+}
+
+/// A flag's value with the process's variables filled in. `what` names it in the error.
+pub fn expand_flag(what: &str, value: &str) -> Result<String> {
+    let from_process = |name: &str| Ok(std::env::var(name.strip_prefix("env:").unwrap_or(name)).ok());
+    Variables::new(&from_process).expand(value).map_err(|why| invalid(format!("{what} {why}")))
 }
 
 fn child_options(mut command: Command) -> UpstreamOptions {

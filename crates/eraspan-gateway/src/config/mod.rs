@@ -13,6 +13,7 @@ mod flags;
 mod globs;
 pub mod import;
 mod keys;
+mod login;
 mod nesting;
 mod own_file;
 mod providers;
@@ -33,7 +34,8 @@ use eraspan::upstream::{Protocol, UpstreamOptions};
 use eraspan::{Error, ErrorKind, Result};
 
 pub(crate) use self::entry::{Entry, Isolation};
-pub use self::flags::{Transports, command_in};
+pub use self::flags::{Transports, command_in, expand_flag};
+pub use self::login::quoted;
 pub use self::nesting::{check_depth, check_parents};
 pub use self::own_file::path as own_config;
 pub(crate) use self::providers::ProviderConfig;

@@ -13,7 +13,7 @@ use super::field::Field;
 use super::scope::{Input, Scope};
 use super::source::Source;
 use super::variables::Variables;
-use super::{Config, ServerConfig, invalid, nesting};
+use super::{Config, ServerConfig, invalid, login, nesting};
 
 /// Asks the user for an input's value.
 type Prompt = fn(&Input) -> Option<String>;
@@ -52,6 +52,8 @@ impl Reader {
         let entries = last_of_each_name(&scopes);
         config.servers =
             entries.into_iter().filter_map(|(scope, entry)| server(scope, entry, paths)).collect();
+        let flags = login::config_flags(paths);
+        config.prepare_logins(|name| login::quoted(name) + &flags);
         config.files.extend(scopes.iter().flat_map(|scope| scope.files.take()));
         config.files = config.files.iter().filter_map(|file| std::path::absolute(file).ok()).collect();
         config.files.sort();
@@ -98,6 +100,8 @@ fn server(scope: &Scope<'_>, (name, node): &(String, Node), configs: &[PathBuf])
     let loaded = is_off.and_then(|_| scope.source.native(&written)).and_then(|node| {
         let native = Field { node: &node, ..written };
         scope.files.borrow_mut().extend(native.get("envFile").and_then(|file| file.path().ok()));
+        let key_file = native.get("oauth").and_then(|oauth| oauth.get("privateKeyFile")?.path().ok());
+        scope.files.borrow_mut().extend(key_file);
         Entry::load(&native, configs)
     });
     if loaded.as_ref().is_ok_and(|(entry, _)| nesting::starts_eraspan_on(entry, configs)) {

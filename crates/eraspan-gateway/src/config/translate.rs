@@ -5,6 +5,7 @@
 use super::dialect::Dialect;
 use super::document::{Node, Value};
 use super::field::Field;
+use super::login::LoginKeys;
 
 /// The hosts' own keys that are translated here.
 pub(super) const HOST_KEYS: [&str; 17] = [
@@ -99,6 +100,16 @@ impl Native {
                     "has no effect, since hosts differ on its unit; use \"callTimeout\", as in \"30s\"",
                 ),
             },
+            ("oauth" | "auth", Value::Table(_)) => {
+                let keys = field.members()?.iter().map(|key| self.login_key(key)).collect();
+                self.put("oauth", Value::Table(keys), field);
+            }
+            ("scopes" | "oauth_resource", _) if self.dialect == Dialect::Codex => {
+                self.put("oauth", Value::Table(vec![self.login_key(field)]), field);
+            }
+            // These ask for what is done anyway.
+            ("auth" | "authProviderType", Value::Text(how))
+                if how == "oauth" || how == "dynamic_discovery" => {}
             // Whether the entry is on has been decided by now.
             ("enabled", _) => {}
             (key, _) => self.copy(key, field),
@@ -117,6 +128,20 @@ impl Native {
         let mut node = field.node.clone();
         node.rewrite(&mut |text| self.dialect.respell(key, text));
         self.put(key, node.value, field);
+    }
+
+    /// A key of `"oauth"` under our name for it. Hosts write `client_id` and `CLIENT_ID` too.
+    fn login_key(&self, field: &Field<'_>) -> (String, Node) {
+        let fold = |key: &str| key.to_lowercase().replace('_', "");
+        let ours = match field.key {
+            "scope" => Some("scopes"),
+            "oauth_resource" => Some("resource"),
+            "callback_url" => Some("redirectUri"),
+            key => LoginKeys::KEYS.iter().copied().find(|ours| fold(ours) == fold(key)),
+        };
+        let mut node = Node { written_as: Some(field.key.to_owned()), ..field.node.clone() };
+        node.rewrite(&mut |text| self.dialect.respell("oauth", text));
+        (ours.unwrap_or(field.key).to_owned(), node)
     }
 
     /// Gemini lets `name(arguments)` stand for a tool.
@@ -143,7 +168,7 @@ impl Native {
         Ok(())
     }
 
-    /// Headers and hidden tools add up; any other key is replaced.
+    /// Headers, login keys and hidden tools add up; any other key is replaced.
     fn put(&mut self, key: &str, value: Value, field: &Field<'_>) {
         let is_ours = super::entry::Entry::KEYS.contains(&key);
         let earlier = is_ours.then(|| self.members.iter().position(|(name, _)| name == key)).flatten();
@@ -151,7 +176,7 @@ impl Native {
             ("excludeTools", Some(Value::List(earlier)), Value::List(later)) => {
                 Value::List([earlier, later].concat())
             }
-            ("headers", Some(Value::Table(mut earlier)), Value::Table(later)) => {
+            ("headers" | "oauth", Some(Value::Table(mut earlier)), Value::Table(later)) => {
                 earlier.retain(|(name, _)| !later.iter().any(|(other, _)| other.eq_ignore_ascii_case(name)));
                 Value::Table([earlier, later].concat())
             }

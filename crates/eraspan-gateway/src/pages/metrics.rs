@@ -35,7 +35,7 @@ impl Collector for Servers {
             MetricType::Gauge,
         )?;
         for status in self.0.iter().map(|server| ServerStatus::of(server)) {
-            for state in ["idle", "starting", "ready", "failed"] {
+            for state in ["idle", "starting", "ready", "login", "failed"] {
                 let labels = [("server", status.name.as_str()), ("state", state)];
                 ConstGauge::new(i64::from(status.state == state)).encode(states.encode_family(&labels)?)?;
             }

@@ -1,6 +1,7 @@
 //! Text files as people save them, for the library and the gateway alike.
 
 pub mod dotenv;
+pub mod folders;
 pub mod references;
 
 use std::io::{Read, Write};

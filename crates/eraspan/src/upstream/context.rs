@@ -14,11 +14,13 @@ use super::UpstreamOptions;
 use super::catalogue::Catalogue;
 use super::connection::Connection;
 use super::lists::Lists;
+use super::oauth::Authorizer;
 use crate::{Caller, ChangeHub, Error, ErrorKind, Result, wait};
 
 pub(super) struct Context {
     pub name: String,
     pub options: UpstreamOptions,
+    pub oauth: Option<Arc<Authorizer>>,
     pub hub: ChangeHub,
     pub lists: Lists,
     /// Only a server that can sleep has one.
@@ -55,9 +57,10 @@ fn concurrency(options: &UpstreamOptions) -> usize {
 
 impl Context {
     pub fn new(name: String, options: UpstreamOptions) -> Context {
-        let is_lazy = options.lazy_folder.is_some();
+        let (is_lazy, stop) = (options.lazy_folder.is_some(), CancellationToken::new());
         Context {
             name,
+            oauth: Authorizer::new(&options, &stop),
             catalogue: (is_lazy || options.idle_timeout.is_some()).then(|| Catalogue::open(&options)),
             calls: AtomicU64::new(0),
             hub: ChangeHub::default(),
@@ -66,7 +69,7 @@ impl Context {
             log_level: Mutex::default(),
             resync: Notify::new(),
             restart: Notify::new(),
-            stop: CancellationToken::new(),
+            stop,
             tasks: TaskTracker::new(),
             state: Mutex::new(if is_lazy { State::Asleep } else { State::Starting }),
             owner: if options.exclusive { OnceLock::new() } else { OnceLock::from(None) },
@@ -147,6 +150,7 @@ impl Context {
     }
 
     pub fn mask(&self, text: String) -> String {
+        let text = self.oauth.iter().fold(text, |text, oauth| oauth.mask(text));
         self.options
             .secrets
             .iter()

@@ -157,6 +157,9 @@ impl Line {
         let mut departed = Departed { line: self, id, cancel: false };
 
         stamp(request, era, id, caller);
+        if let (Some(oauth), Era::Modern) = (&self.context.oauth, era) {
+            oauth.stamp(request);
+        }
         let headers = self.wire.headers(self, era, request, tool, caller)?;
         let message = message::encode_request(id, request);
         departed.cancel = cancellable;
@@ -166,7 +169,8 @@ impl Line {
             carried = self.wire.carry(self, id, message, headers) => carried,
             timeout = self.time_up(id, clock) => Err(Fault::Failed(timeout)),
         };
-        departed.cancel &= matches!(ended, Err(Fault::Failed(_)));
+        departed.cancel &=
+            matches!(&ended, Err(Fault::Failed(error)) if error.kind() != ErrorKind::Unauthorized);
         ended
     }
 

@@ -11,6 +11,7 @@ mod listener;
 mod listing;
 mod lists;
 mod logging;
+pub mod oauth;
 mod observer;
 mod open;
 mod options;

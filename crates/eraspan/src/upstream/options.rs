@@ -10,6 +10,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use url::Url;
 
 use super::hidden::HiddenTools;
+use super::oauth::OAuth;
 use crate::{Error, ErrorKind, Question, Result};
 
 /// A server to run as a child process.
@@ -162,6 +163,10 @@ pub struct UpstreamOptions {
     pub(super) hidden: HiddenTools,
     #[doc(hidden)]
     pub sse_attempt: SseAttempt,
+    /// How to log in to a server at a URL that wants a token. The default is not to.
+    ///
+    /// It has no effect beside an `Authorization` header, or a password in the URL.
+    pub oauth: Option<OAuth>,
     /// The era or revision to speak. The default is to find out.
     pub protocol: Protocol,
     /// Whether only status 400 makes an HTTP server count as legacy. The default is that any 4xx may.
@@ -201,6 +206,9 @@ pub struct UpstreamOptions {
 }
 
 impl UpstreamOptions {
+    /// Masking "1" or "true" would hide nothing and garble much.
+    pub(super) const SHORTEST_SECRET: usize = 6;
+
     fn new(target: Target) -> UpstreamOptions {
         UpstreamOptions {
             target,
@@ -208,6 +216,7 @@ impl UpstreamOptions {
             secrets: Vec::new(),
             hidden: HiddenTools::default(),
             sse_attempt: SseAttempt::Last,
+            oauth: None,
             protocol: Protocol::Auto,
             strict_fallback: false,
             probe_timeout: Duration::from_secs(3),
@@ -281,9 +290,8 @@ impl UpstreamOptions {
 
     /// Masks a text wherever the server's own words are quoted in an error or the log.
     pub fn add_secret(&mut self, secret: &str) {
-        // Masking "1" or "true" would hide nothing and garble much.
-        const SHORTEST: usize = 6;
-        self.secrets.extend(secret.lines().filter(|line| line.len() >= SHORTEST).map(String::from));
+        self.secrets
+            .extend(secret.lines().filter(|line| line.len() >= Self::SHORTEST_SECRET).map(String::from));
         self.secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
     }
 }

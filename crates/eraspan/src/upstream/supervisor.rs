@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use eraspan_proto::{Era, Filter, ListKind, LogLevel};
+use futures_util::future::OptionFuture;
 use tokio::time::Instant;
 
 use super::connection::Connection;
@@ -71,8 +72,10 @@ async fn keep_connected(context: &Arc<Context>, wanted: &Wanted) {
             tracing::error!("{failure}");
         }
         context.observe(super::Topic::Lifecycle, LogLevel::Error, failure.summary());
+        let oauth = context.oauth.as_ref().filter(|_| failure.kind() == ErrorKind::Unauthorized);
         context.set_state(State::Failed(failure));
         tokio::select! {
+            Some(()) = OptionFuture::from(oauth.map(|oauth| oauth.login_elsewhere())) => backoff = Backoff::default(),
             () = opener.pause(backoff.next()) => {}
             () = context.restart.notified() => backoff = Backoff::default(),
         }
@@ -84,7 +87,10 @@ async fn open_in_time(context: &Context, opener: &mut Opener) -> Result<Connecti
     let late = async {
         // Time spent waiting for the first client is not the server's.
         context.claimed().await;
-        tokio::time::sleep(timeout).await;
+        match &context.oauth {
+            Some(oauth) => oauth.sleep_outside_logins(timeout).await,
+            None => tokio::time::sleep(timeout).await,
+        }
     };
     tokio::select! {
         biased;

@@ -34,6 +34,10 @@ pub(super) fn relocate(entry: &mut Node, workspace: &Path, is_project: bool) {
         match (key.as_str(), &mut node.value) {
             ("command", Value::Text(program)) if is_path(program) => *program = anchored(program),
             ("cwd" | "envFile", Value::Text(path)) => *path = anchored(path),
+            ("oauth", Value::Table(keys)) => {
+                let files = keys.iter_mut().filter(|(key, _)| key == "privateKeyFile");
+                files.for_each(|(_, file)| file.rewrite(&mut |path| anchored(path)));
+            }
             ("roots", Value::List(roots)) => {
                 let paths = roots.iter_mut().filter(|root| !root.is_table());
                 paths.for_each(|root| root.rewrite(&mut |path| anchored(path)));

@@ -17,12 +17,14 @@ use parking_lot::Mutex;
 use percent_encoding::percent_decode_str;
 use url::{Position, Url};
 
-use super::connector::{Connector, connector};
+use super::connector::{Connector, checked_connector, connector};
 use super::{Fault, Headers};
 use crate::text::with_causes;
 use crate::upstream::context::Context;
 use crate::{ErrorKind, Result, collect};
 
+pub(in crate::upstream) const USER_AGENT: HeaderValue =
+    HeaderValue::from_static(concat!("eraspan/", env!("CARGO_PKG_VERSION")));
 const MAX_REDIRECTS: usize = 5;
 /// Node and uvicorn close idle connections after 5 s, and a request that crosses the close cannot be sent again.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
@@ -30,7 +32,7 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 const TLS_IDLE_TIMEOUT: Duration = Duration::from_secs(50);
 const ERROR_BODY_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub(super) type Response = http::Response<Incoming>;
+pub(in crate::upstream) type Response = http::Response<Incoming>;
 
 pub(in crate::upstream) struct HttpClient {
     client: Client<Connector, Full<Bytes>>,
@@ -43,11 +45,11 @@ pub(in crate::upstream) struct HttpClient {
     headers: HeaderMap,
 }
 
-fn to_uri(url: &Url) -> Option<Uri> {
+pub(in crate::upstream) fn to_uri(url: &Url) -> Option<Uri> {
     format!("{}://{}", url.scheme(), &url[Position::BeforeHost..Position::AfterQuery]).parse().ok()
 }
 
-fn proxy_for(endpoint: &Uri) -> Option<Intercept> {
+pub(in crate::upstream) fn proxy_for(endpoint: &Uri) -> Option<Intercept> {
     // The matcher takes `*` for every name, but for no IP address.
     let exempt = std::env::var("NO_PROXY").or_else(|_| std::env::var("no_proxy")).unwrap_or_default();
     Matcher::from_env().intercept(endpoint).filter(|_| !exempt.split(',').any(|host| host.trim() == "*"))
@@ -81,10 +83,7 @@ impl HttpClient {
         let mut headers = context.options.headers.clone();
         let mut default =
             |name, value: Option<HeaderValue>| value.map(|value| _ = headers.entry(name).or_insert(value));
-        default(
-            header::USER_AGENT,
-            Some(HeaderValue::from_static(concat!("eraspan/", env!("CARGO_PKG_VERSION")))),
-        );
+        default(header::USER_AGENT, Some(USER_AGENT));
         default(header::HOST, HeaderValue::from_str(&url[Position::BeforeHost..Position::AfterPort]).ok());
         default(header::AUTHORIZATION, basic_credentials(url));
         if let Some(proxy) = &proxy {
@@ -98,7 +97,11 @@ impl HttpClient {
             default(header::PROXY_AUTHORIZATION, proxy.basic_auth().filter(|_| !is_https).cloned());
         }
         let is_proxied = proxy.is_some();
-        let connector = connector(is_https, proxy).map_err(|error| {
+        let connector = match &context.oauth {
+            Some(oauth) => checked_connector(is_https, proxy, Some(oauth.address_observer())),
+            None => connector(is_https, proxy),
+        };
+        let connector = connector.map_err(|error| {
             unusable(format!(
                 "TLS cannot be set up ({error}); install the system's CA certificates, or set SSL_CERT_FILE"
             ))
@@ -133,7 +136,7 @@ impl HttpClient {
         to_uri(&url).ok_or_else(|| "an address that is not valid".into())
     }
 
-    /// Sends a request to `target`, or to the configured URL.
+    /// Sends a request to `target`, or to the configured URL. If its token is refused, it is sent again with a new one.
     pub(super) async fn send(
         &self,
         context: &Context,
@@ -142,11 +145,42 @@ impl HttpClient {
         extra: &Headers,
         body: Bytes,
     ) -> Result<Response> {
+        let mut renewals = 0;
+        loop {
+            let token = match &context.oauth {
+                Some(oauth) => oauth.token(context).await,
+                None => None,
+            };
+            let bearer = token.as_ref().map(|token| &token.header);
+            let response = self.follow(context, &method, target, extra, bearer, body.clone()).await?;
+            let renewal = context.oauth.as_ref().and_then(|oauth| {
+                oauth.review(context, (&method, token), (response.status(), response.headers()), renewals)
+            });
+            let Some(renewal) = renewal else { return Ok(response) };
+            if !renewal.await? {
+                return Ok(response);
+            }
+            release(response.into_body());
+            renewals += 1;
+        }
+    }
+
+    /// Sends a request once, and follows its redirects within the origin.
+    pub(in crate::upstream) async fn follow(
+        &self,
+        context: &Context,
+        method: &Method,
+        target: Option<&Uri>,
+        extra: &Headers,
+        bearer: Option<&HeaderValue>,
+        body: Bytes,
+    ) -> Result<Response> {
         let mut uri = target.cloned().unwrap_or_else(|| self.endpoint.lock().clone());
         for _ in 0..=MAX_REDIRECTS {
             let mut request = http::Request::new(Full::new(body.clone()));
             (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) =
-                (method.clone(), uri.clone(), self.headers_for(&method, extra));
+                (method.clone(), uri.clone(), self.headers_for(method, extra));
+            request.headers_mut().extend(bearer.map(|bearer| (header::AUTHORIZATION, bearer.clone())));
             let response = self.exchange(context, request).await?;
             let location =
                 response.headers().get(header::LOCATION).and_then(|location| location.to_str().ok());

@@ -20,15 +20,25 @@ use rustls_platform_verifier::Verifier;
 use tokio::net::TcpStream;
 use tower_service::Service;
 
+use super::resolver::{AddressCheck, Resolver};
 use crate::BoxFuture;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const TCP_KEEP_ALIVE: Duration = Duration::from_secs(30);
 
-pub(super) type Connector = HttpsConnector<Route>;
+pub(in crate::upstream) type Connector = HttpsConnector<Route>;
 
 pub(super) fn connector(is_https: bool, proxy: Option<Intercept>) -> Result<Connector, rustls::Error> {
-    let mut tcp = HttpConnector::new();
+    checked_connector(is_https, proxy, None)
+}
+
+/// `check` is asked about each address that a name has, unless the name is left to a proxy.
+pub(in crate::upstream) fn checked_connector(
+    is_https: bool,
+    proxy: Option<Intercept>,
+    check: Option<AddressCheck>,
+) -> Result<Connector, rustls::Error> {
+    let mut tcp = HttpConnector::new_with_resolver(Resolver(check.filter(|_| proxy.is_none())));
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
     tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
@@ -75,8 +85,8 @@ fn extra_roots() -> Vec<CertificateDer<'static>> {
 }
 
 #[derive(Clone)]
-pub(super) struct Route {
-    tcp: HttpConnector,
+pub(in crate::upstream) struct Route {
+    tcp: HttpConnector<Resolver>,
     proxy: Option<Intercept>,
 }
 
@@ -108,7 +118,7 @@ impl Service<Uri> for Route {
 }
 
 /// A TCP stream that knows whether requests on it must name their whole URL.
-pub(super) struct Hop {
+pub(in crate::upstream) struct Hop {
     stream: TokioIo<TcpStream>,
     to_proxy: bool,
 }

@@ -10,6 +10,7 @@ mod places;
 mod process;
 #[doc(hidden)]
 pub mod raw;
+mod resolver;
 mod sse;
 mod stderr;
 mod streamable;
@@ -23,10 +24,12 @@ use eraspan_proto::{Era, Request, RpcError, code};
 use http::{HeaderName, HeaderValue, StatusCode};
 
 pub(super) use self::child::spawn_child;
-pub(super) use self::client::HttpClient;
+pub(super) use self::client::{HttpClient, USER_AGENT, proxy_for, to_uri};
+pub(super) use self::connector::checked_connector;
 pub(super) use self::pipe::open_streams;
 pub(super) use self::places::vacancy;
 pub(crate) use self::process::platform::allow_many_files;
+pub(super) use self::resolver::AddressCheck;
 pub(super) use self::sse::open_sse;
 pub(super) use self::stderr::Stderr;
 pub(super) use self::streamable::{follow_standalone, open_streamable};

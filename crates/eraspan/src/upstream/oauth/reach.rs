@@ -1,0 +1,121 @@
+//! How far in an address lies. A server may send us no further in than it is itself.
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use serde::{Deserialize, Serialize};
+use url::{Host, Url};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Reach {
+    Public,
+    Private,
+    Loopback,
+    /// Where clouds hand a machine its own credentials.
+    LinkLocal,
+}
+
+impl Reach {
+    pub fn of(address: IpAddr) -> Reach {
+        match address {
+            IpAddr::V4(address) => Reach::of_v4(address),
+            IpAddr::V6(address) => Reach::of_v6(address),
+        }
+    }
+
+    fn of_v4(address: Ipv4Addr) -> Reach {
+        match address.octets() {
+            [169, 254, ..] => Reach::LinkLocal,
+            [0 | 127, ..] => Reach::Loopback,
+            [10 | 224.., ..] | [172, 16..=31, ..] | [192, 168, ..] => Reach::Private,
+            // Carriers' NAT, protocol assignments and benchmarking.
+            [100, 64..=127, ..] | [192, 0, 0, _] | [198, 18 | 19, ..] => Reach::Private,
+            _ => Reach::Public,
+        }
+    }
+
+    fn of_v6(address: Ipv6Addr) -> Reach {
+        let embedded = |high: u16, low: u16| Reach::of_v4((u32::from(high) << 16 | u32::from(low)).into());
+        match address.segments() {
+            // Mapped, compatible (as are `::` and `::1`), NAT64 and 6to4 addresses.
+            [0, 0, 0, 0, 0, 0 | 0xffff, high, low]
+            | [0x64, 0xff9b, 0, 0, 0, 0, high, low]
+            | [0x2002, high, low, ..] => embedded(high, low),
+            [0xfe80..=0xfebf, ..] => Reach::LinkLocal,
+            // Teredo.
+            [0x2001, 0, ..] => Reach::Private,
+            [0x2000..=0x3fff, ..] => Reach::Public,
+            _ => Reach::Private,
+        }
+    }
+
+    /// That of a URL's host, if it can be told with no lookup.
+    pub fn of_host(url: &Url) -> Option<Reach> {
+        match url.host()? {
+            Host::Ipv4(address) => Some(Reach::of_v4(address)),
+            Host::Ipv6(address) => Some(Reach::of_v6(address)),
+            Host::Domain(name) => (name.trim_end_matches('.').rsplit('.').next() == Some("localhost"))
+                .then_some(Reach::Loopback),
+        }
+    }
+
+    /// Refuses a target that lies further in than a server of this reach.
+    pub fn admit(self, target: Reach) -> Result<(), String> {
+        if target <= self {
+            return Ok(());
+        }
+        Err(format!(
+            "it is a {} address, to which a server at a {} one may not send us; if you trust it, name it as the \
+             \"issuer\" under \"oauth\"",
+            target.name(),
+            self.name()
+        ))
+    }
+
+    fn name(self) -> &'static str {
+        match self {
+            Reach::Public => "public",
+            Reach::Private => "private",
+            Reach::Loopback => "loopback",
+            Reach::LinkLocal => "link-local",
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn of(address: &str) -> Reach {
+        Reach::of(address.parse().unwrap())
+    }
+
+    #[test]
+    fn a_public_server_leads_only_to_public_addresses() {
+        let inner = "10.0.0.1 172.16.0.1 172.31.255.255 192.168.1.1 100.64.0.1 198.18.0.1 127.0.0.1 0.0.0.0 \
+            169.254.1.1 224.0.0.1 255.255.255.255 :: ::1 fe80::1 fc00::1 fd12::1 fec0::1 ff02::1 ::ffff:10.0.0.1 \
+            ::ffff:169.254.1.1 ::10.0.0.1 64:ff9b::a00:1 64:ff9b:1::1 2002:c0a8:101::1 2001::1";
+        for address in inner.split(' ') {
+            assert!(Reach::Public.admit(of(address)).is_err(), "{address}");
+        }
+        for address in ["203.0.113.7", "172.32.0.1", "100.128.0.1", "2001:db8::1", "64:ff9b::cb00:7107"] {
+            assert_eq!(Reach::Public.admit(of(address)), Ok(()), "{address}");
+        }
+    }
+
+    #[test]
+    fn an_inner_server_leads_no_further_in() {
+        let admits = |server, target| of(server).admit(of(target)).is_ok();
+        assert!(admits("10.0.0.1", "192.168.0.1") && admits("::1", "10.0.0.1") && admits("::1", "127.0.0.1"));
+        assert!(!admits("10.0.0.1", "127.0.0.1") && !admits("127.0.0.1", "169.254.1.1"));
+    }
+
+    #[test]
+    fn an_address_is_known_in_any_spelling() {
+        for host in ["2130706433", "0x7f.1", "017700000001", "[::ffff:7f00:1]", "LOCALHOST.", "a.localhost"] {
+            let url = format!("https://{host}/").parse().unwrap();
+            assert_eq!(Reach::of_host(&url), Some(Reach::Loopback), "{host}");
+        }
+        assert_eq!(Reach::of_host(&"https://localhost.example/".parse().unwrap()), None);
+    }
+}
