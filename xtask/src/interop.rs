@@ -3,6 +3,7 @@
 mod checks;
 mod clients;
 mod lint;
+mod login;
 mod peers;
 mod plan;
 mod run;
@@ -23,7 +24,7 @@ const USAGE: &str = "usage: cargo xtask interop [--binary PATH] [FILTER]...
 
   --binary PATH   test this gateway instead of a fresh debug build
   FILTER          run only the checks whose names contain every FILTER. A name is
-                  client/route/server/check, as in python-legacy/http/modern/cancel, or lint/tool";
+                  client/route/server/check, as in python-legacy/http/modern/cancel, login/client or lint/tool";
 
 pub fn run(arguments: &[String]) -> Result<()> {
     let mut binary = None;
@@ -46,6 +47,7 @@ pub fn run(arguments: &[String]) -> Result<()> {
 
     let mut tally = Tally::new(filters);
     lint::run(&peers, &scratch, &mut tally)?;
+    login::run(&gateway, &peers, &scratch, &mut tally)?;
     let servers = Servers::start(&peers, &scratch)?;
     let setting = Setting { gateway: &gateway, peers: &peers, servers: &servers, scratch: &scratch };
     for run in Run::all() {

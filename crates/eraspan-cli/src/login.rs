@@ -34,13 +34,7 @@ pub struct Login {
 #[derive(Args)]
 pub struct Server {
     /// A server's name in the config, or its URL
-    #[arg(
-        value_name = "NAME or URL",
-        required_unless_present = "url",
-        conflicts_with = "url",
-        index = 1,
-        help_heading = "Arguments"
-    )]
+    #[arg(value_name = "NAME or URL", required_unless_present = "url", conflicts_with = "url")]
     name: Option<String>,
     #[command(flatten)]
     servers: Servers,

@@ -75,6 +75,7 @@ const MAX_MESSAGE_BYTES: usize = 64 << 20;
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/library.md")]
+#[doc = include_str!("../../../docs/login.md")]
 struct Manual;
 
 #[cfg(test)]

@@ -19,6 +19,8 @@ mod hooks;
 #[cfg(target_os = "linux")]
 mod import;
 #[cfg(unix)]
+mod login;
+#[cfg(unix)]
 mod nesting;
 mod offered;
 mod policy;

@@ -128,7 +128,8 @@ function fillServer(row, server) {
   row.hidden = !`${server.name} ${server.state}`.toLowerCase().includes(wanted);
   setText(".name", server.name, row);
   setText(".transport", server.transport, row);
-  setText(".state", server.state === "login" ? "needs login" : server.state, row).dataset.state = server.state;
+  setText(".state", server.state === "login" ? "needs login" : server.state, row).dataset.state =
+    server.state;
   setText(".era", server.era ?? ABSENT, row);
   setText(".revision", server.revision, row);
   setText(".reason", server.reason, row);
@@ -178,7 +179,9 @@ function showStatus(status) {
 
   /** @param {string} state */
   const count = (state) => servers.filter((server) => server.state === state).length;
-  const summary = STATES.filter(count).map((state) => `${count(state)} ${state === "login" ? "to log in" : state}`);
+  const summary = STATES.filter(count).map(
+    (state) => `${count(state)} ${state === "login" ? "to log in" : state}`,
+  );
   setText("#summary", summary.join(" · "));
   document.title = count("failed") > 0 ? `${count("failed")} failed · eraspan` : "eraspan";
   find("#token-form").hidden = true;

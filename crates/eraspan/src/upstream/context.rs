@@ -27,7 +27,7 @@ pub(super) struct Context {
     pub catalogue: Option<Catalogue>,
     pub permits: Semaphore,
     /// How many calls have begun.
-    pub calls: AtomicU64,
+    pub calls: Arc<AtomicU64>,
     /// The level that a legacy server should be at.
     pub log_level: Mutex<Option<LogLevel>>,
     /// Asks the supervisor to read the lists again, because a change may have been missed.
@@ -58,11 +58,12 @@ fn concurrency(options: &UpstreamOptions) -> usize {
 impl Context {
     pub fn new(name: String, options: UpstreamOptions) -> Context {
         let (is_lazy, stop) = (options.lazy_folder.is_some(), CancellationToken::new());
+        let calls = Arc::default();
         Context {
             name,
-            oauth: Authorizer::new(&options, &stop),
+            oauth: Authorizer::new(&options, &stop, &calls),
             catalogue: (is_lazy || options.idle_timeout.is_some()).then(|| Catalogue::open(&options)),
-            calls: AtomicU64::new(0),
+            calls,
             hub: ChangeHub::default(),
             lists: Lists::default(),
             permits: Semaphore::new(concurrency(&options)),

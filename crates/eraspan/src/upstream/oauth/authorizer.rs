@@ -34,6 +34,8 @@ pub(in crate::upstream) struct Authorizer {
     pub(super) agent: Arc<Agent>,
     pub(super) stop: CancellationToken,
     pub(super) is_browsing: watch::Sender<bool>,
+    /// How many of the upstream's calls have begun.
+    calls: Arc<AtomicU64>,
     held: Mutex<Held>,
 }
 
@@ -92,7 +94,11 @@ impl Token {
 
 impl Authorizer {
     /// Credentials that the user gave in any other way take the place of OAuth.
-    pub fn new(options: &UpstreamOptions, stop: &CancellationToken) -> Option<Arc<Authorizer>> {
+    pub fn new(
+        options: &UpstreamOptions,
+        stop: &CancellationToken,
+        calls: &Arc<AtomicU64>,
+    ) -> Option<Arc<Authorizer>> {
         let (Target::Url { url, .. }, Some(settings)) = (&options.target, &options.oauth) else {
             return None;
         };
@@ -102,6 +108,7 @@ impl Authorizer {
             Arc::new(Authorizer {
                 agent,
                 stop: stop.clone(),
+                calls: calls.clone(),
                 is_browsing: Default::default(),
                 held: Mutex::default(),
             })
@@ -155,9 +162,10 @@ impl Authorizer {
         }
         let challenge = Challenge::of(status, headers)?;
         // Nobody should have to log in only to end a session.
-        let calls = (method != Method::DELETE).then(|| context.calls.load(Relaxed));
+        let may_browse = method != Method::DELETE && self.may_browse();
         Some(Box::pin(async move {
-            let renewed = self.replace(context, token.clone(), Cause::Refusal { challenge, calls }).await;
+            let renewed =
+                self.replace(context, token.clone(), Cause::Refusal { challenge, may_browse }).await;
             // Opening it again shows whether it is of any use without a login.
             if let (Err(_), Some(_), State::Ready(connection)) = (&renewed, token, context.state())
                 && self.held.lock().token.is_none()
@@ -205,12 +213,13 @@ impl Authorizer {
     }
 
     /// After a login that failed, only a new call opens the browser again, and no retry of our own.
-    pub(super) fn may_browse(&self, calls: u64) -> bool {
+    fn may_browse(&self) -> bool {
+        let calls = self.calls.load(Relaxed);
         self.agent.settings.browser.is_some() && self.held.lock().browser_rests_at.is_none_or(|at| calls > at)
     }
 
-    pub(super) fn rest_browser(&self, calls: u64) {
-        self.held.lock().browser_rests_at = Some(calls);
+    pub(super) fn rest_browser(&self) {
+        self.held.lock().browser_rests_at = Some(self.calls.load(Relaxed));
     }
 
     /// Waits until someone else has stored another token.

@@ -15,6 +15,8 @@ pub(super) const SECRET_IN_HEADER: &str = "client_secret_basic";
 const SECRET_IN_BODY: &str = "client_secret_post";
 pub(super) const SIGNED: &str = "private_key_jwt";
 const METHOD_KEY: &str = "token_endpoint_auth_method";
+const NO_OAUTH: &str =
+    "it wants credentials, and publishes no OAuth metadata; send them with --header, or in its \"headers\"";
 
 #[derive(Deserialize)]
 struct Registered {
@@ -99,7 +101,9 @@ impl Agent {
         let request = Request::post("/").header(header::CONTENT_TYPE, "application/json");
         let request = request.body(wish.to_string().into_bytes());
         let request = request.map_err(|error| Error::new(ErrorKind::Internal, error.to_string()))?;
-        let response = self.fetch(&parse(url, "its registration endpoint")?, self.reach(), request).await?;
+        let response = self.fetch(&parse(url, "its registration endpoint")?, self.reach(), request).await;
+        let response = response
+            .map_err(|error| if found.source == Source::Guess { refused(NO_OAUTH) } else { error })?;
         match serde_json::from_slice::<Registered>(response.body()) {
             Ok(Registered { client_id, client_secret, token_endpoint_auth_method }) => {
                 let secret = client_secret.filter(|secret| !secret.is_empty());
@@ -107,9 +111,7 @@ impl Agent {
                 let method = method.unwrap_or_else(|| self.method_with(metadata, secret.as_ref()));
                 Ok(Client { id: client_id, secret, method })
             }
-            Err(_) if found.source == Source::Guess => Err(refused(
-                "it wants credentials, and publishes no OAuth metadata; send them with --header, or in its \"headers\"",
-            )),
+            Err(_) if found.source == Source::Guess => Err(refused(NO_OAUTH)),
             Err(_) => {
                 let (status, body) = (response.status(), Object::parse(response.into_body()).ok());
                 let said = body.and_then(|body| {

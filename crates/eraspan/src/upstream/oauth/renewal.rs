@@ -20,11 +20,7 @@ const POSTPONEMENT: u64 = 10;
 pub(super) enum Cause {
     FirstRequest,
     Expiry,
-    Refusal {
-        challenge: Challenge,
-        /// How many calls had begun, if the request is one for which a browser may be opened.
-        calls: Option<u64>,
-    },
+    Refusal { challenge: Challenge, may_browse: bool },
 }
 
 /// A token that will not do, and what the next must have.
@@ -61,8 +57,8 @@ impl Authorizer {
     /// Replaces the held token. It gives false if the server does not seem to use OAuth.
     pub(super) async fn renew(&self, old: Option<Arc<Token>>, cause: Cause) -> Result<bool> {
         match (cause, old) {
-            (Cause::Refusal { challenge, calls }, old) => {
-                return self.overcome(old.as_deref(), &challenge, calls).await;
+            (Cause::Refusal { challenge, may_browse }, old) => {
+                return self.overcome(old.as_deref(), &challenge, may_browse).await;
             }
             (Cause::Expiry, Some(old)) => match self.extend(&old).await {
                 Ok(token) => self.hold(token),
@@ -126,7 +122,7 @@ impl Authorizer {
         Ok(Token::of(login, Origin::Refresh))
     }
 
-    async fn overcome(&self, old: Option<&Token>, challenge: &Challenge, calls: Option<u64>) -> Result<bool> {
+    async fn overcome(&self, old: Option<&Token>, challenge: &Challenge, may_browse: bool) -> Result<bool> {
         let agent = &self.agent;
         let need = Need { old, scopes: challenge.lacks_scope.then_some(&challenge.scopes) };
         let known = old.map(|old| &old.login.account.pointer).filter(|_| !agent.is_machine());
@@ -150,14 +146,13 @@ impl Authorizer {
         if known != Some(&found.pointer) {
             stored = self.take_or_refresh(&found.pointer, &need).await;
         }
-        let calls = calls.filter(|calls| self.may_browse(*calls));
         let why = match stored {
             Ok(Some(token)) => {
                 agent.point_to(&found.pointer).await?;
                 self.hold(Some(token));
                 return Ok(true);
             }
-            _ if seems_plain && found.source == Source::Guess && calls.is_none() => return Ok(false),
+            _ if seems_plain && found.source == Source::Guess && !may_browse => return Ok(false),
             Ok(None) if challenge.lacks_scope => {
                 format!("it needs a login with more scopes ({:.300})", challenge.scopes.join(" "))
             }
@@ -168,7 +163,7 @@ impl Authorizer {
             Err(error) => return Err(error),
         };
         let need = Need { old: old.filter(|_| known == Some(&found.pointer)), ..need };
-        self.as_user(&found, challenge, &need, calls, &why).await.map(|()| true)
+        self.as_user(&found, challenge, &need, may_browse, &why).await.map(|()| true)
     }
 
     /// Why asking again in the same way would be of no use.
@@ -204,28 +199,28 @@ impl Authorizer {
         found: &Discovery,
         challenge: &Challenge,
         need: &Need<'_>,
-        calls: Option<u64>,
+        may_browse: bool,
         why: &str,
     ) -> Result<()> {
         let (agent, key) = (&self.agent, self.agent.login_key(&found.pointer));
         if let Some(why) = self.futility(found, need) {
-            calls.into_iter().for_each(|calls| self.rest_browser(calls));
+            self.rest_browser();
             return Err(agent.needs_login(&format!("{why}; check what the account is allowed")));
         }
         if need.scopes.is_none() {
             self.hold(None);
         }
-        let Some(calls) = calls else {
+        if !may_browse {
             if let Some(scopes) = need.scopes {
                 agent.edit(&key, |login| add_scopes(&mut login.wanted_scopes, scopes)).await?;
             }
             return Err(agent.needs_login(why));
-        };
+        }
         self.is_browsing.send_replace(true);
         let login = self.stop.run_until_cancelled(agent.in_time(self.browse(found, challenge, need))).await;
         self.is_browsing.send_replace(false);
         self.hold(login.unwrap_or(Ok(None)).map_err(|error| {
-            self.rest_browser(calls);
+            self.rest_browser();
             if found.source == Source::Guess { error } else { agent.needs_login(&error.to_string()) }
         })?);
         Ok(())

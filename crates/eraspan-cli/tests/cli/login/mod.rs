@@ -1,0 +1,108 @@
+//! Logging in to a server that wants OAuth.
+
+mod commands;
+mod guards;
+mod hosted;
+mod settings;
+mod tokens;
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use serde_json::{Value, json};
+
+use self::hosted::{Hosted, consent, get};
+use crate::support::{Ran, Sandbox};
+
+/// A user whose own config has the hosted server as `docs`, and whose browser only notes each URL.
+struct User {
+    sandbox: Sandbox,
+    hosted: Hosted,
+}
+
+fn wait_for<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    loop {
+        if let Some(found) = attempt() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+#[track_caller]
+fn assert_ends(ran: &Ran, code: i32, words: &str) {
+    assert!(ran.code == Some(code) && (ran.stdout.contains(words) || ran.stderr.contains(words)), "{ran:?}");
+    assert!(!ran.stderr.contains("-token-"), "a token is shown: {ran:?}");
+}
+
+impl User {
+    fn new() -> User {
+        let user = User { sandbox: Sandbox::new(), hosted: Hosted::start() };
+        user.sandbox.write("browser", "#!/bin/sh\necho \"$1\" >> opened\necho noise\n");
+        std::fs::set_permissions(user.path("browser"), std::fs::Permissions::from_mode(0o755)).unwrap();
+        user.configure(json!({}));
+        user
+    }
+
+    fn logged_in() -> User {
+        let user = User::new();
+        user.log_in();
+        user
+    }
+
+    fn configure(&self, oauth: Value) {
+        let docs = json!({"url": self.hosted.url(), "oauth": oauth});
+        self.sandbox.write("home/mcp.json", json!({"mcpServers": {"docs": docs}}));
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.sandbox.0.path().join(name)
+    }
+
+    fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = self.sandbox.command(arguments);
+        command.env("BROWSER", self.path("browser"));
+        command
+    }
+
+    fn run(&self, arguments: &[&str]) -> Ran {
+        Ran::of(&mut self.command(arguments), "")
+    }
+
+    fn opened(&self) -> Vec<String> {
+        let text = std::fs::read_to_string(self.path("opened")).unwrap_or_default();
+        text.split_inclusive('\n').filter_map(|line| line.strip_suffix('\n')).map(String::from).collect()
+    }
+
+    /// Does the work, and meanwhile agrees to each login that it opens.
+    fn agreeing<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        let mut answered = self.opened().len();
+        std::thread::scope(|scope| {
+            let working = scope.spawn(work);
+            wait_for("the command", || {
+                if let Some(url) = self.opened().get(answered) {
+                    answered += 1;
+                    assert!(get(&consent(url)).contains("close this tab"));
+                }
+                working.is_finished().then_some(())
+            });
+            working.join().unwrap()
+        })
+    }
+
+    fn log_in(&self) {
+        assert_ends(&self.agreeing(|| self.run(&["login", "docs"])), 0, "Logged in to docs");
+    }
+
+    /// The file that holds the tokens.
+    fn record(&self) -> PathBuf {
+        let files = std::fs::read_dir(self.path("home/state/credentials")).unwrap();
+        let mut files = files.map(|entry| entry.unwrap().path());
+        let is_login = |name: &str| name.starts_with("login-") && name.ends_with(".json");
+        files.find(|file| is_login(&file.file_name().unwrap().to_string_lossy())).unwrap()
+    }
+}
