@@ -21,6 +21,7 @@ fn a_command_names_the_login_that_it_needs_and_works_after_it_until_the_logout()
     user.hosted.state().hits.clear();
     assert_ends(&user.run(&["call", "read", "--url", &user.hosted.url()]), 0, "done");
     assert!(user.hosted.state().hits.iter().all(|hit| hit.path == "/mcp" && hit.authorization.is_some()));
+    // It gets in, and finds the rules that the mock breaks.
     assert_ends(&user.run(&["check"]), 1, "discover");
 
     assert_ends(&user.run(&["logout", &user.hosted.url()]), 0, "Logged out");
