@@ -1,5 +1,6 @@
 //! The server side: serves a [`Service`] to clients of every revision, over stdio or HTTP.
 
+mod backplane;
 mod duplex;
 pub(crate) mod http;
 mod in_flight;
@@ -19,7 +20,9 @@ use eraspan_proto::{Era, Request, Revision, RpcError, method};
 use tokio_util::sync::CancellationToken;
 
 #[doc(hidden)]
-pub use self::http::{Access, Mounts};
+pub use self::backplane::{Backplane, ReplicaId};
+#[doc(hidden)]
+pub use self::http::{Access, Denial, Gate, Mounts, Pass, Tls};
 pub use self::http::{HttpEdge, HttpOptions, HttpService, Principal, ResponseBody};
 pub use self::stdio::{serve_stdio, serve_streams};
 pub use self::stdout::StdoutGuard;
@@ -54,6 +57,13 @@ impl Default for EdgeOptions {
             session_idle_timeout: Duration::from_secs(30 * 60),
         }
     }
+}
+
+/// Who sent a message, where clients authenticate.
+#[derive(Clone, Default)]
+struct Sender {
+    principal: Option<Arc<str>>,
+    pass: Option<Arc<dyn Pass>>,
 }
 
 /// One service as clients meet it, whatever the transport.
