@@ -15,6 +15,7 @@ mod globs;
 mod guard;
 pub mod import;
 mod keys;
+mod login;
 mod nesting;
 mod own_file;
 mod providers;
@@ -36,8 +37,9 @@ use eraspan::{Error, ErrorKind, Result};
 
 pub(crate) use self::auth::{ResourceServer, Rule, SecureUrl};
 pub(crate) use self::entry::{Entry, Isolation};
-pub use self::flags::{Transports, command_in};
+pub use self::flags::{Transports, command_in, expand_flag};
 pub use self::guard::guard_by_environment;
+pub use self::login::quoted;
 pub use self::nesting::{check_depth, check_parents};
 pub use self::own_file::path as own_config;
 pub(crate) use self::providers::ProviderConfig;
