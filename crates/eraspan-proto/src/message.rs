@@ -2,7 +2,8 @@
 
 use bytes::Bytes;
 
-use crate::json::{skip_space, write_string};
+pub use crate::json::Pieces;
+use crate::json::{Output, Splicer, skip_space, write_string};
 use crate::{Json, Notification, Object, Request, RpcError, code, meta};
 
 /// The most messages in one batch.
@@ -172,41 +173,50 @@ fn read_answer(envelope: &mut Object) -> Result<Answer, String> {
 /// Room for the envelope's own fields.
 const ENVELOPE_SIZE: usize = 48;
 
-fn encode(id: Option<&[u8]>, method: Option<&str>, body: Option<(&str, &Object)>) -> Bytes {
+fn encode(id: Option<&[u8]>, method: Option<&str>, body: Option<(&str, &Object)>) -> Pieces {
     let size =
         id.map_or(0, <[u8]>::len) + method.map_or(0, str::len) + body.map_or(0, |(_, body)| body.size_hint());
-    let mut out = Vec::with_capacity(ENVELOPE_SIZE + size);
-    out.extend_from_slice(br#"{"jsonrpc":"2.0""#);
+    let mut out = Splicer::new(ENVELOPE_SIZE + size);
+    let text = out.text();
+    text.extend_from_slice(br#"{"jsonrpc":"2.0""#);
     if let Some(id) = id {
-        out.extend_from_slice(br#","id":"#);
-        out.extend_from_slice(id);
+        text.extend_from_slice(br#","id":"#);
+        text.extend_from_slice(id);
     }
     if let Some(method) = method {
-        out.extend_from_slice(br#","method":"#);
-        write_string(&mut out, method);
+        text.extend_from_slice(br#","method":"#);
+        write_string(text, method);
     }
     if let Some((key, body)) = body {
-        out.extend_from_slice(key.as_bytes());
+        text.extend_from_slice(key.as_bytes());
         body.write(&mut out);
     }
-    out.push(b'}');
-    out.into()
+    out.text().push(b'}');
+    out.finish()
 }
 
-fn encode_call(id: Option<&[u8]>, request: &Request) -> Bytes {
+fn encode_call(id: Option<&[u8]>, request: &Request) -> Pieces {
     encode(id, Some(request.method()), request.written_params().map(|params| (r#","params":"#, params)))
 }
 
 pub fn encode_request(id: u64, request: &Request) -> Bytes {
+    request_in_pieces(id, request).into()
+}
+
+pub fn request_in_pieces(id: u64, request: &Request) -> Pieces {
     encode_call(Some(itoa::Buffer::new().format(id).as_bytes()), request)
 }
 
 pub fn encode_notification(notification: &Notification) -> Bytes {
-    encode_call(None, notification)
+    encode_call(None, notification).into()
 }
 
 /// With no id, as for a message that could not be read, the response has `"id": null`.
 pub fn encode_response(id: Option<&Id>, answer: &Answer) -> Bytes {
+    response_in_pieces(id, answer).into()
+}
+
+pub fn response_in_pieces(id: Option<&Id>, answer: &Answer) -> Pieces {
     let body = match answer {
         Ok(result) => (r#","result":"#, result),
         Err(error) => (r#","error":"#, error.body()),
@@ -220,6 +230,6 @@ pub fn encode_cancellation(id: u64, reason: &str) -> Bytes {
 }
 
 /// Joins encoded responses into the reply to a batch.
-pub fn encode_batch(responses: impl IntoIterator<Item = Bytes>) -> Bytes {
+pub fn encode_batch(responses: impl IntoIterator<Item = impl Into<Bytes>>) -> Bytes {
     Json::array(responses.into_iter().map(Json::from_valid)).into()
 }

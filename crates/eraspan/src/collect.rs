@@ -22,7 +22,7 @@ pub enum Unread {
 }
 
 /// A declared length is trusted this far before the bytes arrive.
-const MAX_RESERVED: usize = 4 << 20;
+pub(crate) const MAX_RESERVED: usize = 4 << 20;
 /// A body this small is copied, or a request that lasts would hold on to its connection's whole buffer.
 const MAX_COPIED: usize = 1 << 10;
 

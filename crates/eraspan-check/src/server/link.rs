@@ -4,13 +4,12 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use eraspan::upstream::Transport;
-use eraspan::upstream::raw::{Http, Peer};
+use eraspan::upstream::raw::{Http, Incoming, Peer};
 use eraspan::{ErrorKind, Result, method};
 use eraspan_proto::framing::Frame;
 use eraspan_proto::header;
 use eraspan_proto::message::{self, Message, Payload};
 use http::{HeaderName, Method, Response, Uri};
-use hyper::body::Incoming;
 use tokio::time::timeout;
 
 use super::arrival::{self, Arrival};

@@ -4,12 +4,13 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use bytes::Bytes;
-use eraspan::upstream::raw::{self, Child, Diagnostics, EventStream, Http, LineReader, Peer, Unread};
+use eraspan::upstream::raw::{
+    self, Child, Diagnostics, EventStream, Http, Incoming, LineReader, Peer, Unread,
+};
 use eraspan::{Error, ErrorKind, Result};
 use eraspan_proto::detect;
 use eraspan_proto::framing::{self, EventDecoder, Frame};
 use http::{Method, Response, Uri, header};
-use hyper::body::Incoming;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 
 /// How long a child's exit may lag behind the end of its stdout.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
-use eraspan::upstream::raw::{Http, Peer, Unread, is_loopback, read_body};
+use eraspan::upstream::raw::{self, Http, Peer, Unread, is_loopback, read_body};
 use eraspan::{Object, Result};
 use http::header::{self, HeaderMap, HeaderValue};
 use http::uri::Authority;
@@ -80,7 +80,7 @@ impl Tap {
         &self,
         request: Request<Incoming>,
         exchange: &Object,
-    ) -> Result<Response<Incoming>, Refusal> {
+    ) -> Result<Response<raw::Incoming>, Refusal> {
         let (mut head, mut body) = request.into_parts();
         let fields = exchange
             .clone()
@@ -110,7 +110,7 @@ impl Tap {
             .target(&head.uri)
             .map_err(|why| (StatusCode::BAD_REQUEST, format!("the request names {why}")))?;
         end_hop(&mut head.headers);
-        let relayed = self.http.relay(Request::from_parts(head, Full::new(body))).await;
+        let relayed = self.http.relay(Request::from_parts(head, body)).await;
         relayed.map_err(|error| (StatusCode::BAD_GATEWAY, error.to_string()))
     }
 

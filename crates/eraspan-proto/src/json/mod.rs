@@ -1,12 +1,15 @@
 //! JSON that stays bytes.
 
 mod object;
+mod pieces;
 mod scan;
 mod string;
 mod typed;
 mod value;
 
 pub use object::Object;
+pub use pieces::Pieces;
+pub(crate) use pieces::{Output, Splicer};
 pub use scan::SyntaxError;
 pub(crate) use scan::{skip_space, skip_string};
 pub(crate) use string::write_string;

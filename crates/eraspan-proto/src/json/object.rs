@@ -3,6 +3,7 @@ use std::fmt;
 
 use bytes::Bytes;
 
+use super::pieces::Output;
 use super::scan::{self, Key, MemberSpan, Scanned, SyntaxError};
 use super::string::{text_of, unescape, write_string};
 use super::value::Json;
@@ -130,7 +131,7 @@ impl Object {
         if !matches!(self.members[index].edit, Some(Edit::Opened(_))) {
             self.members[index].edit = Some(Edit::Opened(self.value(&self.members[index]).to_object()?));
         }
-        let index = self.keep_last(key)?;
+        let index = self.keep_only(index, key);
         self.edited = true;
         match &mut self.members[index].edit {
             Some(Edit::Opened(object)) => Some(object),
@@ -226,34 +227,33 @@ impl Object {
         self.members.iter().map(size).sum::<usize>() + 2
     }
 
-    pub(crate) fn write(&self, out: &mut Vec<u8>) {
+    pub(crate) fn write(&self, out: &mut impl Output) {
         if !self.edited && !self.source.is_empty() {
-            return out.extend_from_slice(&self.source);
+            return out.part_of(&self.source, 0..self.source.len());
         }
-        out.push(b'{');
+        out.text().push(b'{');
         for (index, member) in self.members.iter().enumerate() {
             if index > 0 {
-                out.push(b',');
+                out.text().push(b',');
             }
             match (&member.origin, &member.edit) {
-                (Origin::Source { span, .. }, None) => {
-                    out.extend_from_slice(&self.source[span.whole.clone()])
-                }
+                (Origin::Source { span, .. }, None) => out.part_of(&self.source, span.whole.clone()),
                 (Origin::Source { span, .. }, Some(edit)) => {
-                    out.extend_from_slice(&self.source[span.whole.start..span.value.start]);
+                    out.part_of(&self.source, span.whole.start..span.value.start);
                     edit.write(out);
-                    out.extend_from_slice(&self.source[span.value.end..span.whole.end]);
+                    out.part_of(&self.source, span.value.end..span.whole.end);
                 }
                 (Origin::Added(key), edit) => {
-                    write_string(out, key);
-                    out.push(b':');
+                    write_string(out.text(), key);
+                    out.text().push(b':');
                     edit.iter().for_each(|edit| edit.write(out));
                 }
             }
         }
-        out.push(b'}');
+        out.text().push(b'}');
     }
 
+    #[inline]
     fn position(&self, key: &str) -> Option<usize> {
         self.position_before(self.members.len(), key)
     }
@@ -266,29 +266,28 @@ impl Object {
             .rposition(|member| member.print == print && member.has_key(&self.source, key))
     }
 
-    /// Drops all but the last member with this key, and returns where that one is.
-    fn keep_last(&mut self, key: &str) -> Option<usize> {
-        let last = self.position(key)?;
+    /// Drops the earlier members with the key of the `last`, and returns where that one is then.
+    fn keep_only(&mut self, last: usize, key: &str) -> usize {
         if self.position_before(last, key).is_none() {
-            return Some(last);
+            return last;
         }
         let (before, mut index) = (self.members.len(), 0);
         self.members.retain(|member| {
             index += 1;
             index > last || !member.has_key(&self.source, key)
         });
-        Some(last - (before - self.members.len()))
+        last - (before - self.members.len())
     }
 
     fn remove_member(&mut self, key: &str) -> Option<Member> {
-        let index = self.keep_last(key)?;
+        let index = self.keep_only(self.position(key)?, key);
         self.edited = true;
         Some(self.members.remove(index))
     }
 
     fn put(&mut self, key: Cow<'static, str>, edit: Edit) {
         self.edited = true;
-        match self.keep_last(&key) {
+        match self.position(&key).map(|last| self.keep_only(last, &key)) {
             Some(index) => self.members[index].edit = Some(edit),
             None => self.members.push(Member::added(key, edit)),
         }
@@ -350,12 +349,14 @@ impl Member {
         Member { print: Print::of(key.as_bytes()), origin: Origin::Added(key), edit: Some(edit) }
     }
 
+    #[inline]
     fn has_key(&self, source: &[u8], key: &str) -> bool {
         match &self.origin {
             Origin::Source { span, escaped: false } => {
                 span.key.len() == key.len() && source[span.key.clone()] == *key.as_bytes()
             }
-            _ => self.key(source) == key,
+            Origin::Source { .. } => self.key(source) == key,
+            Origin::Added(added) => added == key,
         }
     }
 
@@ -368,9 +369,9 @@ impl Member {
 }
 
 impl Edit {
-    fn write(&self, out: &mut Vec<u8>) {
+    fn write(&self, out: &mut impl Output) {
         match self {
-            Edit::Replaced(value) => out.extend_from_slice(value.as_bytes()),
+            Edit::Replaced(value) => value.write(out),
             Edit::Opened(object) => object.write(out),
         }
     }

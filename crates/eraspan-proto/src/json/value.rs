@@ -4,6 +4,7 @@ use std::fmt;
 use bytes::Bytes;
 
 use super::object::Object;
+use super::pieces::Output;
 use super::scan::{self, SyntaxError};
 use super::string::{text_of, write_string};
 
@@ -46,6 +47,10 @@ impl Json {
     /// The value as it was written.
     pub fn as_bytes(&self) -> &[u8] {
         &self.0
+    }
+
+    pub(super) fn write(&self, out: &mut impl Output) {
+        out.part_of(&self.0, 0..self.0.len());
     }
 
     /// A copy that does not keep the message it came from in memory.

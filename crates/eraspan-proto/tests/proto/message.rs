@@ -1,4 +1,5 @@
-use eraspan_proto::message::{Invalid, Message, Payload, encode_request, encode_response};
+use bytes::Buf;
+use eraspan_proto::message::{Invalid, Message, Payload, encode_request, encode_response, request_in_pieces};
 use eraspan_proto::meta::Stamp;
 use eraspan_proto::{ClientCapabilities, Json, Object, Request, Revision, code};
 use proptest::prelude::*;
@@ -63,6 +64,47 @@ proptest! {
         Stamp::remove(&mut received);
         prop_assert_eq!(encode_request(1, &received), text);
     }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 24, ..seeded() })]
+
+    #[test]
+    fn pieces_are_the_bytes_of_a_copy_however_they_are_taken(
+        sizes in prop::collection::vec(prop_oneof![0..9_usize, 262_130..262_150_usize], 1..4),
+        replaced in 0..5_usize,
+        step in 9_000..400_000_usize,
+    ) {
+        let members: Vec<_> = sizes.iter().enumerate().map(|(key, size)| format!(r#""{key}": "{}" "#, "x".repeat(*size))).collect();
+        let mut sent = request(&format!(r#"{{"jsonrpc":"2.0","id":1,"method":"a","params":{{{}}}}}"#, members.join(",")));
+        let moved = sent.params().get("0").unwrap();
+        sent.params_mut().set(replaced.to_string(), moved);
+        let (mut pieces, mut written) = (request_in_pieces(1, &sent), Vec::new());
+        let copy = format!(r#"{{"jsonrpc":"2.0","id":1,"method":"a","params":{}}}"#, sent.params());
+        prop_assert!(encode_request(1, &sent) == copy && pieces.remaining() == copy.len());
+        while pieces.has_remaining() {
+            let mut slices = [std::io::IoSlice::new(&[]); 3];
+            pieces.chunks_vectored(&mut slices);
+            let before = written.len();
+            slices.iter().for_each(|slice| written.extend_from_slice(slice));
+            written.truncate(before + step);
+            pieces.advance(written.len() - before);
+        }
+        prop_assert!(written == copy.as_bytes());
+    }
+}
+
+#[test]
+fn a_large_value_is_not_copied() {
+    let text = "x".repeat(1 << 20);
+    let mut sent =
+        request(&format!(r#"{{"jsonrpc":"2.0","id":1,"method":"a","params":{{"text":"{text}"}}}}"#));
+    stamp().apply(&mut sent);
+    let (mut pieces, value) = (request_in_pieces(1, &sent), sent.params().get("text").unwrap());
+    assert!(
+        std::iter::from_fn(|| pieces.pop())
+            .any(|piece| piece.as_ptr_range().contains(&value.as_bytes().as_ptr()))
+    );
 }
 
 #[test]

@@ -98,7 +98,7 @@ impl Duplex {
             let (edge, mut registration) = (self.edge.clone(), self.in_flight.register(&id)?);
             self.spawn(Box::pin(async move {
                 let answer = registration.run(edge.answer_modern(&id, request, visit)).await?;
-                Some(message::encode_response(Some(&id), &answer))
+                Some(message::response_in_pieces(Some(&id), &answer))
             }));
             return Ok(());
         }
@@ -138,7 +138,7 @@ impl Duplex {
         let outbox = self.outbox.clone();
         self.tasks.spawn(async move {
             if let Some(response) = work.await {
-                outbox.send(response).await;
+                outbox.send(response.into()).await;
             }
         });
     }

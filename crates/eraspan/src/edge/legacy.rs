@@ -3,8 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use bytes::Bytes;
-use eraspan_proto::message::{self, Answer, Id, Invalid, Message};
+use eraspan_proto::message::{self, Answer, Id, Invalid, Message, Pieces};
 use eraspan_proto::{
     Change, ClientCapabilities, Era, Filter, Json, LogLevel, Notification, Object, Request, Revision,
     RpcError, code, convert, method,
@@ -39,7 +38,7 @@ pub(super) struct Arrival {
 }
 
 /// The encoded response to a request, or nothing if it was cancelled.
-pub(super) type Work = BoxFuture<'static, Option<Bytes>>;
+pub(super) type Work = BoxFuture<'static, Option<Pieces>>;
 
 /// What an `initialize` request settles.
 struct Greeting {
@@ -134,7 +133,7 @@ impl LegacyClient {
                 Ok(mut registration) => registration.run(client.answer(request, &caller)).await?,
                 Err(error) => Err(error),
             };
-            Some(message::encode_response(Some(&id), &answer))
+            Some(message::response_in_pieces(Some(&id), &answer))
         })
     }
 
@@ -209,16 +208,16 @@ impl LegacyClient {
                 }
                 Err(invalid) if invalid.is_response => self.spoil_answer(&invalid),
                 Err(Invalid { id, error, .. }) => {
-                    works.push(Box::pin(
-                        async move { Some(message::encode_response(id.as_ref(), &Err(error))) },
-                    ));
+                    works.push(Box::pin(async move {
+                        Some(message::response_in_pieces(id.as_ref(), &Err(error)))
+                    }));
                 }
             }
         }
         Ok(Box::pin(async {
-            let responses: Vec<Bytes> =
+            let responses: Vec<Pieces> =
                 futures_util::future::join_all(works).await.into_iter().flatten().collect();
-            (!responses.is_empty()).then(|| message::encode_batch(responses))
+            (!responses.is_empty()).then(|| message::encode_batch(responses).into())
         }))
     }
 

@@ -161,7 +161,7 @@ impl Line {
             oauth.stamp(request);
         }
         let headers = self.wire.headers(self, era, request, tool, caller)?;
-        let message = message::encode_request(id, request);
+        let message = message::request_in_pieces(id, request);
         departed.cancel = cancellable;
         let ended = tokio::select! {
             biased;

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use eraspan_proto::message::{Id, Message, Payload};
 use eraspan_proto::{Request, Revision, header, method};
 use http::{HeaderName, HeaderValue, StatusCode};
@@ -200,7 +199,7 @@ impl Drop for Call {
             stream.finish();
         }
         runtime.spawn(async move {
-            work.await.into_iter().for_each(|response| stream.put(response));
+            work.await.into_iter().for_each(|response| stream.put(response.into()));
             stream.finish();
             number.into_iter().for_each(|number| session.end_stream(number));
         });
@@ -209,7 +208,7 @@ impl Drop for Call {
 
 async fn respond(visitor: &Visitor, primed: bool, mut call: Call) -> Response {
     let reader = call.stream.attach();
-    let ended: Option<Option<Bytes>> = match &mut call.work {
+    let ended = match &mut call.work {
         Some(work) => response::hold_head(work, &reader, &visitor.head, HOLD_HEAD).await,
         None => None,
     };

@@ -250,7 +250,7 @@ impl Server {
             None => None,
         };
         let page = page.ok_or_else(|| sender.err().unwrap_or_else(Denial::not_found))?;
-        Ok(page.map(|text| response::Body::Whole(Some(text.into()))))
+        Ok(page.map(|text| response::Body::Whole(bytes::Bytes::from(text).into())))
     }
 
     async fn post(&self, visitor: Visitor, payload: body::Parsed) -> Result<Response, Refusal> {

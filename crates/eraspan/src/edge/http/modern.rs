@@ -52,7 +52,7 @@ pub(super) async fn post(visitor: Visitor, id: Id, request: Request) -> Result<R
         // An error with a status of its own matters more than the notifications before it.
         && (stream.is_empty() || status(answer) != StatusCode::OK)
     {
-        return Ok(response::json(status(answer), message::encode_response(Some(&id), answer)));
+        return Ok(response::json(status(answer), message::response_in_pieces(Some(&id), answer)));
     }
     // In a task of its own, so that its timeouts run even while the client does not read.
     let rest = tokio::spawn(async move {

@@ -5,8 +5,8 @@ use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use bytes::Bytes;
-use eraspan_proto::message::{self, Id};
+use bytes::{Buf, Bytes};
+use eraspan_proto::message::{self, Id, Pieces};
 use eraspan_proto::{RpcError, code, framing};
 use http::StatusCode;
 use http::header::{self, HeaderName, HeaderValue};
@@ -22,27 +22,27 @@ const KEEP_ALIVE: Duration = Duration::from_secs(15);
 pub(super) type Response = http::Response<Body>;
 
 pub(super) enum Body {
-    Whole(Option<Bytes>),
+    Whole(Pieces),
     Events(Box<Events>),
 }
 
-fn whole(status: StatusCode, content_type: &'static str, body: Bytes) -> Response {
-    let mut response = Response::new(Body::Whole(Some(body)));
+fn whole(status: StatusCode, content_type: &'static str, body: impl Into<Pieces>) -> Response {
+    let mut response = Response::new(Body::Whole(body.into()));
     *response.status_mut() = status;
     response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
     response
 }
 
-pub(super) fn json(status: StatusCode, message: Bytes) -> Response {
+pub(super) fn json(status: StatusCode, message: impl Into<Pieces>) -> Response {
     whole(status, "application/json", message)
 }
 
 pub(super) fn text(status: StatusCode, text: &'static str) -> Response {
-    whole(status, "text/plain; charset=utf-8", text.into())
+    whole(status, "text/plain; charset=utf-8", Bytes::from(text))
 }
 
 pub(super) fn empty(status: StatusCode) -> Response {
-    let mut response = Response::new(Body::Whole(None));
+    let mut response = Response::new(Body::Whole(Pieces::default()));
     *response.status_mut() = status;
     response
 }
@@ -172,19 +172,19 @@ impl hyper::body::Body for Body {
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
         let next = match self.get_mut() {
-            Body::Whole(bytes) => bytes.take(),
+            Body::Whole(pieces) => pieces.pop(),
             Body::Events(events) => ready!(events.poll_next(context)),
         };
         Poll::Ready(next.map(|bytes| Ok(Frame::data(bytes))))
     }
 
     fn is_end_stream(&self) -> bool {
-        matches!(self, Body::Whole(None))
+        matches!(self, Body::Whole(pieces) if !pieces.has_remaining())
     }
 
     fn size_hint(&self) -> SizeHint {
         match self {
-            Body::Whole(bytes) => SizeHint::with_exact(bytes.as_ref().map_or(0, |bytes| bytes.len() as u64)),
+            Body::Whole(pieces) => SizeHint::with_exact(pieces.remaining() as u64),
             Body::Events(_) => SizeHint::default(),
         }
     }

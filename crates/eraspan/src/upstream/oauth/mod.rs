@@ -82,7 +82,7 @@ async fn fetch_challenge(context: &Context, agent: &Agent) -> Result<Option<Chal
     let client = HttpClient::new(context, &agent.url)?;
     for (method, body) in [(Method::POST, PING), (Method::GET, &[])] {
         let extra = Vec::new();
-        let sent = client.follow(context, &method, None, &extra, None, Bytes::from_static(body));
+        let sent = client.follow(context, &method, None, &extra, None, Bytes::from_static(body).into());
         let Ok(response) = tokio::time::timeout(fetch::TIMEOUT, sent).await else { continue };
         let response = response?;
         if let Some(challenge) = Challenge::of(response.status(), response.headers()) {

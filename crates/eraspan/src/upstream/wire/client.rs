@@ -1,23 +1,24 @@
 //! HTTP requests to one origin. The configured headers never leave it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
+use eraspan_proto::message::Pieces;
 use eraspan_proto::{Object, detect};
-use http::header::{self, HeaderMap, HeaderValue};
+use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use http::{Method, StatusCode, Uri};
-use http_body_util::Full;
-use hyper::body::Incoming;
-use hyper_util::client::legacy::Client;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
-use hyper_util::rt::{TokioExecutor, TokioTimer};
+use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use percent_encoding::percent_decode_str;
+use tower_service::Service;
 use url::{Position, Url};
 
 use super::connector::{Connector, checked_connector, connector};
+use super::http1::{Connection, Incoming, Pool, Request};
 use super::{Fault, Headers};
 use crate::text::with_causes;
 use crate::upstream::context::Context;
@@ -33,9 +34,11 @@ const TLS_IDLE_TIMEOUT: Duration = Duration::from_secs(50);
 const ERROR_BODY_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(in crate::upstream) type Response = http::Response<Incoming>;
+type Header<'h> = (&'h HeaderName, &'h HeaderValue);
 
 pub(in crate::upstream) struct HttpClient {
-    client: Client<Connector, Full<Bytes>>,
+    connector: Connector,
+    pool: Arc<Pool>,
     origin: url::Origin,
     /// The server, and any proxy, as errors name them. Paths and queries can hold secrets.
     place: String,
@@ -106,13 +109,9 @@ impl HttpClient {
                 "TLS cannot be set up ({error}); install the system's CA certificates, or set SSL_CERT_FILE"
             ))
         })?;
-        let client = Client::builder(TokioExecutor::new())
-            .pool_timer(TokioTimer::new())
-            .pool_idle_timeout(if is_https { TLS_IDLE_TIMEOUT } else { IDLE_TIMEOUT })
-            .set_host(false)
-            .build(connector);
         Ok(HttpClient {
-            client,
+            connector,
+            pool: Pool::new(if is_https { TLS_IDLE_TIMEOUT } else { IDLE_TIMEOUT }),
             origin: url.origin(),
             place,
             is_proxied,
@@ -143,9 +142,9 @@ impl HttpClient {
         method: Method,
         target: Option<&Uri>,
         extra: &Headers,
-        body: Bytes,
+        body: impl Into<Pieces>,
     ) -> Result<Response> {
-        let mut renewals = 0;
+        let (body, mut renewals) = (body.into(), 0);
         loop {
             let token = match &context.oauth {
                 Some(oauth) => oauth.token(context).await,
@@ -173,19 +172,15 @@ impl HttpClient {
         target: Option<&Uri>,
         extra: &Headers,
         bearer: Option<&HeaderValue>,
-        body: Bytes,
+        body: Pieces,
     ) -> Result<Response> {
         let mut uri = target.cloned().unwrap_or_else(|| self.endpoint.lock().clone());
         for _ in 0..=MAX_REDIRECTS {
-            let mut request = http::Request::new(Full::new(body.clone()));
-            (*request.method_mut(), *request.uri_mut(), *request.headers_mut()) =
-                (method.clone(), uri.clone(), self.headers_for(method, extra));
-            request.headers_mut().extend(bearer.map(|bearer| (header::AUTHORIZATION, bearer.clone())));
-            let response = self.exchange(context, request).await?;
-            let location =
-                response.headers().get(header::LOCATION).and_then(|location| location.to_str().ok());
+            let request = self.request(method, &uri, self.headers_for(method, extra, bearer), body.clone());
+            let response = self.exchange(context, &uri, request).await?;
+            let is_redirect = matches!(response.status().as_u16(), 301 | 302 | 307 | 308);
             let Some(location) =
-                location.filter(|_| matches!(response.status().as_u16(), 301 | 302 | 307 | 308))
+                is_redirect.then(|| response.headers().get(header::LOCATION)?.to_str().ok()).flatten()
             else {
                 return Ok(response);
             };
@@ -206,38 +201,74 @@ impl HttpClient {
     pub(super) async fn relay(
         &self,
         context: &Context,
-        mut request: http::Request<Full<Bytes>>,
+        mut request: http::Request<Bytes>,
     ) -> Result<Response> {
         request.headers_mut().remove(header::HOST);
         for (name, value) in self.headers.iter().filter(|(name, _)| *name != header::USER_AGENT) {
             request.headers_mut().entry(name).or_insert_with(|| value.clone());
         }
-        self.exchange(context, request).await
+        let (head, body) = request.into_parts();
+        let request = self.request(&head.method, &head.uri, head.headers.iter(), body.into());
+        self.exchange(context, &head.uri, request).await
     }
 
-    async fn exchange(&self, context: &Context, request: http::Request<Full<Bytes>>) -> Result<Response> {
-        self.client.request(request).await.map_err(|error| {
-            let cause = std::error::Error::source(&error).map_or_else(|| error.to_string(), with_causes);
-            let why = if error.is_connect() {
-                format!("could not connect to {}: {cause}; {}", self.place, remedy(&cause, self.is_proxied))
-            } else {
-                format!("the connection to {} broke, and the request may have run: {cause}", self.place)
-            };
+    fn request<'h>(
+        &self,
+        method: &Method,
+        uri: &Uri,
+        headers: impl Iterator<Item = Header<'h>>,
+        body: Pieces,
+    ) -> Request {
+        // With TLS, a proxy only tunnels.
+        Request::new(method, uri, self.is_proxied && uri.scheme_str() != Some("https"), headers, body)
+    }
+
+    async fn exchange(&self, context: &Context, uri: &Uri, request: Request) -> Result<Response> {
+        let connection = match self.pool.take() {
+            Some(connection) => connection,
+            None => Box::pin(self.connect(context, uri)).await?,
+        };
+        self.pool.send(connection, request).await.map_err(|error| {
+            let cause = with_causes(&error);
+            let why =
+                format!("the connection to {} broke, and the request may have run: {cause}", self.place);
             context.error(ErrorKind::Unreachable, why).caused_by(error)
         })
     }
 
-    fn headers_for(&self, method: &Method, extra: &Headers) -> HeaderMap {
-        let mut headers = HeaderMap::with_capacity(self.headers.len() + extra.len() + 3);
-        self.headers.iter().for_each(|(name, value)| _ = headers.append(name, value.clone()));
-        if method == Method::POST {
-            headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
-            headers.insert(header::ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
-        } else {
-            headers.insert(header::ACCEPT, HeaderValue::from_static("text/event-stream"));
+    async fn connect(&self, context: &Context, uri: &Uri) -> Result<Box<Connection>> {
+        let stream = self.connector.clone().call(uri.clone()).await.map_err(|error| {
+            let cause = with_causes(&*error);
+            let why =
+                format!("could not connect to {}: {cause}; {}", self.place, remedy(&cause, self.is_proxied));
+            context.error(ErrorKind::Unreachable, why).caused_by(error)
+        })?;
+        Ok(Connection::new(TokioIo::new(stream)))
+    }
+
+    /// The configured headers and those of this request, of which each replaces any before it with its name.
+    fn headers_for<'h>(
+        &'h self,
+        method: &Method,
+        extra: &'h Headers,
+        bearer: Option<&'h HeaderValue>,
+    ) -> impl Iterator<Item = Header<'h>> {
+        static AUTHORIZATION: HeaderName = header::AUTHORIZATION;
+        static SENDING: [(HeaderName, HeaderValue); 2] = [
+            (header::CONTENT_TYPE, HeaderValue::from_static("application/json")),
+            (header::ACCEPT, HeaderValue::from_static("application/json, text/event-stream")),
+        ];
+        static LISTENING: [(HeaderName, HeaderValue); 1] =
+            [(header::ACCEPT, HeaderValue::from_static("text/event-stream"))];
+        let types = if method == Method::POST { &SENDING[..] } else { &LISTENING };
+        let mut own: Vec<Header> = Vec::with_capacity(types.len() + extra.len() + 1);
+        let pairs = types.iter().chain(extra).map(|(name, value)| (name, value));
+        for (name, value) in pairs.chain(bearer.map(|bearer| (&AUTHORIZATION, bearer))) {
+            own.retain(|(earlier, _)| *earlier != name);
+            own.push((name, value));
         }
-        extra.iter().for_each(|(name, value)| _ = headers.insert(name, value.clone()));
-        headers
+        let configured = self.headers.iter().filter(|(name, _)| own.iter().all(|(other, _)| other != name));
+        configured.collect::<Vec<_>>().into_iter().chain(own)
     }
 }
 

@@ -1,7 +1,8 @@
 use bytes::{Buf, Bytes};
 use eraspan_proto::framing::{Event, EventDecoder};
 use http_body_util::BodyExt;
-use hyper::body::Incoming;
+
+use super::http1::Incoming;
 
 /// The events in a response's body. The decoder is borrowed, since it outlives a connection.
 #[doc(hidden)]
@@ -15,7 +16,7 @@ impl EventStream {
         EventStream { body, unread: Bytes::new() }
     }
 
-    pub async fn next(&mut self, decoder: &mut EventDecoder) -> Result<Option<Event>, hyper::Error> {
+    pub async fn next(&mut self, decoder: &mut EventDecoder) -> std::io::Result<Option<Event>> {
         loop {
             let mut rest = &self.unread[..];
             let event = decoder.next(&mut rest);

@@ -4,6 +4,7 @@ mod child;
 mod client;
 mod connector;
 mod events;
+mod http1;
 mod log_file;
 mod pipe;
 mod places;
@@ -19,7 +20,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use eraspan_proto::message::Answer;
+use eraspan_proto::message::{Answer, Pieces};
 use eraspan_proto::{Era, Request, RpcError, code};
 use http::{HeaderName, HeaderValue, StatusCode};
 
@@ -143,13 +144,13 @@ impl Wire {
         &self,
         line: &Arc<Line>,
         id: u64,
-        message: Bytes,
+        message: Pieces,
         headers: Headers,
     ) -> Result<Answer, Fault> {
         match self {
             Wire::Http(http) => return Box::pin(http.carry(line, id, message, headers)).await,
-            Wire::Pipe(outbox) => outbox.send(message).await,
-            Wire::Sse(poster) => Box::pin(poster.post(line, Some(id), message)).await?,
+            Wire::Pipe(outbox) => outbox.send(message.into()).await,
+            Wire::Sse(poster) => Box::pin(poster.post(line, Some(id), message.into())).await?,
         }
         std::future::pending().await
     }

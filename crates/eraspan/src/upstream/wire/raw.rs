@@ -6,13 +6,12 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use http::{Method, Request, Response, Uri};
-use http_body_util::Full;
-use hyper::body::Incoming;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::watch;
 use tokio_util::sync::DropGuard;
 
 pub use super::events::EventStream;
+pub use super::http1::Incoming;
 use super::{Headers, HttpClient, Stderr, child};
 pub use crate::collect::{Unread, body as read_body};
 pub use crate::edge::http::guard::is_loopback;
@@ -171,7 +170,7 @@ impl Http {
     }
 
     /// Sends a request whose URI came from [`Http::resolve`], and follows no redirect.
-    pub async fn relay(&self, request: Request<Full<Bytes>>) -> Result<Response<Incoming>> {
+    pub async fn relay(&self, request: Request<Bytes>) -> Result<Response<Incoming>> {
         self.client.relay(&self.context, request).await
     }
 }

@@ -68,7 +68,7 @@ pub(in crate::upstream) async fn open_sse(
                     line.receive(framing::parse(event.data), None);
                 }
             }
-            Ok::<(), hyper::Error>(())
+            Ok::<(), std::io::Error>(())
         };
         let why = match line.closed.run_until_cancelled(read).await {
             Some(Ok(())) => line.context.error(ErrorKind::Unreachable, "it closed its event stream"),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use eraspan_proto::framing::{self, EventDecoder};
-use eraspan_proto::message::{Answer, Invalid, Message, Payload};
+use eraspan_proto::message::{Answer, Invalid, Message, Payload, Pieces};
 use eraspan_proto::{Era, Filter, Request, RpcError, detect, header};
 use http::{HeaderName, HeaderValue, Method, StatusCode};
 use parking_lot::Mutex;
@@ -120,7 +120,7 @@ impl Streamable {
         &self,
         line: &Arc<Line>,
         id: u64,
-        message: Bytes,
+        message: Pieces,
         headers: Headers,
     ) -> Result<Answer, Fault> {
         let context = &line.context;
@@ -147,7 +147,7 @@ impl Streamable {
             return Err(Box::pin(client::fault_of(context, Some(id), response)).await);
         }
         let limit = context.options.max_message_bytes;
-        let payload = match collect::body(&mut response.into_body(), limit, None).await {
+        let payload = match collect::body(&mut response.into_body().whole(), limit, None).await {
             Ok(body) => Payload::parse(body),
             Err(Unread::TooLarge) => {
                 Err(Invalid { id: None, is_response: true, error: framing::too_large(limit) })
