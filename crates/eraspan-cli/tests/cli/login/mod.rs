@@ -3,18 +3,19 @@
 mod commands;
 mod guards;
 mod hosted;
+mod library;
 mod settings;
 mod tokens;
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::Command;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use self::hosted::{Hosted, consent, get};
-use crate::support::{Ran, Sandbox};
+use crate::support::{Ran, Sandbox, eventually};
 
 /// A user whose own config has the hosted server as `docs`, and whose browser only notes each URL.
 struct User {
@@ -23,14 +24,12 @@ struct User {
 }
 
 fn wait_for<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + Duration::from_secs(60);
-    loop {
-        if let Some(found) = attempt() {
-            return found;
-        }
-        assert!(Instant::now() < deadline, "gave up waiting for {what}");
-        std::thread::sleep(Duration::from_millis(20));
-    }
+    let mut found = None;
+    eventually(what, || {
+        found = attempt();
+        found.is_some()
+    });
+    found.unwrap()
 }
 
 #[track_caller]
