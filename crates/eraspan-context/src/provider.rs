@@ -165,7 +165,10 @@ pub(crate) async fn resolve(providers: &BTreeMap<String, Resolver>, view: &View)
     let mut values = Values::new();
     for (key, provide) in providers {
         let value = without_panic(async { provide(view.clone()).await }).await;
-        let failed = |error| failure(format!("the provider \"{key}\" failed: {error}")).caused_by(error);
+        let failed = |error: eraspan::server::BoxError| match error.downcast_ref::<eraspan::Error>() {
+            Some(outage) if outage.is_store_down() => outage.clone(),
+            _ => failure(format!("the provider \"{key}\" failed: {error}")).caused_by(error),
+        };
         values.insert(key.clone(), value.map_err(failed)?);
     }
     Ok(values)

@@ -21,6 +21,7 @@ use crate::events::{Category, Events};
 use crate::roster::Roster;
 use crate::server::Server;
 use crate::status::ServerStatus;
+use crate::store::SharedStore;
 use crate::{pages, reload};
 
 /// The servers of a [`Config`], running. Clones are the same gateway.
@@ -30,6 +31,7 @@ pub struct Gateway(Arc<Shared>);
 struct Shared {
     roster: Mutex<Roster>,
     settings: Settings,
+    store: Option<SharedStore>,
     /// Made when it begins to listen, if clients authenticate.
     gate: OnceLock<Arc<Gate>>,
     files: Vec<std::path::PathBuf>,
@@ -51,8 +53,10 @@ impl Gateway {
         let files = config.files().to_vec();
         let Config { servers, settings, is_transparent, .. } = config;
         let servers = prepare(servers, &settings, is_for_one_client);
-        let roster = Mutex::new(Roster::start(servers, is_transparent, &settings));
-        Gateway(Arc::new(Shared { roster, settings, gate: OnceLock::new(), files, is_for_one_client }))
+        let open = if is_for_one_client { SharedStore::open } else { SharedStore::join };
+        let store = settings.store.as_ref().map(open);
+        let roster = Mutex::new(Roster::start(servers, is_transparent, &settings, store.as_ref()));
+        Gateway(Arc::new(Shared { roster, settings, store, gate: OnceLock::new(), files, is_for_one_client }))
     }
 
     /// Runs this config's servers from now on. Only the entries that changed are restarted.
@@ -110,6 +114,10 @@ impl Gateway {
         });
         let gateway = self.clone();
         let mut edge = edge.pages(move |head, access| pages::respond(gateway.clone(), head, access));
+        if let Some(store) = &self.0.store {
+            // So that the first requests are not refused by a store that is up.
+            store.settle().await;
+        }
         let mut _forgetting = None;
         if settings.authenticates() {
             let (address, timeout) = (listener.local_addr()?, settings.edge.session_idle_timeout);

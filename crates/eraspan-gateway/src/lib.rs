@@ -23,6 +23,7 @@ mod roster;
 mod server;
 mod spans;
 mod status;
+mod store;
 mod tenants;
 
 #[doc(hidden)]
@@ -33,6 +34,7 @@ pub use {
     gateway::Gateway,
     spans::SpanExport,
     status::ServerStatus,
+    store::{RedisStore, SharedStore, StoreAddress, StoreConfig},
 };
 
 #[cfg(test)]

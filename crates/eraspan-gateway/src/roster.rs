@@ -15,6 +15,7 @@ use crate::config::{Builtin, ServerConfig, Settings};
 use crate::endpoint::Endpoint;
 use crate::events::{Category, Events};
 use crate::server::Server;
+use crate::store::SharedStore;
 use crate::{builtins, context};
 
 /// How long the calls of a server that was changed or removed may go on.
@@ -42,8 +43,16 @@ fn base(name: &str) -> String {
 }
 
 impl Roster {
-    pub fn start(configs: Vec<ServerConfig>, is_transparent: bool, settings: &Settings) -> Roster {
-        let runtime = context::runtime(&settings.providers);
+    pub fn start(
+        configs: Vec<ServerConfig>,
+        is_transparent: bool,
+        settings: &Settings,
+        store: Option<&SharedStore>,
+    ) -> Roster {
+        let runtime = store
+            .map(SharedStore::records)
+            .into_iter()
+            .fold(context::runtime(&settings.providers), Runtime::store);
         let events = Events::new(!settings.authenticates());
         let servers: Arc<[_]> =
             configs.into_iter().map(|config| Arc::new(Server::start(config, &runtime, &events))).collect();

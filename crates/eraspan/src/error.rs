@@ -104,6 +104,17 @@ impl Error {
         error
     }
 
+    /// Whether this is [`Error::store_down`].
+    #[doc(hidden)]
+    pub fn is_store_down(&self) -> bool {
+        // A server's own error has another kind, whatever its data says.
+        self.kind() == ErrorKind::Unreachable
+            && self
+                .rpc()
+                .and_then(|rpc| rpc.data()?.to_object())
+                .is_some_and(|data| data.contains(STORE_DOWN))
+    }
+
     /// Keeps the error underneath, for [`source`](std::error::Error::source). The message should quote it already.
     #[must_use]
     pub fn caused_by(mut self, cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {

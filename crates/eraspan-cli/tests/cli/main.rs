@@ -30,5 +30,10 @@ mod reload;
 mod seeing;
 mod serve;
 mod stdio;
+#[cfg(unix)]
+mod store;
+mod store_config;
+#[cfg(unix)]
+mod store_server;
 mod support;
 mod tap;

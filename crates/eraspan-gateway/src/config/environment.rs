@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use eraspan::upstream::Command;
 
-use super::nesting;
+use super::{nesting, store};
 
 /// What programs need in order to run at all, on Unix and on Windows.
 const ESSENTIAL: [&str; 10] =
@@ -13,7 +13,8 @@ const ESSENTIAL: [&str; 10] =
 
 fn is_our_secret(name: &OsString) -> bool {
     name.to_str().is_some_and(|name| {
-        matches!(name, "ERASPAN_TOKEN" | "ERASPAN_KEY") || name.starts_with("ERASPAN_INPUT_")
+        matches!(name, "ERASPAN_TOKEN" | store::KEY | store::FALLBACK_KEY)
+            || name.starts_with("ERASPAN_INPUT_")
     })
 }
 

@@ -23,6 +23,7 @@ mod schema;
 mod scope;
 mod settings;
 mod source;
+mod store;
 mod translate;
 mod values;
 mod variables;

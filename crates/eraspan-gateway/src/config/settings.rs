@@ -11,7 +11,9 @@ use super::auth::{Auth, ResourceServer, TlsFiles};
 use super::field::Field;
 use super::keys::{Count, Named, Setting, choices, keys, or_variable, set};
 use super::providers::{Provider, ProviderConfig};
+use super::store::StorePlace;
 use crate::access::Rules;
+use crate::store::StoreConfig;
 
 /// Room for a hash and a few characters before it.
 const SHORTEST_NAME_LIMIT: usize = 16;
@@ -42,6 +44,8 @@ keys! {
         "auth" auth: Auth,
         /// The files with which the gateway speaks https. The default is plain HTTP.
         "tls" tls: TlsFiles,
+        /// The Valkey or Redis that replicas share. It needs ERASPAN_KEY. The default is none.
+        "store" store: StorePlace,
         /// The gateway's own tools and resources to offer, with the prefix "eraspan". The default is none.
         "builtins" builtins: Vec<Builtin>,
         /// Programs that each add a value to the context of the calls that need one.
@@ -62,6 +66,7 @@ pub(crate) struct Settings {
     pub oauth: Option<ResourceServer>,
     pub rules: Rules,
     pub(super) tls: Option<TlsFiles>,
+    pub store: Option<StoreConfig>,
     pub max_name_length: usize,
     pub builtins: Vec<Builtin>,
     /// Of two with one key the later counts.
@@ -78,6 +83,7 @@ impl Default for Settings {
             oauth: None,
             rules: Rules::default(),
             tls: None,
+            store: None,
             max_name_length: 64,
             builtins: Vec::new(),
             providers: Vec::new(),
@@ -138,6 +144,9 @@ impl Settings {
                 return Err(field.fault("needs both \"cert\" and \"key\""));
             }
             self.tls = Some(tls);
+        }
+        if let Some((place, field)) = written.store.zip(settings.get("store")) {
+            self.store = Some(place.with_keys(&field)?);
         }
         let Some((auth, field)) = written.auth.zip(settings.get("auth")) else { return Ok(()) };
         auth.check(&field)?;

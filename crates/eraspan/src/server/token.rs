@@ -110,10 +110,13 @@ impl Subscriber {
             return Ok(self.signals.load(Ordering::Relaxed));
         };
         without_panic(async { probe(self.uri.clone(), self.caller.clone()).await }).await.map_err(|error| {
-            Error::new(
-                ErrorKind::Internal,
-                format!("the change token of {:.200} cannot be read: {error}", self.uri),
-            )
+            match error.downcast_ref::<Error>() {
+                Some(outage) if outage.is_store_down() => outage.clone(),
+                _ => Error::new(
+                    ErrorKind::Internal,
+                    format!("the change token of {:.200} cannot be read: {error}", self.uri),
+                ),
+            }
         })
     }
 

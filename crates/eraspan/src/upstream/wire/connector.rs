@@ -38,7 +38,7 @@ pub(super) fn connector(is_https: bool, proxy: Option<Intercept>) -> Result<Conn
 }
 
 /// Reading the system's roots takes time and memory, so it is done once, and only for https.
-fn tls(with_roots: bool) -> Result<Arc<ClientConfig>, rustls::Error> {
+pub fn tls(with_roots: bool) -> Result<Arc<ClientConfig>, rustls::Error> {
     static WITH_ROOTS: OnceLock<Result<Arc<ClientConfig>, rustls::Error>> = OnceLock::new();
     let builder =
         ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))

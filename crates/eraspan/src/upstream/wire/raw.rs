@@ -12,6 +12,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::watch;
 use tokio_util::sync::DropGuard;
 
+pub use super::connector::tls as system_tls;
 pub use super::events::EventStream;
 use super::{Headers, HttpClient, Stderr, child};
 pub use crate::collect::{Unread, body as read_body};

@@ -1,0 +1,184 @@
+//! The connections to the store: made, probed and made again by one task, which alone says if it is up.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use eraspan::{Error, ErrorKind, Result};
+use futures_util::future::select_all;
+use redis::aio::MultiplexedConnection;
+use redis::{AsyncConnectionConfig, RedisResult};
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::replicas::Mailbox;
+use super::{StoreConfig, records};
+
+const OPERATION_TIMEOUT: Duration = Duration::from_secs(2);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+const RECONNECT_INTERVAL: Duration = Duration::from_millis(250);
+const PROBE_INTERVAL: Duration = Duration::from_millis(500);
+const PROBE_TIMEOUT: Duration = Duration::from_millis(1_500);
+/// By default the store drops a subscriber with 32 MiB to read, and a large value holds up all behind it.
+const MAX_VALUE_BYTES: usize = 24 << 20;
+
+pub(super) struct Link {
+    config: Arc<StoreConfig>,
+    state: watch::Receiver<State>,
+    _keeper: AbortOnDropHandle<()>,
+}
+
+enum State {
+    Starting,
+    Up { connection: MultiplexedConnection, recovered_at: Option<Instant> },
+    Down(Error),
+}
+
+pub(super) fn check_size(bytes: usize) -> Result<()> {
+    if bytes <= MAX_VALUE_BYTES {
+        return Ok(());
+    }
+    let why = format!("{bytes} bytes cannot pass through the store, whose limit is 24 MiB; send less");
+    Err(Error::new(ErrorKind::Internal, why))
+}
+
+fn down(config: &StoreConfig, why: &str) -> Error {
+    Error::store_down(format!("the store at {} is not available: {why}", config.address))
+}
+
+fn silent(time: Duration) -> String {
+    format!("it gave no answer within {time:?}")
+}
+
+impl Link {
+    pub fn start(config: Arc<StoreConfig>, mailbox: Option<Arc<Mailbox>>) -> Link {
+        let (state, watched) = watch::channel(State::Starting);
+        let keeper = tokio::spawn(Keeper { config: config.clone(), mailbox, state }.run());
+        Link { config, state: watched, _keeper: AbortOnDropHandle::new(keeper) }
+    }
+
+    fn current(&self) -> Result<MultiplexedConnection> {
+        match &*self.state.borrow() {
+            State::Up { connection, .. } => Ok(connection.clone()),
+            State::Starting => Err(down(&self.config, "it is not connected yet")),
+            State::Down(error) => Err(error.clone()),
+        }
+    }
+
+    /// It asks nobody.
+    pub fn check(&self) -> Result<()> {
+        self.current().map(drop)
+    }
+
+    /// It waits for the first attempt to connect, and for no later one.
+    pub async fn connection(&self) -> Result<MultiplexedConnection> {
+        _ = self.state.clone().wait_for(|state| !matches!(state, State::Starting)).await;
+        self.current()
+    }
+
+    /// When the store came back, if it has been down.
+    pub fn recovered_at(&self) -> Option<Instant> {
+        if let State::Up { recovered_at, .. } = &*self.state.borrow() { *recovered_at } else { None }
+    }
+
+    /// Runs an operation once. After a failure nobody knows if it took effect, so it is never repeated.
+    pub async fn run<T, Fut: Future<Output = RedisResult<T>>>(
+        &self,
+        operation: impl FnOnce(MultiplexedConnection) -> Fut,
+    ) -> Result<T> {
+        let why = match timeout(OPERATION_TIMEOUT, operation(self.connection().await?)).await {
+            Ok(Ok(value)) => return Ok(value),
+            Ok(Err(error)) if error.is_io_error() => "the connection was lost during the request".into(),
+            Ok(Err(error)) => self.config.address.explain(&error),
+            Err(_) => silent(OPERATION_TIMEOUT),
+        };
+        Err(down(&self.config, &why))
+    }
+}
+
+struct Keeper {
+    config: Arc<StoreConfig>,
+    mailbox: Option<Arc<Mailbox>>,
+    state: watch::Sender<State>,
+}
+
+/// Messages have a connection of their own, so that they neither wait for records nor count them as a backlog.
+struct Connections {
+    commands: MultiplexedConnection,
+    subscriber: Option<MultiplexedConnection>,
+    drivers: Vec<AbortOnDropHandle<()>>,
+}
+
+impl Keeper {
+    async fn run(self) {
+        loop {
+            let next_attempt = Instant::now() + RECONNECT_INTERVAL;
+            let why = match self.within(CONNECT_TIMEOUT, self.connect()).await {
+                Ok(connections) => self.hold(connections).await,
+                Err(why) => why,
+            };
+            let error = down(&self.config, &why);
+            if !matches!(self.state.send_replace(State::Down(error.clone())), State::Down(_)) {
+                tracing::error!("{error}; what needs it fails until it is back");
+            }
+            sleep_until(next_attempt).await;
+        }
+    }
+
+    async fn within<T>(
+        &self,
+        time: Duration,
+        work: impl Future<Output = RedisResult<T>>,
+    ) -> Result<T, String> {
+        let ended = timeout(time, work).await.map_err(|_| silent(time))?;
+        ended.map_err(|error| self.config.address.explain(&error))
+    }
+
+    async fn connect(&self) -> RedisResult<Connections> {
+        let (mut commands, driver) = self.config.address.dial(AsyncConnectionConfig::new()).await?;
+        self.probe(&mut commands, None).await?;
+        records::load_scripts(&mut commands).await?;
+        let (subscriber, its_driver) = match &self.mailbox {
+            Some(mailbox) => Some(mailbox.subscribe(&self.config.address).await?),
+            None => None,
+        }
+        .unzip();
+        Ok(Connections { commands, subscriber, drivers: [driver].into_iter().chain(its_driver).collect() })
+    }
+
+    /// A write that changes nothing, which a store refuses if it is read-only, loading or full.
+    ///
+    /// A subscription lasts as long as its connection, so an answer there shows that it is alive.
+    async fn probe(
+        &self,
+        commands: &mut MultiplexedConnection,
+        subscriber: Option<&mut MultiplexedConnection>,
+    ) -> RedisResult<()> {
+        let never_set = format!("{}:probe", self.config.prefix);
+        redis::cmd("SET").arg(never_set).arg("").arg("XX").exec_async(commands).await?;
+        match subscriber {
+            Some(subscriber) => redis::cmd("PING").exec_async(subscriber).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Offers the connections until they fail, and gives the reason.
+    async fn hold(&self, Connections { mut commands, mut subscriber, drivers }: Connections) -> String {
+        let recovered_at = matches!(*self.state.borrow(), State::Down(_)).then(Instant::now);
+        self.state.send_replace(State::Up { connection: commands.clone(), recovered_at });
+        let news = if recovered_at.is_some() { "is back" } else { "is connected" };
+        tracing::info!("the store at {} {news}", self.config.address);
+        let probing = async {
+            loop {
+                sleep(PROBE_INTERVAL).await;
+                self.within(PROBE_TIMEOUT, self.probe(&mut commands, subscriber.as_mut())).await?;
+            }
+        };
+        tokio::select! {
+            biased;
+            _ = select_all(drivers) => "it closed the connection".into(),
+            Err::<Infallible, String>(why) = probing => why,
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! The Valkey or Redis that the replicas of one gateway share.
+//!
+//! `link` keeps the connections and knows whether the store is up. On it, `records` is a `Store`, and
+//! `replicas` a [`Backplane`].
+
+mod address;
+mod link;
+mod records;
+mod replicas;
+
+use std::sync::Arc;
+
+use eraspan::edge::Backplane;
+use eraspan::{Keyring, Result};
+
+pub use self::address::StoreAddress;
+use self::link::Link;
+pub use self::records::RedisStore;
+use self::replicas::{Mailbox, Replicas};
+
+/// Where the store is, and the keys for what is sealed in it.
+#[derive(Clone)]
+pub struct StoreConfig {
+    pub address: StoreAddress,
+    /// Starts the name of every key and channel.
+    pub prefix: String,
+    pub key: String,
+    /// They open, and never seal.
+    pub fallbacks: Vec<String>,
+}
+
+/// A store that is connected in the background, and again after each failure. Clones share the connections.
+#[derive(Clone)]
+pub struct SharedStore {
+    config: Arc<StoreConfig>,
+    link: Arc<Link>,
+    mailbox: Option<Arc<Mailbox>>,
+}
+
+impl SharedStore {
+    /// For a process that uses only the records.
+    pub fn open(config: &StoreConfig) -> SharedStore {
+        SharedStore::new(config, None)
+    }
+
+    /// For a replica, which also gets the others' messages.
+    pub fn join(config: &StoreConfig) -> SharedStore {
+        SharedStore::new(config, Some(Arc::new(Mailbox::new(config))))
+    }
+
+    fn new(config: &StoreConfig, mailbox: Option<Arc<Mailbox>>) -> SharedStore {
+        let config = Arc::new(config.clone());
+        SharedStore { link: Arc::new(Link::start(config.clone(), mailbox.clone())), config, mailbox }
+    }
+
+    /// Waits for the first attempt to connect, however that ends.
+    pub async fn settle(&self) {
+        _ = self.link.connection().await;
+    }
+
+    pub fn records(&self) -> RedisStore {
+        RedisStore::new(self.link.clone(), &self.config.prefix)
+    }
+
+    /// There is one if this process has [joined](SharedStore::join).
+    pub fn backplane(&self) -> Option<Arc<dyn Backplane>> {
+        let (link, sessions) = (self.link.clone(), self.records().unlisted());
+        Some(Arc::new(Replicas { link, sessions, mailbox: self.mailbox.clone()? }))
+    }
+
+    pub fn key(&self) -> &str {
+        &self.config.key
+    }
+
+    pub fn fallbacks(&self) -> &[String] {
+        &self.config.fallbacks
+    }
+
+    /// `prefix` names the purpose and the version of its format.
+    pub fn keyring(&self, prefix: &'static str) -> Result<Keyring> {
+        Keyring::new(prefix, self.key(), self.fallbacks())
+    }
+}
