@@ -47,6 +47,8 @@ impl Suite {
     pub fn test_client(&self, program: &Path, scenario: &str, revision: &str, folder: &Path) -> Result<()> {
         let mut command = self.command("client", folder);
         command.args(["--command", RECORD_EXIT, "--scenario", scenario, "--spec-version", revision]);
+        // An extension's scenarios belong to no revision, and would be skipped.
+        command.arg("--force");
         command.env("CLIENT_PROGRAM", program).env("CLIENT_EXIT_FILE", exit_file(scenario, folder));
         finish(&mut command, &folder.join(flat(scenario)))
     }

@@ -23,6 +23,8 @@ mod hooks;
 mod import;
 mod issuer;
 #[cfg(unix)]
+mod login;
+#[cfg(unix)]
 mod nesting;
 mod offered;
 mod policy;

@@ -14,18 +14,20 @@ use super::UpstreamOptions;
 use super::catalogue::Catalogue;
 use super::connection::Connection;
 use super::lists::Lists;
+use super::oauth::Authorizer;
 use crate::{Caller, ChangeHub, Error, ErrorKind, Result, wait};
 
 pub(super) struct Context {
     pub name: String,
     pub options: UpstreamOptions,
+    pub oauth: Option<Arc<Authorizer>>,
     pub hub: ChangeHub,
     pub lists: Lists,
     /// Only a server that can sleep has one.
     pub catalogue: Option<Catalogue>,
     pub permits: Semaphore,
     /// How many calls have begun.
-    pub calls: AtomicU64,
+    pub calls: Arc<AtomicU64>,
     /// The level that a legacy server should be at.
     pub log_level: Mutex<Option<LogLevel>>,
     /// Asks the supervisor to read the lists again, because a change may have been missed.
@@ -55,18 +57,20 @@ fn concurrency(options: &UpstreamOptions) -> usize {
 
 impl Context {
     pub fn new(name: String, options: UpstreamOptions) -> Context {
-        let is_lazy = options.lazy_folder.is_some();
+        let (is_lazy, stop) = (options.lazy_folder.is_some(), CancellationToken::new());
+        let calls = Arc::default();
         Context {
             name,
+            oauth: Authorizer::new(&options, &stop, &calls),
             catalogue: (is_lazy || options.idle_timeout.is_some()).then(|| Catalogue::open(&options)),
-            calls: AtomicU64::new(0),
+            calls,
             hub: ChangeHub::default(),
             lists: Lists::default(),
             permits: Semaphore::new(concurrency(&options)),
             log_level: Mutex::default(),
             resync: Notify::new(),
             restart: Notify::new(),
-            stop: CancellationToken::new(),
+            stop,
             tasks: TaskTracker::new(),
             state: Mutex::new(if is_lazy { State::Asleep } else { State::Starting }),
             owner: if options.exclusive { OnceLock::new() } else { OnceLock::from(None) },
@@ -147,6 +151,7 @@ impl Context {
     }
 
     pub fn mask(&self, text: String) -> String {
+        let text = self.oauth.iter().fold(text, |text, oauth| oauth.mask(text));
         self.options
             .secrets
             .iter()
