@@ -10,6 +10,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::watch;
 use tokio_util::sync::DropGuard;
 
+pub use super::connector::tls as system_tls;
 pub use super::events::EventStream;
 pub use super::http1::Incoming;
 use super::{Headers, HttpClient, Stderr, child};
