@@ -52,16 +52,16 @@ impl Gateway {
     fn new(config: Config, is_for_one_client: bool) -> Gateway {
         let files = config.files().to_vec();
         let Config { servers, settings, is_transparent, .. } = config;
-        let servers = prepare(servers, &settings, is_for_one_client);
         let open = if is_for_one_client { SharedStore::open } else { SharedStore::join };
         let store = settings.store.as_ref().map(open);
+        let servers = prepare(servers, &settings, store.as_ref(), is_for_one_client);
         let roster = Mutex::new(Roster::start(servers, is_transparent, &settings, store.as_ref()));
         Gateway(Arc::new(Shared { roster, settings, store, gate: OnceLock::new(), files, is_for_one_client }))
     }
 
     /// Runs this config's servers from now on. Only the entries that changed are restarted.
     pub fn reload(&self, config: Config) {
-        let Shared { roster, settings, is_for_one_client, .. } = &*self.0;
+        let Shared { roster, settings, store, is_for_one_client, .. } = &*self.0;
         // With no token left, the gate stays and refuses everyone.
         self.gate().iter().for_each(|gate| gate.reload(&config.settings));
         if config.settings.need_a_restart(settings) {
@@ -69,7 +69,7 @@ impl Gateway {
             tracing::warn!("{why}");
             self.events().record(Category::Config, LogLevel::Warning, None, why);
         }
-        roster.lock().update(prepare(config.servers, settings, *is_for_one_client));
+        roster.lock().update(prepare(config.servers, settings, store.as_ref(), *is_for_one_client));
     }
 
     /// Reloads with what `load` gives, whenever a file of the config changes. An error changes nothing.
@@ -118,10 +118,17 @@ impl Gateway {
             // So that the first requests are not refused by a store that is up.
             store.settle().await;
         }
+        let rotating = self.0.store.as_ref().filter(|store| !store.fallbacks().is_empty());
+        let _resealing =
+            rotating.map(|store| AbortOnDropHandle::new(tokio::spawn(store.credentials().reseal())));
         let mut _forgetting = None;
         if settings.authenticates() {
             let (address, timeout) = (listener.local_addr()?, settings.edge.session_idle_timeout);
-            let gate = self.0.gate.get_or_init(|| Arc::new(Gate::new(settings, address))).clone();
+            let gate = self
+                .0
+                .gate
+                .get_or_init(|| Arc::new(Gate::new(settings, address, self.0.store.as_ref())))
+                .clone();
             edge = edge.gate(gate.clone());
             _forgetting =
                 Some(AbortOnDropHandle::new(tokio::spawn(async move { gate.forget_idle(timeout).await })));
@@ -193,6 +200,7 @@ impl Gateway {
 fn prepare(
     mut servers: Vec<ServerConfig>,
     settings: &Settings,
+    store: Option<&SharedStore>,
     is_for_one_client: bool,
 ) -> Vec<ServerConfig> {
     for server in &mut servers {
@@ -202,6 +210,10 @@ fn prepare(
         if let Ok(options) = &mut server.options {
             settings.apply_to(options);
             options.exclusive |= is_for_one_client;
+            // A config's own store would be a further connection with each reload.
+            if let Some((oauth, store)) = options.oauth.as_mut().zip(store) {
+                oauth.store = Arc::new(store.credentials());
+            }
         }
     }
     servers

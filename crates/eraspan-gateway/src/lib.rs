@@ -34,7 +34,7 @@ pub use {
     gateway::Gateway,
     spans::SpanExport,
     status::ServerStatus,
-    store::{RedisStore, SharedStore, StoreAddress, StoreConfig},
+    store::{RedisStore, SharedStore, StoreAddress, StoreConfig, release_leases},
 };
 
 #[cfg(test)]

@@ -31,6 +31,7 @@ pub(crate) struct Roster {
     own_endpoints: HashMap<String, Arc<Endpoint>>,
     mounts: Option<Mounts>,
     runtime: Runtime,
+    store: Option<SharedStore>,
     pub events: Events,
     /// The stops of servers that are no longer on the roster.
     pub retiring: TaskTracker,
@@ -49,13 +50,12 @@ impl Roster {
         settings: &Settings,
         store: Option<&SharedStore>,
     ) -> Roster {
-        let runtime = store
-            .map(SharedStore::records)
-            .into_iter()
-            .fold(context::runtime(&settings.providers), Runtime::store);
+        let runtime = context::runtime(&settings.providers, store);
         let events = Events::new(!settings.authenticates());
-        let servers: Arc<[_]> =
-            configs.into_iter().map(|config| Arc::new(Server::start(config, &runtime, &events))).collect();
+        let servers: Arc<[_]> = configs
+            .into_iter()
+            .map(|config| Arc::new(Server::start(config, &runtime, &events, store)))
+            .collect();
         let (root, combined): (Arc<dyn Service>, _) = match &*servers {
             [only] if is_transparent => (only.clone(), None),
             _ => {
@@ -78,6 +78,7 @@ impl Roster {
             own_endpoints,
             mounts: None,
             runtime,
+            store: store.cloned(),
             events,
             retiring,
             stopping,
@@ -123,7 +124,7 @@ impl Roster {
         };
         self.note(&config.name, what);
         replaced.into_iter().for_each(|server| self.retire(server));
-        let server = Arc::new(Server::start(config, &self.runtime, &self.events));
+        let server = Arc::new(Server::start(config, &self.runtime, &self.events, self.store.as_ref()));
         match self.own_endpoints.get(&server.name) {
             Some(endpoint) => endpoint.replace(server.clone()),
             None => {

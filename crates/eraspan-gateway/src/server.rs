@@ -16,6 +16,7 @@ use crate::events::{Category, Events, Reporter};
 use crate::instance::Instance;
 use crate::meter::Meter;
 use crate::policy::Policy;
+use crate::store::SharedStore;
 use crate::tenants::Tenants;
 use crate::{access, audit, builtins, context};
 
@@ -45,14 +46,19 @@ fn bad_entry(name: &str, why: &str) -> Error {
 }
 
 impl Server {
-    pub fn start(config: ServerConfig, runtime: &Runtime, events: &Events) -> Server {
+    pub fn start(
+        config: ServerConfig,
+        runtime: &Runtime,
+        events: &Events,
+        store: Option<&SharedStore>,
+    ) -> Server {
         let ServerConfig { name, prefix, isolation, entry, options } = config;
         let meter = Arc::new(Meter::new(events.about(&name)));
         let running = options
             .map(|mut options| {
                 let first_reporter = meter.reporter.unowned();
                 options.observer = Some(first_reporter.observer());
-                let policy = Policy::of(&entry, options.input_timeout, &meter.reporter);
+                let policy = Policy::of(&entry, options.input_timeout, &meter.reporter, store);
                 let first = Instance {
                     upstream: Upstream::start(&name, options.clone()),
                     policy,

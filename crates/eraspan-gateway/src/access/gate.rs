@@ -17,6 +17,7 @@ use super::principals::{MAX_PRINCIPALS, Principals};
 use super::resource::{METADATA_PATH, Resource};
 use super::rules::{Identity, Rules, Verdict};
 use crate::config::{ResourceServer, Settings};
+use crate::store::SharedStore;
 
 pub(crate) struct Gate {
     guarding: RwLock<Arc<Guarding>>,
@@ -119,15 +120,16 @@ fn start_verifier(written: &ResourceServer) -> Option<Arc<Verifier>> {
     Some(Arc::new(verifier))
 }
 
-fn unavailable(message: &str) -> Denial {
+pub(super) fn unavailable(message: &str) -> Denial {
     Denial::new(StatusCode::SERVICE_UNAVAILABLE, message).with_header(header::RETRY_AFTER, "5")
 }
 
 impl Gate {
-    pub fn new(settings: &Settings, listening_on: SocketAddr) -> Gate {
+    pub fn new(settings: &Settings, listening_on: SocketAddr, store: Option<&SharedStore>) -> Gate {
         let scheme = if settings.http.tls.is_some() { "https" } else { "http" };
         let guarding = RwLock::new(Arc::new(Guarding::new(settings, scheme, listening_on, None)));
-        Gate { guarding, principals: Principals::default(), scheme, listening_on }
+        let principals = Principals::new(store.map(|store| Arc::new(store.records().unlisted()) as _));
+        Gate { guarding, principals, scheme, listening_on }
     }
 
     /// Judges later requests by these settings.

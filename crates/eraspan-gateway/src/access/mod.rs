@@ -11,6 +11,7 @@ mod principals;
 mod rate;
 mod resource;
 mod rules;
+mod shared_rate;
 
 pub(crate) use self::gate::Gate;
 pub(crate) use self::jwt::PRINCIPAL_PREFIX;

@@ -7,7 +7,7 @@ use eraspan::edge::{self, Denial};
 use eraspan::{BoxFuture, Caller, Request};
 use http::{StatusCode, header};
 
-use super::gate::Guarding;
+use super::gate::{Guarding, unavailable};
 use super::principals::Principal;
 use super::resource::Address;
 use super::rules::{Identity, Verdict};
@@ -32,10 +32,15 @@ impl Pass {
         self.guarding.rules.judge(&self.identity, server, tool)
     }
 
-    fn charge_now(&self, requests: &[&Request]) -> Result<(), Denial> {
+    async fn pay_for(&self, requests: &[&Request]) -> Result<(), Denial> {
         let Some(rate) = self.guarding.rules.rate(&self.identity) else { return Ok(()) };
         let count = u32::try_from(requests.len()).unwrap_or(u32::MAX);
-        let Err(wait) = self.principal.charge(rate, count) else { return Ok(()) };
+        let verdict = self.principal.charge(rate, count).await.map_err(|error| {
+            unavailable(&format!(
+                "this principal's rateLimit cannot be checked, and nothing was run: {error}"
+            ))
+        })?;
+        let Err(wait) = verdict else { return Ok(()) };
         for request in requests {
             audit::refused(Some(&self.identity.principal), None, request, "rate_limited");
         }
@@ -57,7 +62,7 @@ impl edge::Pass for Pass {
     }
 
     fn charge<'a>(&'a self, requests: Vec<&'a Request>) -> BoxFuture<'a, Result<(), Denial>> {
-        Box::pin(async move { self.charge_now(&requests) })
+        Box::pin(async move { self.pay_for(&requests).await })
     }
 
     fn late_denial(&self) -> Option<Denial> {

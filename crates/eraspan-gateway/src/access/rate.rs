@@ -1,4 +1,4 @@
-//! A rate limit as one number: the time at which a principal will have its whole allowance again.
+//! A rate limit as a debt: the time until a principal has its whole allowance again.
 
 use std::fmt;
 use std::time::Duration;
@@ -9,6 +9,13 @@ const LONGEST_PERIOD: Duration = Duration::from_secs(366 * 24 * 3600);
 pub(crate) struct Rate {
     pub count: u32,
     period: Duration,
+}
+
+/// Both times count from the same moment as the `now` of [`Rate::take`].
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Debt {
+    pub charged_at: Duration,
+    pub full_at: Duration,
 }
 
 impl Rate {
@@ -27,11 +34,16 @@ impl Rate {
         self.period / self.count
     }
 
-    /// Gives the new `full_at`, or how long to wait. Both times count from the same moment.
-    pub fn take(self, requests: u32, full_at: Duration, now: Duration) -> Result<Duration, Duration> {
+    /// Gives the new debt, or how long to wait.
+    pub fn take(self, requests: u32, debt: Debt, now: Duration) -> Result<Debt, Duration> {
         // A debt from a slower rate must not outlast this one's period.
-        let debt = full_at.saturating_sub(now).min(self.period) + self.interval().saturating_mul(requests);
-        if debt > self.period { Err(debt - self.period) } else { Ok(now + debt) }
+        let full_at = debt.full_at.min(debt.charged_at + self.period);
+        let owed = full_at.saturating_sub(now) + self.interval().saturating_mul(requests);
+        if owed > self.period {
+            return Err(owed - self.period);
+        }
+        // Another replica's clock may be ahead of ours.
+        Ok(Debt { charged_at: now.max(debt.charged_at), full_at: now + owed })
     }
 }
 
@@ -56,6 +68,14 @@ mod tests {
         }
     }
 
+    #[test]
+    fn a_debt_from_a_slower_rate_is_paid_at_the_faster_one() {
+        let (slow, fast) = (Rate::parse("1/h").unwrap(), Rate::parse("10/s").unwrap());
+        let debt = slow.take(1, Debt::default(), Duration::ZERO).unwrap();
+        let wait = fast.take(1, debt, Duration::ZERO).unwrap_err();
+        assert!(wait == fast.interval() && fast.take(1, debt, wait).is_ok());
+    }
+
     proptest! {
         #![proptest_config(crate::seeded())]
 
@@ -65,17 +85,17 @@ mod tests {
             pauses in prop::collection::vec(0..300_u64, 0..80),
         ) {
             let rate = Rate { count, period: Duration::from_secs(1) };
-            let (mut now, mut full_at, mut passed) = (Duration::ZERO, Duration::ZERO, Vec::new());
+            let (mut now, mut debt, mut passed) = (Duration::ZERO, Debt::default(), Vec::new());
             for pause in pauses {
                 now += Duration::from_millis(pause);
-                match rate.take(1, full_at, now) {
+                match rate.take(1, debt, now) {
                     Ok(later) => {
-                        full_at = later;
+                        debt = later;
                         passed.push(now);
                     }
                     Err(wait) => {
                         prop_assert!(passed.len() >= count as usize);
-                        prop_assert!(rate.take(1, full_at, now + wait).is_ok());
+                        prop_assert!(rate.take(1, debt, now + wait).is_ok());
                     }
                 }
             }

@@ -12,7 +12,7 @@ use futures_util::future::join_all;
 use parking_lot::Mutex;
 
 use super::table::Route;
-use super::view::{Member, View};
+use super::view::View;
 use crate::policy;
 
 const MAX_ASKERS: usize = 10_000;
@@ -95,11 +95,26 @@ impl View {
         claims.into_iter().chain(aliased).chain(guesses).collect()
     }
 
+    async fn find_rest(&self, uri: &str, caller: &Caller) -> Result<Option<Object>> {
+        let mut ended = Ok(None);
+        for member in self.members.iter() {
+            let Some(policy) = member.server.policy() else { continue };
+            match policy.read_rest(uri, caller).await {
+                Ok(rest) => return Ok(Some(rest)),
+                // A later one may have it in memory.
+                Err(error) if error.is_store_down() => ended = Err(error),
+                Err(_) => {}
+            }
+        }
+        ended
+    }
+
     pub async fn read_resource(&self, request: Request, caller: &Caller) -> Result<Outcome> {
         let uri = request.required_str("uri")?.into_owned();
         // Looked for here first, so that no server is asked for the rest of another's result.
-        let rest = |member: &Member| member.server.policy()?.read_rest(&uri, caller).ok();
-        if let Some(rest) = policy::is_rest(&uri).then(|| self.members.iter().find_map(rest)).flatten() {
+        if policy::is_rest(&uri)
+            && let Some(rest) = Box::pin(self.find_rest(&uri, caller)).await?
+        {
             return Ok(rest.into());
         }
         let mut candidates = self.candidates(&uri, caller).await;

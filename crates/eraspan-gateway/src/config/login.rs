@@ -11,6 +11,7 @@ use super::field::Field;
 use super::keys::{Count, Setting, choices, keys, set};
 use super::values::{PLACEHOLDER, has_placeholder};
 use super::{Config, nesting, own_file};
+use crate::store::{Credentials, SharedStore};
 
 keys! {
     /// How to log in to a server.
@@ -166,7 +167,10 @@ pub(super) fn config_flags(files: &[PathBuf]) -> String {
 impl Config {
     /// Where the logins of its servers are kept, for the gateway and for every command.
     fn credential_store(&self) -> Arc<dyn CredentialStore> {
-        Arc::new(FileStore::of_user())
+        match self.settings.store.clone() {
+            Some(store) => Arc::new(Credentials::new(move || SharedStore::open(&store))),
+            None => Arc::new(FileStore::of_user()),
+        }
     }
 
     /// The login settings of each server that has any, with its name.

@@ -11,14 +11,16 @@ use eraspan_context::{App, HookCommand, Runtime};
 
 use self::provider::CommandProvider;
 use crate::config::ProviderConfig;
+use crate::store::SharedStore;
 
 /// The folder of the store that the gateway and `eraspan hook` share.
 const NAME: &str = "gateway";
 const META: &str = "_meta";
 const KEY: &str = "eraspan/context";
 
-pub(crate) fn runtime(providers: &[ProviderConfig]) -> Runtime {
-    providers.iter().fold(Runtime::new(NAME), |runtime, config| {
+pub(crate) fn runtime(providers: &[ProviderConfig], store: Option<&SharedStore>) -> Runtime {
+    let runtime = store.map(SharedStore::records).into_iter().fold(Runtime::new(NAME), Runtime::store);
+    providers.iter().fold(runtime, |runtime, config| {
         let provider = Arc::new(CommandProvider::new(config));
         runtime.json_provider(&config.key, move |view| provider.clone().provide(view))
     })
@@ -26,7 +28,7 @@ pub(crate) fn runtime(providers: &[ProviderConfig]) -> Runtime {
 
 /// `eraspan hook`. It reads no config, so it runs no provider.
 pub fn run_hook(command: HookCommand) -> ExitCode {
-    command.run(async { Ok(App::new(runtime(&[]), eraspan::Server::new(NAME, ""))) })
+    command.run(async { Ok(App::new(runtime(&[], None), eraspan::Server::new(NAME, ""))) })
 }
 
 /// Removes a client's own value for our key, so that a server can trust where it came from.

@@ -6,9 +6,11 @@ use std::time::Duration;
 
 use eraspan::types::{Content, ReadResult, ResourceContents};
 use eraspan::{Caller, Json, Object, Result};
+use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::store::{SharedRests, SharedStore};
 use crate::tenants;
 
 const URI_START: &str = "eraspan://results/";
@@ -24,13 +26,14 @@ pub(crate) fn is_rest(uri: &str) -> bool {
 pub(super) struct Cutter {
     limit: usize,
     rests: Arc<Mutex<VecDeque<Rest>>>,
+    shared: Option<SharedRests>,
 }
 
 struct Rest {
-    uri: String,
+    id: String,
     principal: String,
-    /// What is left of each block.
-    texts: Vec<String>,
+    /// What is left of each block, unless the store has that.
+    texts: Option<Vec<String>>,
     bytes: usize,
     _expiry: AbortOnDropHandle<()>,
 }
@@ -55,11 +58,11 @@ fn split(blocks: Vec<Json>, mut limit: usize) -> (Vec<Json>, Vec<String>) {
 }
 
 impl Cutter {
-    pub fn new(limit: usize) -> Cutter {
-        Cutter { limit, rests: Arc::default() }
+    pub fn new(limit: usize, store: Option<&SharedStore>) -> Cutter {
+        Cutter { limit, rests: Arc::default(), shared: store.cloned().map(SharedRests) }
     }
 
-    pub fn cut(&self, result: &mut Object, caller: &Caller) -> Result<()> {
+    pub async fn cut(&self, result: &mut Object, caller: &Caller) -> Result<()> {
         // No text has more characters than its JSON has bytes.
         let content = result.get("content").filter(|content| content.as_bytes().len() > self.limit);
         let (mut blocks, texts) =
@@ -67,44 +70,64 @@ impl Cutter {
         if texts.is_empty() {
             return Ok(());
         }
-        let (uri, limit) = (format!("{URI_START}{}", eraspan::random_token()?), self.limit);
+        let (id, limit) = (eraspan::random_token()?, self.limit);
+        let uri = format!("{URI_START}{id}");
         let whole = limit + texts.iter().map(|text| text.chars().count()).sum::<usize>();
         let note = format!(
             "[The text was cut to {limit} of its {whole} characters by maxResultChars. For 10 minutes, the rest is the resource {uri} ]"
         );
         blocks.extend([Content::text(note), Content::link(&uri, "rest of the result")].map(Json::from));
         result.set("content", Json::array(blocks));
-        self.keep(uri, texts, caller);
+        Box::pin(self.keep(id, texts, tenants::principal(caller))).await;
         Ok(())
     }
 
-    fn keep(&self, uri: String, texts: Vec<String>, caller: &Caller) {
-        let (rests, expiring) = (Arc::downgrade(&self.rests), uri.clone());
-        let expiry = tokio::spawn(async move {
+    /// The tool has run, so if the store does not take the rest, this replica keeps it.
+    async fn keep(&self, id: String, texts: Vec<String>, principal: &str) {
+        let is_stored = match &self.shared {
+            Some(shared) => shared.keep(&id, principal, &texts, KEPT_FOR).await.is_ok(),
+            None => false,
+        };
+        let (rests, expiring) = (Arc::downgrade(&self.rests), id.clone());
+        let _expiry = AbortOnDropHandle::new(tokio::spawn(async move {
             tokio::time::sleep(KEPT_FOR).await;
-            rests.upgrade().into_iter().for_each(|rests| rests.lock().retain(|rest| rest.uri != expiring));
-        });
-        let (principal, bytes) = (tenants::principal(caller).to_owned(), texts.iter().map(String::len).sum());
-        let mut rests = self.rests.lock();
-        let mut total: usize = bytes + rests.iter().map(|rest| rest.bytes).sum::<usize>();
+            rests.upgrade().into_iter().for_each(|rests| rests.lock().retain(|rest| rest.id != expiring));
+        }));
+        let (principal, bytes) = (principal.to_owned(), texts.iter().map(String::len).sum());
+        let displaced =
+            self.add(Rest { id, principal, texts: (!is_stored).then_some(texts), bytes, _expiry });
+        if let Some(shared) = &self.shared {
+            let stored = displaced.iter().filter(|rest| rest.texts.is_none());
+            join_all(stored.map(|rest| shared.forget(&rest.id))).await;
+        }
+    }
+
+    /// Gives those that had to make room.
+    fn add(&self, rest: Rest) -> Vec<Rest> {
+        let (mut rests, mut displaced) = (self.rests.lock(), Vec::new());
+        let mut total: usize = rest.bytes + rests.iter().map(|rest| rest.bytes).sum::<usize>();
         while (rests.len() >= MAX_RESTS || total > MAX_BYTES)
             && let Some(oldest) = rests.pop_front()
         {
             total -= oldest.bytes;
+            displaced.push(oldest);
         }
-        rests.push_back(Rest { uri, principal, texts, bytes, _expiry: AbortOnDropHandle::new(expiry) });
+        rests.push_back(rest);
+        displaced
     }
 
     /// Only the principal whose result it was can read it.
-    pub fn rest(&self, uri: &str, caller: &Caller) -> Option<Object> {
-        let rests = self.rests.lock();
-        let rest =
-            rests.iter().find(|rest| rest.uri == uri && rest.principal == tenants::principal(caller))?;
-        let contents = rest
-            .texts
-            .iter()
-            .map(|text| ResourceContents::text(text).with_uri(uri).with_mime_type("text/plain"));
-        Some(ReadResult::new(contents).into())
+    pub async fn rest(&self, uri: &str, caller: &Caller) -> Result<Option<Object>> {
+        let (id, principal) = (uri.strip_prefix(URI_START).unwrap_or_default(), tenants::principal(caller));
+        let is_it = |rest: &&Rest| rest.id == id && rest.principal == principal;
+        let in_memory = self.rests.lock().iter().find(is_it).and_then(|rest| rest.texts.clone());
+        let texts = match (in_memory, &self.shared) {
+            (None, Some(shared)) => Box::pin(shared.read(id, principal)).await?,
+            (texts, _) => texts,
+        };
+        let contents =
+            |text: &String| ResourceContents::text(text).with_uri(uri).with_mime_type("text/plain");
+        Ok(texts.map(|texts| ReadResult::new(texts.iter().map(contents)).into()))
     }
 }
 

@@ -103,7 +103,7 @@ async fn list(upstream: &Upstream, kinds: &[ListKind], caller: &Caller) -> Resul
 async fn read(policy: &Policy, upstream: &Upstream, request: Request, caller: &Caller) -> Result<ToolResult> {
     let uri = request.required_str("uri")?.into_owned();
     let result = match is_rest(&uri) {
-        true => policy.read_rest(&uri, caller)?,
+        true => policy.read_rest(&uri, caller).await?,
         false => complete_rounds(upstream, request, caller).await?.result().clone(),
     };
     let block = |contents: ResourceContents| {

@@ -19,6 +19,7 @@ pub(crate) use self::cut::is_rest;
 use self::expose::Exposed;
 use crate::config::Entry;
 use crate::events::Reporter;
+use crate::store::SharedStore;
 
 pub(crate) struct Policy {
     entry: Entry,
@@ -33,8 +34,13 @@ type Extended = (Option<Arc<Listing>>, Arc<Listing>);
 
 impl Policy {
     /// There is none for an entry that asks for nothing, so that its calls pay nothing.
-    pub fn of(entry: &Entry, input_timeout: Duration, reporter: &Reporter) -> Option<Arc<Policy>> {
-        let cutter = entry.max_result_chars.map(|limit| Cutter::new(limit.0));
+    pub fn of(
+        entry: &Entry,
+        input_timeout: Duration,
+        reporter: &Reporter,
+        store: Option<&SharedStore>,
+    ) -> Option<Arc<Policy>> {
+        let cutter = entry.max_result_chars.map(|limit| Cutter::new(limit.0, store));
         (entry.confirm_tools.is_some() || cutter.is_some() || entry.expose_as_tools.is_some()).then(|| {
             let (entry, reporter) = (entry.clone(), reporter.clone());
             Arc::new(Policy { entry, input_timeout, reporter, cutter, extended: Mutex::default() })
@@ -100,7 +106,7 @@ impl Policy {
             (method::READ_RESOURCE, _)
                 if self.cutter.is_some() && request.target().is_some_and(|uri| is_rest(&uri)) =>
             {
-                self.read_rest(&request.required_str("uri")?, caller)?
+                self.read_rest(&request.required_str("uri")?, caller).await?
             }
             (_, Some(kind)) => self.list(upstream, kind, Some(&request), caller).await?.to_result(),
             _ => return upstream.call(request, caller).await,
@@ -109,11 +115,9 @@ impl Policy {
     }
 
     /// The rest of a result that was cut.
-    pub fn read_rest(&self, uri: &str, caller: &Caller) -> Result<Object> {
-        self.cutter
-            .as_ref()
-            .and_then(|cutter| cutter.rest(uri, caller))
-            .ok_or_else(|| Error::resource_not_found(uri))
+    pub async fn read_rest(&self, uri: &str, caller: &Caller) -> Result<Object> {
+        let missing = || Error::resource_not_found(uri);
+        self.cutter.as_ref().ok_or_else(missing)?.rest(uri, caller).await?.ok_or_else(missing)
     }
 
     async fn call_tool(&self, upstream: &Upstream, request: Request, caller: &Caller) -> Result<Outcome> {
@@ -141,7 +145,7 @@ impl Policy {
             None => Outcome::Complete(eraspan::complete_rounds(upstream, request, caller).await?),
         };
         if let (Some(cutter), Outcome::Complete(reply)) = (&self.cutter, &mut outcome) {
-            cutter.cut(reply.result_mut(), caller)?;
+            cutter.cut(reply.result_mut(), caller).await?;
         }
         Ok(outcome)
     }

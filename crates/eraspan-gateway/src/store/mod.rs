@@ -1,12 +1,15 @@
 //! The Valkey or Redis that the replicas of one gateway share.
 //!
 //! `link` keeps the connections and knows whether the store is up. On it, `records` is a `Store`, and
-//! `replicas` a [`Backplane`].
+//! `replicas` a [`Backplane`]. `credentials`, `lease` and `rests` lie on the records.
 
 mod address;
+mod credentials;
+mod lease;
 mod link;
 mod records;
 mod replicas;
+mod rests;
 
 use std::sync::Arc;
 
@@ -14,9 +17,12 @@ use eraspan::edge::Backplane;
 use eraspan::{Keyring, Result};
 
 pub use self::address::StoreAddress;
+pub(crate) use self::credentials::Credentials;
+pub use self::lease::release_leases;
 use self::link::Link;
 pub use self::records::RedisStore;
 use self::replicas::{Mailbox, Replicas};
+pub(crate) use self::rests::SharedRests;
 
 /// Where the store is, and the keys for what is sealed in it.
 #[derive(Clone)]
@@ -68,6 +74,11 @@ impl SharedStore {
         Some(Arc::new(Replicas { link, sessions, mailbox: self.mailbox.clone()? }))
     }
 
+    pub(crate) fn credentials(&self) -> Credentials {
+        let store = self.clone();
+        Credentials::new(|| store)
+    }
+
     pub fn key(&self) -> &str {
         &self.config.key
     }
@@ -77,7 +88,7 @@ impl SharedStore {
     }
 
     /// `prefix` names the purpose and the version of its format.
-    pub fn keyring(&self, prefix: &'static str) -> Result<Keyring> {
+    fn keyring(&self, prefix: &'static str) -> Result<Keyring> {
         Keyring::new(prefix, self.key(), self.fallbacks())
     }
 }

@@ -101,8 +101,16 @@ impl RedisStore {
         format!("{}:v1:{}", self.prefix, space.replace('%', "%25").replace('/', "%2F"))
     }
 
-    fn record(&self, space: &str, key: &str) -> String {
+    pub(super) fn record(&self, space: &str, key: &str) -> String {
         format!("{}/{key}", self.index(space))
+    }
+
+    /// Removes a record that is not listed, whatever it holds, and without sending that.
+    pub(super) async fn forget(&self, space: &str, key: &str) -> Result<()> {
+        let remove = |mut connection| async move {
+            redis::cmd("DEL").arg(self.record(space, key)).exec_async(&mut connection).await
+        };
+        self.link.run(remove).await
     }
 }
 

@@ -5,6 +5,7 @@ mod guards;
 mod hosted;
 mod library;
 mod settings;
+mod shared;
 mod tokens;
 
 use std::os::unix::fs::PermissionsExt;
