@@ -22,9 +22,10 @@ use eraspan_context::HookCommand;
 use crate::arguments::Command;
 use crate::failure::Failure;
 
-/// It reuses the pages of large messages, which the system's allocator gives back and faults in again.
+/// It hands out the block that was freed last, which is still in the cache, and keeps the pages of large messages.
+#[cfg(target_os = "linux")]
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
 fn main() -> ExitCode {
     // Before anything else, since a host waits for it and takes a usage error for a veto.

@@ -25,6 +25,7 @@ mod caller;
 mod changes;
 mod collect;
 mod error;
+mod gather;
 mod outbox;
 mod pipe;
 mod question;

@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::sharing::Sharing;
-use crate::{Caller, Error, Result, wait};
+use crate::{Caller, Error, FastMap, Result, wait};
 
 /// Progress cannot keep a request alive for longer than this, or than its timeout if that is longer.
 const LONGEST_CALL: Duration = Duration::from_secs(3600);
@@ -17,7 +17,7 @@ const LONGEST_CALL: Duration = Duration::from_secs(3600);
 #[derive(Default)]
 pub(super) struct Flights {
     pub last_id: u64,
-    pub by_id: BTreeMap<u64, Flight>,
+    pub by_id: FastMap<u64, Flight>,
     pub sharing: Sharing,
     /// The server's open questions by their number in `sharing`. Dropping a sender withdraws one.
     pub questions: BTreeMap<u64, (Id, oneshot::Sender<()>)>,

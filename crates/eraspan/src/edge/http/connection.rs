@@ -16,8 +16,10 @@ use tokio_rustls::server::TlsStream;
 use tokio_util::either::Either;
 use tokio_util::task::TaskTracker;
 
+use super::dormant::Dormant;
 use super::tls::Greeted;
 use super::{Server, response};
+use crate::gather;
 use crate::stall::Stall;
 use crate::text::Throttle;
 
@@ -105,10 +107,10 @@ impl Server {
     }
 
     async fn serve_requests(self: &Arc<Server>, socket: &mut Socket) -> hyper::Result<()> {
-        let service =
-            hyper::service::service_fn(
-                |request| async move { Ok::<_, Infallible>(self.respond(request).await) },
-            );
+        let dormant = &Dormant::new();
+        let service = hyper::service::service_fn(|request| async move {
+            Ok::<_, Infallible>(dormant.run(std::pin::pin!(self.respond(request))).await)
+        });
         let mut builder = hyper::server::conn::http1::Builder::new();
         builder.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(MAX_HEAD_BYTES);
         let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(socket), service));
@@ -189,7 +191,7 @@ impl AsyncWrite for Socket {
             self.phase = Phase::HeadTooLarge;
             return Poll::Ready(Err(io::Error::other(HEAD_TOO_LARGE)));
         }
-        let written = Pin::new(&mut self.stream).poll_write_vectored(context, pieces);
+        let written = gather::poll_write(&mut self.stream, context, pieces);
         let written = self.stall.check(context, written);
         let is_stalled =
             matches!(&written, Poll::Ready(Err(error)) if error.kind() == io::ErrorKind::TimedOut);

@@ -2,6 +2,7 @@
 
 mod body;
 mod connection;
+mod dormant;
 #[doc(hidden)]
 mod gate;
 pub(crate) mod guard;

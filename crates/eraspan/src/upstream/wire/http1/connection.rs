@@ -11,6 +11,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 
 use super::cut_short;
 use super::head::{Head, Reader};
+use crate::gather;
 
 /// The room for a read starts here, and doubles whenever a read fills it.
 const LEAST_READ: usize = 4 << 10;
@@ -106,7 +107,7 @@ fn poll_send(
     while rest.has_remaining() {
         let mut pieces = [IoSlice::new(&[]); 4];
         let count = rest.chunks_vectored(&mut pieces);
-        match ready!(Pin::new(&mut *stream).poll_write_vectored(context, &pieces[..count]))? {
+        match ready!(gather::poll_write(stream, context, &pieces[..count]))? {
             0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
             written => rest.advance(written),
         }

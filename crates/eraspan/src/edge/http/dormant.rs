@@ -1,0 +1,79 @@
+//! Spares a request's work the polls that were meant for its connection.
+//!
+//! hyper wakes its own task once for each body that it hands over, and a poll of a call goes down through every layer.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Context, Poll, Wake, Waker};
+
+use futures_util::task::AtomicWaker;
+
+/// Runs the work of one request after another.
+pub(super) struct Dormant {
+    alarm: Arc<Alarm>,
+    waker: Waker,
+}
+
+#[derive(Default)]
+struct Alarm {
+    has_rung: AtomicBool,
+    task: AtomicWaker,
+}
+
+impl Wake for Alarm {
+    fn wake(self: Arc<Alarm>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Alarm>) {
+        self.has_rung.store(true, Ordering::Release);
+        self.task.wake();
+    }
+}
+
+impl Dormant {
+    pub fn new() -> Dormant {
+        let alarm = Arc::<Alarm>::default();
+        Dormant { waker: alarm.clone().into(), alarm }
+    }
+
+    /// Polls `work` at first, and after that only when it has asked to be woken.
+    pub fn run<'a, F: Future>(&'a self, mut work: Pin<&'a mut F>) -> impl Future<Output = F::Output> + 'a {
+        self.alarm.has_rung.store(true, Ordering::Relaxed);
+        std::future::poll_fn(move |context| {
+            self.alarm.task.register(context.waker());
+            if !self.alarm.has_rung.swap(false, Ordering::Acquire) {
+                return Poll::Pending;
+            }
+            work.as_mut().poll(&mut Context::from_waker(&self.waker))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+    use std::pin::pin;
+
+    use futures_util::FutureExt;
+    use tokio::sync::oneshot;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn work_is_polled_once_for_each_time_that_it_is_woken() {
+        let dormant = Dormant::new();
+        for request in 0..2 {
+            let (polls, (sender, mut receiver)) = (Cell::new(0), oneshot::channel());
+            let work = pin!(std::future::poll_fn(|context| {
+                polls.set(polls.get() + 1);
+                receiver.poll_unpin(context)
+            }));
+            let mut running = pin!(dormant.run(work));
+            assert!((0..3).all(|_| running.as_mut().now_or_never().is_none()));
+            tokio::spawn(async move { sender.send(request) });
+            assert_eq!((running.await, polls.get()), (Ok(request), 2));
+        }
+    }
+}
