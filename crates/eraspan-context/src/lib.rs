@@ -57,7 +57,10 @@ pub use provider::{Provided, Provider, Registered};
 pub use runtime::Runtime;
 pub use state::{DispatchError, Dispatched, Lifetime, Reducer, Snapshot, StateHandle, StateView};
 #[doc(hidden)]
-pub use {engine::as_command, hook::HookCommand, hook::JSONC};
+pub use {
+    engine::as_command,
+    hook::{HOOK_HEADER, HOOK_PATH, HookCommand, JSONC},
+};
 
 /// The examples in the manual compile and run.
 #[cfg(doctest)]

@@ -8,6 +8,7 @@ use eraspan::edge::{self, HttpEdge};
 use eraspan::process::SHUTDOWN_GRACE;
 use eraspan::upstream::{Status, Upstream};
 use eraspan::{Client, LogLevel};
+use eraspan_context::Runtime;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -22,7 +23,7 @@ use crate::roster::Roster;
 use crate::server::Server;
 use crate::status::ServerStatus;
 use crate::store::SharedStore;
-use crate::{pages, reload};
+use crate::{context, pages, reload};
 
 /// The servers of a [`Config`], running. Clones are the same gateway.
 #[derive(Clone)]
@@ -34,6 +35,8 @@ struct Shared {
     store: Option<SharedStore>,
     /// Made when it begins to listen, if clients authenticate.
     gate: OnceLock<Arc<Gate>>,
+    /// Made for the first hook that reports.
+    hooks: OnceLock<Runtime>,
     files: Vec<std::path::PathBuf>,
     is_for_one_client: bool,
 }
@@ -56,7 +59,15 @@ impl Gateway {
         let store = settings.store.as_ref().map(open);
         let servers = prepare(servers, &settings, store.as_ref(), is_for_one_client);
         let roster = Mutex::new(Roster::start(servers, is_transparent, &settings, store.as_ref()));
-        Gateway(Arc::new(Shared { roster, settings, store, gate: OnceLock::new(), files, is_for_one_client }))
+        Gateway(Arc::new(Shared {
+            roster,
+            settings,
+            store,
+            gate: OnceLock::new(),
+            hooks: OnceLock::new(),
+            files,
+            is_for_one_client,
+        }))
     }
 
     /// Runs this config's servers from now on. Only the entries that changed are restarted.
@@ -92,6 +103,11 @@ impl Gateway {
 
     pub(crate) fn gate(&self) -> Option<&Gate> {
         self.0.gate.get().map(|gate| &**gate)
+    }
+
+    /// It has the gateway's store, and like `eraspan hook` no providers.
+    pub(crate) fn hooks(&self) -> &Runtime {
+        self.0.hooks.get_or_init(|| context::runtime(&[], self.0.store.as_ref()))
     }
 
     pub(crate) fn events(&self) -> Events {

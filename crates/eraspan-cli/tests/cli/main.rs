@@ -19,6 +19,7 @@ mod guard_tls;
 mod hidden_tools;
 #[cfg(unix)]
 mod hooks;
+mod hooks_remote;
 #[cfg(target_os = "linux")]
 mod import;
 mod issuer;
@@ -35,6 +36,8 @@ mod stdio;
 #[cfg(unix)]
 mod store;
 mod store_config;
+#[cfg(unix)]
+mod store_gateway;
 #[cfg(unix)]
 mod store_server;
 mod support;

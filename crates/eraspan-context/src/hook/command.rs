@@ -14,6 +14,7 @@ use eraspan::server::HandlerResult;
 use eraspan_terminal::output;
 
 use super::install::Target;
+use super::remote::GatewayUrl;
 use super::{Dialect, Hook};
 use crate::provider::without_panic;
 use crate::time::Moment;
@@ -37,6 +38,9 @@ pub struct HookCommand {
     /// Whose agents they are, where clients authenticate; with ERASPAN_TOKEN that is `default`
     #[arg(long, value_name = "NAME")]
     principal: Option<String>,
+    /// Report to the `eraspan serve` at this URL, with the token in ERASPAN_TOKEN
+    #[arg(long, value_name = "URL", conflicts_with = "principal")]
+    gateway: Option<String>,
     /// What was wrong with the arguments, which must not fail the hook.
     #[arg(skip)]
     mistake: Option<String>,
@@ -51,6 +55,9 @@ enum Change {
         /// Whose agents they are, where clients authenticate; with ERASPAN_TOKEN that is `default`
         #[arg(long, value_name = "NAME")]
         principal: Option<String>,
+        /// Report to the `eraspan serve` at this URL, with the token in the host's ERASPAN_TOKEN
+        #[arg(long, value_name = "URL", conflicts_with = "principal")]
+        gateway: Option<String>,
     },
     /// Take them out again, and leave the rest
     Uninstall(Target),
@@ -80,7 +87,9 @@ impl HookCommand {
     /// `build` runs only for an event.
     pub fn run<P>(self, build: impl Future<Output = HandlerResult<App<P>>>) -> ExitCode {
         let changed = match &self.change {
-            Some(Change::Install { target, principal }) => target.install(principal.as_deref()),
+            Some(Change::Install { target, principal, gateway }) => {
+                target.install(principal.as_deref(), gateway.as_deref())
+            }
             Some(Change::Uninstall(target)) => target.uninstall(),
             None => {
                 self.take_event(build);
@@ -115,10 +124,15 @@ impl HookCommand {
         if let Some(mistake) = &self.mistake {
             return Err(mistake.as_str().into());
         }
+        // Not by the argument parser, whose error would quote a password in it.
+        let gateway = self.gateway.as_deref().map(str::parse::<GatewayUrl>).transpose()?;
         let Some(hook) = Hook::read(tokio::task::spawn_blocking(read_event).await??, self.host)? else {
             return Ok(());
         };
-        let said = super::handle(&app.runtime.engine, &app.hooks, self.principal.as_deref(), &hook).await?;
+        let said = match gateway {
+            Some(gateway) => gateway.report(&hook).await?,
+            None => super::handle(&app.runtime.engine, &app.hooks, self.principal.as_deref(), &hook).await?,
+        };
         Ok(said.iter().try_for_each(output::json_line)?)
     }
 }

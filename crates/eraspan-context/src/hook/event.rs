@@ -2,7 +2,7 @@
 
 use eraspan::{Json, Object, Result};
 
-use crate::text::{MAX_ID_BYTES, MAX_PATH_BYTES, failure, unwrapped, within};
+use crate::text::{MAX_ID_BYTES, MAX_PATH_BYTES, failure, fingerprint, unwrapped, within};
 
 /// Whose hook format it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -49,6 +49,23 @@ const NAMES: [(HookKind, &str, &str); 9] = [
     (HookKind::Stop, "Stop", "stop"),
     (HookKind::SessionEnd, "SessionEnd", "sessionEnd"),
 ];
+
+/// What a gateway needs of every event: who speaks, where, and of which tool.
+const REPORTED_KEYS: [&str; 11] = [
+    "hook_event_name",
+    "session_id",
+    "turn_id",
+    "conversation_id",
+    "parent_conversation_id",
+    "agent_id",
+    "agent_type",
+    "subagent_id",
+    "subagent_type",
+    "tool_name",
+    "tool_use_id",
+];
+/// Stands for `tool_input` in a reported event.
+const FINGERPRINT_KEY: &str = "eraspan/inputFingerprint";
 
 impl Dialect {
     pub fn name(self) -> &'static str {
@@ -175,6 +192,41 @@ impl Hook {
             Some(response) => Ok(id(&response, "agentId")?.or(id(&response, "agent_id")?)),
             None => Ok(None),
         }
+    }
+
+    /// By which a call of Cursor's is told from another of the same tool.
+    pub(crate) fn input_fingerprint(&self) -> Result<Option<String>> {
+        match self.tool_input() {
+            Some(input) => Ok(Some(fingerprint(&input.to_string()))),
+            None => id(&self.raw, FINGERPRINT_KEY),
+        }
+    }
+
+    /// An event that places its agent in the same way, and has no prompt, argument or result.
+    pub(crate) fn essence(&self) -> Result<Object> {
+        let kept = REPORTED_KEYS.into_iter().filter_map(|key| Some((key.to_owned(), self.raw.get(key)?)));
+        let mut event: Object = kept.collect();
+        self.workspace.iter().for_each(|workspace| event.set("cwd", workspace.as_str()));
+        if self.dialect == Dialect::Cursor {
+            let roots = self.raw.array("workspace_roots").unwrap_or_default();
+            event.set("workspace_roots", Json::array(roots.into_iter().take(1)));
+            if self.tool_name().is_some_and(|name| name.starts_with("MCP:")) {
+                self.input_fingerprint()?.into_iter().for_each(|print| event.set(FINGERPRINT_KEY, print));
+            }
+        }
+        if self.is_spawn()
+            && self.kind == HookKind::AfterTool
+            && let Some(child) = self.spawned()?
+        {
+            event.set("tool_response", Object::new().with("agentId", child));
+        }
+        Ok(event)
+    }
+
+    /// The text in an [output](Hook::output) of any dialect.
+    pub(crate) fn text_of(output: &Object) -> Option<String> {
+        let nested = || Some(output.object("hookSpecificOutput")?.str("additionalContext")?.into_owned());
+        output.str("additional_context").map(String::from).or_else(nested)
     }
 
     /// The output that gives `text` to the agent. It never holds a permission decision.

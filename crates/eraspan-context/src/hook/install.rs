@@ -9,6 +9,7 @@ use similar::TextDiff;
 
 use super::Dialect;
 use super::hosts_file::HostsFile;
+use super::remote::GatewayUrl;
 use crate::folders;
 
 /// Which settings to change.
@@ -26,13 +27,14 @@ pub(super) struct Target {
 }
 
 impl Target {
-    pub fn install(&self, principal: Option<&str>) -> Result<(), String> {
+    pub fn install(&self, principal: Option<&str>, gateway: Option<&str>) -> Result<(), String> {
+        gateway.map(str::parse::<GatewayUrl>).transpose()?;
         let program = program()?;
         let path = program.to_str().ok_or("this program's path is not UTF-8; move it")?;
-        let principal = principal.into_iter().flat_map(|principal| ["--principal", principal]);
-        let command =
-            shlex::try_join([path, "hook", "--host", self.host.name()].into_iter().chain(principal))
-                .map_err(|error| format!("the hook's command cannot be quoted: {error}"))?;
+        let flags = [("--principal", principal), ("--gateway", gateway)];
+        let flags = flags.into_iter().filter_map(|(flag, value)| Some([flag, value?])).flatten();
+        let command = shlex::try_join([path, "hook", "--host", self.host.name()].into_iter().chain(flags))
+            .map_err(|error| format!("the hook's command cannot be quoted: {error}"))?;
         let done =
             "restart the host to use the hooks; `hook uninstall` with the same --host and --file undoes it";
         self.change(|file| file.with_hooks(self.host, &command), done, "has the hooks already")

@@ -1,9 +1,10 @@
-//! A host's hooks: reading an event, running it, and putting ourselves in the host's file.
+//! A host's hooks: reading an event, running or reporting it, and putting ourselves in the host's file.
 
 mod command;
 mod event;
 mod hosts_file;
 mod install;
+mod remote;
 
 use eraspan::server::HandlerResult;
 use eraspan::{BoxFuture, Json, Result};
@@ -12,6 +13,7 @@ pub use self::command::HookCommand;
 pub(crate) use self::event::{Dialect, id};
 pub use self::event::{Hook, HookKind};
 pub use self::hosts_file::JSONC;
+pub use self::remote::{HOOK_HEADER, HOOK_PATH};
 use crate::engine::{Engine, Origin};
 use crate::provider::without_panic;
 use crate::text::failure;

@@ -170,7 +170,7 @@ pub(super) async fn note_call(
     now: Moment,
 ) -> Result<()> {
     let Some(tool) = hook.tool_name().and_then(|name| name.strip_prefix("MCP:")) else { return Ok(()) };
-    let arguments = hook.tool_input().map(|input| fingerprint(&input.to_string()));
+    let arguments = hook.input_fingerprint()?;
     let stand_in = format!("{tool} {}", arguments.as_deref().unwrap_or_default());
     let key = format!("{speaker} {}", hook.tool_use_id().unwrap_or(&stand_in));
     if hook.kind() != HookKind::BeforeTool && hook.tool_use_id().is_none() {

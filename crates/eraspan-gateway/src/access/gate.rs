@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use eraspan::edge::{self, Denial, HttpOptions};
 use eraspan::{BoxFuture, Object};
+use eraspan_context::HOOK_PATH;
 use http::request::Parts;
 use http::{StatusCode, header};
 use parking_lot::RwLock;
@@ -100,7 +101,7 @@ impl Guarding {
                 Verdict::Absent => Err(Denial::not_found()),
                 Verdict::NeedsScope(scope) => Err(needs(scope).unwrap_or_else(Denial::not_found)),
             },
-            None if self.is_admin(identity) => Ok(()),
+            None if head.uri.path() == HOOK_PATH || self.is_admin(identity) => Ok(()),
             None => Err(self.rules.admin_scope().and_then(needs).unwrap_or_else(|| {
                 let message =
                     "this path needs an admin's token; clients use /mcp, /sse or /servers/<name>/mcp";

@@ -54,6 +54,11 @@ pub struct Http {
     client: HttpClient,
 }
 
+/// Whether the environment sends requests for this URL through a proxy.
+pub fn is_proxied(url: &str) -> bool {
+    url.parse().is_ok_and(|uri| super::client::proxy_for(&uri).is_some())
+}
+
 impl Peer {
     pub fn new(name: &str, options: UpstreamOptions) -> Peer {
         Peer(Arc::new(Context::new(name.to_owned(), options)))
