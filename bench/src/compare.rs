@@ -16,7 +16,7 @@ use crate::pin::{self, Cores};
 use crate::proxy::peers::{Peer, Programs};
 use crate::proxy::{Prepared, Stage, gateway, nginx};
 use crate::report::{Figure, Report, Row};
-use crate::{crowd, hook, library, machine, waiting};
+use crate::{cluster, crowd, hook, library, machine, waiting};
 
 const WARM_UP: Duration = Duration::from_millis(300);
 /// Long enough for Node.js to compile its hot paths.
@@ -44,6 +44,9 @@ pub struct Options {
     no_peers: bool,
     #[command(flatten)]
     peers: Programs,
+    /// The valkey-server or redis-server of the `store` cases
+    #[arg(long, value_name = "PATH", default_value = "redis-server")]
+    store: PathBuf,
     /// Draw the CPU per call into this SVG file
     #[arg(long, value_name = "PATH")]
     chart: Option<PathBuf>,
@@ -86,6 +89,7 @@ pub async fn run(options: &Options) -> Result<()> {
             figures.iter().map(|figure| format!("{figure}\n")).collect::<String>()
         );
     }
+    price_the_store(options, cores).await?;
     if let Some(file) = &options.chart {
         let chart = Chart::of(&reports[0]).to_string();
         std::fs::write(file, chart).with_context(|| format!("could not write {}", file.display()))?;
@@ -109,6 +113,15 @@ fn time_hooks(options: &Options) -> Result<usize> {
         return Ok(0);
     }
     hook::run(&options.gateway()?, &cases)
+}
+
+async fn price_the_store(options: &Options, cores: Cores) -> Result<()> {
+    let cases: Vec<_> = cluster::cost::CASES.into_iter().filter(|case| options.chooses(&case.name)).collect();
+    if cases.is_empty() || !options.runs(Contender::Gateway) {
+        return Ok(());
+    }
+    let programs = cluster::Programs { gateway: options.gateway()?, store: options.store.clone() };
+    cluster::cost::run(&programs, &cases, cores, (options.rounds, options.seconds)).await
 }
 
 /// The gateway and nginx, as far as the chosen cases need them.
@@ -270,6 +283,7 @@ impl Options {
             .chain(library)
             .chain(crowd::cases().map(|case| case.to_string()))
             .chain(hook::CASES.map(|(name, _)| name.to_owned()))
+            .chain(cluster::cost::CASES.map(|case| case.name.to_owned()))
             .collect();
         for filter in &self.filters {
             let is_known = names.iter().any(|name| name.contains(filter));

@@ -1,5 +1,6 @@
 //! Measures CPU per validated `tools/call`: the gateway's beside nginx's and other gateways', and a library server's
-//! beside rmcp's. It also measures latency, the start and memory, and holds the soak test and the scaling measurement.
+//! beside rmcp's. It also measures latency, the start and memory, and holds the soak test, the scaling measurement
+//! and the drill of a cluster.
 //!
 //! It shares no code with the gateway, so a fault there cannot hide itself here.
 
@@ -8,6 +9,7 @@
 mod cases;
 mod chart;
 mod child;
+mod cluster;
 mod compare;
 mod crowd;
 mod echo;
@@ -47,6 +49,10 @@ enum Role {
     Soak(soak::Options),
     /// Measure how time and memory grow with tools and servers
     Scaling(scaling::Options),
+    /// Make calls through a balancer while a replica is killed and the store is restarted
+    Drill(cluster::drill::Options),
+    /// Run replicas, a store and a balancer until a signal comes
+    Cluster(cluster::Options),
     #[command(hide = true)]
     SoakServer(soak::server::Options),
     #[command(hide = true)]
@@ -60,6 +66,8 @@ pub fn run() -> Result<()> {
         Some(Role::Pin(options)) => match pin::exec(&options)? {},
         Some(Role::Soak(options)) => runtime()?.block_on(until_signal(soak::run(&options))),
         Some(Role::Scaling(options)) => runtime()?.block_on(until_signal(scaling::run(&options))),
+        Some(Role::Drill(options)) => runtime()?.block_on(until_signal(cluster::drill::run(&options))),
+        Some(Role::Cluster(options)) => runtime()?.block_on(until_signal(cluster::serve(&options))),
         Some(Role::SoakServer(options)) => runtime()?.block_on(soak::server::serve(options)),
         None => runtime()?.block_on(until_signal(compare::run(&arguments.compare))),
     }

@@ -6,6 +6,11 @@ pub const TOOL: &str = "echo";
 pub const ENDPOINT: &str = "/mcp";
 pub const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
 
+/// A gateway that has no tokens ignores it. It is also the replicas' key.
+pub const TOKEN: &str = "the-benchmark-has-no-secret-to-keep";
+
+/// In which the balancer names the replicas that it tried.
+pub const REPLICA_HEADER: HeaderName = HeaderName::from_static("x-replica");
 pub const METHOD_HEADER: HeaderName = HeaderName::from_static("mcp-method");
 pub const NAME_HEADER: HeaderName = HeaderName::from_static("mcp-name");
 pub const REVISION_HEADER: HeaderName = HeaderName::from_static("mcp-protocol-version");

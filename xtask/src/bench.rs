@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::tools::node::Node;
-use crate::tools::{python, rust};
+use crate::tools::{python, rust, store};
 use crate::workspace;
 
 /// With both eras, and without the features that a plain call does not use.
@@ -23,6 +23,10 @@ pub fn run(arguments: &[String]) -> Result<()> {
     }
     let mut bench = Command::new(workspace::build_release("eraspan-bench", "eraspan-bench")?);
     bench.arg("--gateway").arg(gateway);
+    match store::find_or_install() {
+        Ok(program) => _ = bench.arg("--store").arg(program),
+        Err(error) => eprintln!("the store's cases cannot run: {error:#}"),
+    }
     let spares_peers =
         |argument: &String| ["--no-peers", "--only", "--help"].iter().any(|flag| argument.starts_with(flag));
     if !arguments.iter().any(spares_peers) {

@@ -13,7 +13,7 @@ use anyhow::{Context, Result, bail, ensure};
 use crate::{tools, workspace};
 use goals::{GOALS, Goal};
 use score::Score;
-use subject::{Programs, Started};
+use subject::{Programs, Started, Subject};
 use suite::Suite;
 
 const USAGE: &str = "usage: cargo xtask conformance [--built FOLDER] [FILTER]...
@@ -37,11 +37,21 @@ pub fn run(arguments: &[String]) -> Result<()> {
         Some(folder) => fs::canonicalize(folder).with_context(|| format!("could not find {folder}"))?,
         None => workspace::build_with_examples()?,
     });
-    let suite = Suite::install()?;
+    reach(&goals, &programs)
+}
 
+/// Replicas behind a balancer must score as one gateway does.
+pub fn score_cluster(built: &Path) -> Result<()> {
+    let alone = GOALS.iter().filter(|goal| matches!(goal.subject, Subject::Gateway));
+    let goals: Vec<_> = alone.map(|goal| Goal { subject: Subject::Cluster, ..*goal }).collect();
+    reach(&goals.iter().collect::<Vec<_>>(), &Programs::in_folder(built))
+}
+
+fn reach(goals: &[&Goal], programs: &Programs) -> Result<()> {
+    let suite = Suite::install()?;
     let mut missed = Vec::new();
-    for goal in goals {
-        if !attempt(goal, &suite, &programs, &fresh_folder(goal)?)? {
+    for &goal in goals {
+        if !attempt(goal, &suite, programs, &fresh_folder(goal)?)? {
             missed.push(goal);
         }
     }

@@ -1,6 +1,7 @@
 //! Development tasks that need more than `cargo test`.
 
 mod bench;
+mod cluster;
 mod conformance;
 mod interop;
 mod page;
@@ -14,6 +15,7 @@ const USAGE: &str = "usage: cargo xtask <task> [arguments]
 
   interop       drive the gateway with the official SDKs, in front of real servers
   conformance   score the library and the gateway on the official conformance suite
+  cluster       test replicas on Valkey or Redis, behind nginx
   page          test the status page in headless Chromium
   bench         measure the gateway's CPU, latency and memory beside nginx and other gateways
   soak          make calls while servers are killed, streams cut and the config rewritten
@@ -24,6 +26,7 @@ fn main() -> Result<()> {
     match arguments.split_first() {
         Some((task, rest)) if task == "interop" => interop::run(rest),
         Some((task, rest)) if task == "conformance" => conformance::run(rest),
+        Some((task, rest)) if task == "cluster" => cluster::run(rest),
         Some((task, rest)) if task == "page" => page::run(rest),
         Some((task, rest)) if task == "bench" => bench::run(rest),
         Some((task, rest)) if task == "soak" || task == "scaling" => soak::run(task, rest),

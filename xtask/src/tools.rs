@@ -5,13 +5,14 @@ pub mod node;
 pub mod process;
 pub mod python;
 pub mod rust;
+pub mod store;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use crate::workspace;
 
@@ -30,6 +31,18 @@ fn install_once(name: &str, pins: &str, install: impl FnOnce(&Path) -> Result<()
         fs::write(stamp, pins)?;
     }
     Ok(folder)
+}
+
+/// `program` is what would have made this needless.
+fn install_from_conda(name: &str, package: &str, program: &str) -> Result<PathBuf> {
+    install_once(name, package, |folder| {
+        ensure!(
+            output_of("micromamba", &["--version"]).is_some(),
+            "put {program} on PATH, or micromamba, with which this task installs it"
+        );
+        let mut create = Command::new("micromamba");
+        run_installer(create.args(["create", "-y", "-p"]).arg(folder).args(["-c", "conda-forge", package]))
+    })
 }
 
 fn run_installer(command: &mut Command) -> Result<()> {

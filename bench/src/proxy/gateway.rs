@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::{Prepared, Stage};
 use crate::child::{Child, free_address};
 use crate::load::{Connection, Endpoint};
-use crate::protocol::{ENDPOINT, Era};
+use crate::protocol::{ENDPOINT, Era, TOKEN};
 
 pub fn prepare(program: &Path, stage: &Stage) -> Result<Prepared> {
     let mut config = json!({"mcpServers": {"bench": stage.entry}});
@@ -74,6 +74,6 @@ fn command(
     }
     // Named by its port, so that no start finds what an earlier one learned.
     command.env("ERASPAN_HOME", folder.join(format!("home-{}", address.port())));
-    command.env("NO_PROXY", address.ip().to_string());
+    command.env("ERASPAN_KEY", TOKEN).env("NO_PROXY", address.ip().to_string());
     Ok(command)
 }

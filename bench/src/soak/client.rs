@@ -1,16 +1,21 @@
 //! A client of either era on `/mcp`, which reads its responses as streams.
 
+use std::fmt;
 use std::net::SocketAddr;
 
-use anyhow::{Context, Result, ensure};
-use hyper::header::{ACCEPT, CONTENT_TYPE, HeaderValue};
-use hyper::{HeaderMap, Method, StatusCode};
+use anyhow::{Context, Result, anyhow, ensure};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use hyper::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderValue};
+use hyper::{HeaderMap, Method, Response, StatusCode};
 
 use super::message::{Outcome, RpcError};
 use super::stream::Stream;
 use super::transcript::Transcript;
 use crate::load::{CLIENT_INFO, Connection};
-use crate::protocol::{ENDPOINT, Era, METHOD_HEADER, NAME_HEADER, REVISION_HEADER, SESSION_HEADER};
+use crate::protocol::{
+    ENDPOINT, Era, METHOD_HEADER, NAME_HEADER, REPLICA_HEADER, REVISION_HEADER, SESSION_HEADER, TOKEN,
+};
 
 const CAPABILITIES: &str = r#"{"elicitation":{"form":{}}}"#;
 
@@ -23,7 +28,23 @@ pub struct Client {
     headers: HeaderMap,
     /// Every client counts from the same start, so the gateway must keep their ids apart.
     last_id: u64,
+    /// Behind a balancer, where its requests went.
+    pub replicas: Vec<SocketAddr>,
 }
+
+/// Marks an error that is a failure, and not a wrong reply.
+#[derive(Debug)]
+pub struct Broken;
+
+impl fmt::Display for Broken {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("a request was refused or broken off")
+    }
+}
+
+/// What a gateway or a balancer says when something behind it is gone.
+const FAILURES: [StatusCode; 3] =
+    [StatusCode::GONE, StatusCode::BAD_GATEWAY, StatusCode::SERVICE_UNAVAILABLE];
 
 /// What a request says beside its method.
 #[derive(Default)]
@@ -39,10 +60,11 @@ impl Client {
         let headers = HeaderMap::from_iter([
             (ACCEPT, HeaderValue::from_static("application/json, text/event-stream")),
             (CONTENT_TYPE, HeaderValue::from_static("application/json")),
+            (AUTHORIZATION, format!("Bearer {TOKEN}").try_into()?),
             (REVISION_HEADER, HeaderValue::from_static(era.revision())),
         ]);
         let (connection, aside) = (Connection::open(address).await?, Connection::open(address).await?);
-        let mut client = Self { era, address, connection, aside, headers, last_id: 0 };
+        let mut client = Self { era, address, connection, aside, headers, last_id: 0, replicas: Vec::new() };
         if era == Era::Legacy {
             client.shake_hands().await.context("the handshake failed")?;
         }
@@ -55,7 +77,7 @@ impl Client {
             r#"{{"protocolVersion":"{revision}","capabilities":{CAPABILITIES},"clientInfo":{CLIENT_INFO}}}"#
         );
         let body = format!(r#"{{"jsonrpc":"2.0","id":0,"method":"initialize","params":{params}}}"#);
-        let response = self.connection.send(Method::POST, ENDPOINT, self.headers.clone(), body).await?;
+        let response = self.send_aside(Method::POST, body).await?;
         let session = response.headers().get(SESSION_HEADER).with_context(|| format!("got {response:?}"))?;
         self.headers.insert(SESSION_HEADER, session.clone());
         self.tell(r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#.into()).await
@@ -81,8 +103,8 @@ impl Client {
         let body = format!(
             r#"{{"jsonrpc":"2.0","id":{id},"method":"{method}","params":{{{name}{members}"_meta":{{{meta}}}}}}}"#
         );
-        self.connection.reopen_if_closed().await?;
-        Ok((id, Stream::new(self.connection.begin(Method::POST, ENDPOINT, headers, body).await?)))
+        let response = send(&mut self.connection, Method::POST, headers, body, &mut self.replicas).await?;
+        Ok((id, Stream::new(response)))
     }
 
     /// Sends a request that brings no progress and no question, and returns its one reply.
@@ -101,9 +123,19 @@ impl Client {
 
     /// Sends a notification or an answer.
     pub async fn tell(&mut self, message: String) -> Result<()> {
-        self.aside.reopen_if_closed().await?;
-        let response = self.aside.send(Method::POST, ENDPOINT, self.headers.clone(), message).await?;
+        let response = self.send_aside(Method::POST, message).await?;
         ensure!(response.status() == StatusCode::ACCEPTED, "a notification or an answer got {response:?}");
+        Ok(())
+    }
+
+    async fn send_aside(&mut self, method: Method, body: String) -> Result<Response<String>> {
+        whole(send(&mut self.aside, method, self.headers.clone(), body, &mut self.replicas).await?).await
+    }
+
+    /// Keeps its session.
+    pub async fn reconnect(&mut self) -> Result<()> {
+        (self.connection, self.aside) =
+            (Connection::open(self.address).await?, Connection::open(self.address).await?);
         Ok(())
     }
 
@@ -127,18 +159,61 @@ impl Client {
         if let Some(id) = last_event {
             headers.insert("last-event-id", id.try_into()?);
         }
-        let response = self.connection.begin(Method::GET, ENDPOINT, headers, String::new()).await?;
+        let response =
+            send(&mut self.connection, Method::GET, headers, String::new(), &mut self.replicas).await?;
         ensure!(response.status() == StatusCode::OK, "GET got {}", response.status());
         Ok(Stream::new(response))
     }
 
-    pub async fn leave(mut self) -> Result<()> {
-        if self.era == Era::Legacy {
-            self.aside.reopen_if_closed().await?;
-            let status =
-                self.aside.send(Method::DELETE, ENDPOINT, self.headers, String::new()).await?.status();
-            ensure!(status.is_success(), "DELETE got {status}");
-        }
+    /// Opens a further session and deletes it, after which it must be unknown.
+    pub async fn visit_in_a_new_session(&mut self) -> Result<()> {
+        let own = self.headers.clone();
+        self.headers.remove(SESSION_HEADER);
+        let visit = async {
+            self.shake_hands().await?;
+            self.delete_session().await?;
+            let ping = r#"{"jsonrpc":"2.0","id":1,"method":"ping"}"#;
+            let status = self.send_aside(Method::POST, ping.into()).await?.status();
+            ensure!(status == StatusCode::NOT_FOUND, "a deleted session gave {status}");
+            Ok(())
+        };
+        let visited = visit.await;
+        self.headers = own;
+        visited
+    }
+
+    async fn delete_session(&mut self) -> Result<()> {
+        let status = self.send_aside(Method::DELETE, String::new()).await?.status();
+        ensure!(status.is_success(), "DELETE got {status}");
         Ok(())
     }
+
+    pub async fn leave(mut self) -> Result<()> {
+        if self.era == Era::Legacy { self.delete_session().await } else { Ok(()) }
+    }
+}
+
+async fn send(
+    connection: &mut Connection,
+    method: Method,
+    headers: HeaderMap,
+    body: String,
+    replicas: &mut Vec<SocketAddr>,
+) -> Result<Response<Incoming>> {
+    connection.reopen_if_closed().await?;
+    let response = connection.begin(method, ENDPOINT, headers, body).await.context(Broken)?;
+    // The balancer lists first the replicas that refused its connection.
+    let tried = response.headers().get(REPLICA_HEADER).and_then(|tried| tried.to_str().ok());
+    replicas.extend(tried.and_then(|tried| tried.rsplit(' ').next()?.parse::<SocketAddr>().ok()));
+    if FAILURES.contains(&response.status()) {
+        let response = whole(response).await?;
+        return Err(anyhow!("{}: {:.400}", response.status(), response.body()).context(Broken));
+    }
+    Ok(response)
+}
+
+async fn whole(response: Response<Incoming>) -> Result<Response<String>> {
+    let (head, body) = response.into_parts();
+    let body = body.collect().await.context(Broken)?.to_bytes();
+    Ok(Response::from_parts(head, String::from_utf8_lossy(&body).into_owned()))
 }

@@ -2,16 +2,16 @@
 
 pub mod calls;
 pub mod client;
-mod dice;
+pub mod dice;
 mod disturb;
 pub mod journal;
 pub mod message;
 mod mix;
 mod processes;
 pub mod server;
-mod stage;
+pub mod stage;
 pub mod stream;
-mod subscriptions;
+pub mod subscriptions;
 pub mod transcript;
 mod verdict;
 

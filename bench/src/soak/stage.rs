@@ -17,7 +17,7 @@ use crate::proxy::gateway;
 #[derive(Clone, Copy)]
 pub struct Upstream {
     pub name: &'static str,
-    era: Era,
+    pub era: Era,
     pub is_http: bool,
 }
 
@@ -53,17 +53,7 @@ pub struct Servers {
 
 impl Stage {
     pub async fn start(program: &Path, folder: &Path) -> Result<Self> {
-        let mut servers = Servers {
-            this_program: std::env::current_exe()?,
-            folder: folder.to_owned(),
-            journal: folder.join("journal"),
-            http: HashMap::new(),
-            rewrites: 0,
-            changed_by: HashMap::new(),
-        };
-        for server in SERVERS.into_iter().filter(|server| server.is_http) {
-            servers.start_http(server, free_address()?).await?;
-        }
+        let servers = Servers::start(folder).await?;
         let (gateway, address) = gateway::serve(program, None, &servers.write_config()?, folder).await?;
         Ok(Self { gateway, address, servers })
     }
@@ -87,6 +77,26 @@ impl Stage {
 }
 
 impl Servers {
+    /// Starts those on HTTP.
+    pub async fn start(folder: &Path) -> Result<Self> {
+        let mut servers = Servers {
+            this_program: std::env::current_exe()?,
+            folder: folder.to_owned(),
+            journal: folder.join("journal"),
+            http: HashMap::new(),
+            rewrites: 0,
+            changed_by: HashMap::new(),
+        };
+        for server in SERVERS.into_iter().filter(|server| server.is_http) {
+            servers.start_http(server, free_address()?).await?;
+        }
+        Ok(servers)
+    }
+
+    pub fn entries(&self) -> Map<String, Value> {
+        SERVERS.map(|server| (server.name.into(), self.entry(server))).into_iter().collect()
+    }
+
     pub fn cut_connections(&self, server: Upstream) -> Result<()> {
         let (child, _) = self.http.get(server.name).context("only an HTTP server has connections")?;
         Ok(kill(child.pid(), Signal::SIGUSR1)?)
@@ -105,8 +115,7 @@ impl Servers {
     }
 
     fn write_config(&self) -> Result<PathBuf> {
-        let mut entries: Map<_, _> =
-            SERVERS.map(|server| (server.name.into(), self.entry(server))).into_iter().collect();
+        let mut entries = self.entries();
         let guest = json!({"command": self.this_program, "args": self.arguments(&self.guest(), Era::Modern)});
         entries.insert(self.guest(), guest);
         let (draft, config) = (self.folder.join("draft.json"), self.folder.join("mcp.json"));

@@ -6,6 +6,7 @@ use hyper::Response;
 use hyper::body::Incoming;
 use hyper::header::CONTENT_TYPE;
 
+use super::client::Broken;
 use super::message::Message;
 
 pub struct Stream {
@@ -29,7 +30,7 @@ impl Stream {
                 return Ok(Some(message));
             }
             let Some(frame) = self.body.frame().await else { break };
-            if let Some(data) = frame.context("the gateway broke off a response")?.data_ref() {
+            if let Some(data) = frame.context(Broken)?.data_ref() {
                 self.unread.extend_from_slice(data);
             }
         }

@@ -13,7 +13,7 @@ use crate::protocol::Era;
 const CHANGES_PER_STREAM: u64 = 50;
 
 /// The inner error is the gateway's. A modern subscription lasts as long as the stream that it returns.
-async fn subscribe(client: &mut Client, uri: &str) -> Result<Result<Option<Stream>, String>> {
+pub async fn subscribe(client: &mut Client, uri: &str) -> Result<Result<Option<Stream>, String>> {
     if client.era == Era::Legacy {
         let reply = client.request("resources/subscribe", &format!(r#""uri":"{uri}","#)).await?;
         return Ok(reply.map(|_| None).map_err(|error| error.message));
@@ -44,7 +44,7 @@ pub async fn subscribe_briefly(client: &mut Client, uri: &str) -> Result<Result<
 }
 
 /// Counts the changes of a resource of its own in [`Run::heard`], until the run is over.
-pub async fn listen(run: &Run, server: &'static str, era: Era) -> Result<()> {
+pub(super) async fn listen(run: &Run, server: &'static str, era: Era) -> Result<()> {
     let uri = uri_prefix(server) + era.name();
     let mut client = Client::connect(run.address, era).await?;
     let subscribed = subscribe(&mut client, &uri).await?;

@@ -129,10 +129,13 @@ impl Gateway {
             !gateway.servers().iter().any(|server| matches!(server.status(), Status::Starting))
         });
         let gateway = self.clone();
-        let mut edge = edge.pages(move |head, access| pages::respond(gateway.clone(), head, access));
+        let mut edge = edge.pages(move |page| pages::respond(gateway.clone(), page));
         if let Some(store) = &self.0.store {
             // So that the first requests are not refused by a store that is up.
             store.settle().await;
+            if let Some(backplane) = store.backplane() {
+                edge = edge.replicas(backplane, store.key(), store.fallbacks()).map_err(io::Error::other)?;
+            }
         }
         let rotating = self.0.store.as_ref().filter(|store| !store.fallbacks().is_empty());
         let _resealing =

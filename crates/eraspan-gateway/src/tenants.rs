@@ -46,6 +46,7 @@ impl<T: Clone + Send + 'static> Tenants<T> {
 
     /// The value is dropped when the session ends.
     pub fn of_session(&self, session: &Session, make: impl FnOnce() -> T) -> T {
+        session.pin();
         let key = session.key();
         let mut by_session = self.by_session.lock();
         if let Some(value) = by_session.get(&key) {

@@ -7,7 +7,11 @@ use crate::Caller;
 use crate::text::printable;
 
 /// In an error's data, marks it as [`Error::store_down`].
-pub(crate) const STORE_DOWN: &str = "eraspan/storeDown";
+const STORE_DOWN: &str = "eraspan/storeDown";
+
+pub(crate) fn is_store_down(error: &RpcError) -> bool {
+    error.data().and_then(|data| data.to_object()).is_some_and(|data| data.is_true(STORE_DOWN))
+}
 
 /// A result whose error is an [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;

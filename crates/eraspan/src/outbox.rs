@@ -131,6 +131,13 @@ impl Outbox {
         self.room.notify_waiters();
     }
 
+    /// Ends the streams that read it now. What waits stays for the next.
+    pub fn cut_off(&self) {
+        let mut state = self.state.lock();
+        state.wake_all();
+        state.readers.clear();
+    }
+
     pub fn is_finished(&self) -> bool {
         self.state.lock().finished
     }

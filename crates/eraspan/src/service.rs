@@ -102,11 +102,13 @@ impl Reply {
 pub struct InputRound {
     pub(crate) reply: Reply,
     pub(crate) questions: Vec<Question>,
+    /// Whether it comes from this process or a child, which may be the only one that can read its state.
+    pub(crate) is_local: bool,
 }
 
 impl InputRound {
     /// Reads a modern server's result. The error says what is wrong with it.
-    pub(crate) fn read(reply: Reply, patience: Duration) -> Result<InputRound, String> {
+    pub(crate) fn read(reply: Reply, patience: Duration, is_local: bool) -> Result<InputRound, String> {
         let mut questions = Vec::new();
         if let Some(requests) = reply.result.present("inputRequests") {
             for (key, request) in requests.to_object().ok_or("inputRequests is no object")?.iter() {
@@ -118,7 +120,7 @@ impl InputRound {
         match reply.result.present("requestState") {
             Some(state) if !state.is_string() => Err("requestState is no string".into()),
             None if questions.is_empty() => Err("it has neither inputRequests nor requestState".into()),
-            _ => Ok(InputRound { reply, questions }),
+            _ => Ok(InputRound { reply, questions, is_local }),
         }
     }
 

@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
 use eraspan_proto::message::{self, Answer, Id};
-use eraspan_proto::{Json, LogLevel, Notification, Object, convert};
+use eraspan_proto::{Json, LogLevel, Notification, Object, Request, convert, method};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
@@ -31,6 +31,9 @@ struct State {
     early: Option<Vec<Bytes>>,
     last_question: u64,
     questions: BTreeMap<u64, oneshot::Sender<Answer>>,
+    /// Where messages outside any call go while another replica has the stream for them.
+    diversion: Option<Box<dyn Fn(Bytes) + Send>>,
+    is_pinned: bool,
     deaf: bool,
     ended: bool,
     on_end: Vec<Box<dyn FnOnce() + Send>>,
@@ -60,6 +63,29 @@ impl Session {
         action();
     }
 
+    /// Says that the session has something of its own in this process, so that replicas send its requests here.
+    #[doc(hidden)]
+    pub fn pin(&self) {
+        self.state.lock().is_pinned = true;
+    }
+
+    pub(crate) fn is_pinned(&self) -> bool {
+        self.state.lock().is_pinned
+    }
+
+    pub(crate) fn divert(&self, diversion: Option<Box<dyn Fn(Bytes) + Send>>) {
+        self.state.lock().diversion = diversion;
+    }
+
+    /// Call it before the first question.
+    pub(crate) fn number_questions_after(&self, number: u64) {
+        self.state.lock().last_question = number;
+    }
+
+    pub(crate) fn log_level(&self) -> Option<LogLevel> {
+        self.state.lock().log_level
+    }
+
     pub(crate) fn set_log_level(&self, level: LogLevel) {
         self.state.lock().log_level = Some(level);
     }
@@ -72,8 +98,9 @@ impl Session {
 
     /// Sends a message outside any call.
     pub(crate) fn send(&self, message: Bytes, deliver: fn(&Outbox, Bytes)) {
-        match &mut self.state.lock().early {
-            Some(early) if early.len() < MAX_EARLY_MESSAGES => early.push(message),
+        match &mut *self.state.lock() {
+            State { diversion: Some(diversion), .. } => diversion(message),
+            State { early: Some(early), .. } if early.len() < MAX_EARLY_MESSAGES => early.push(message),
             _ => deliver(&self.standalone, message),
         }
     }
@@ -142,7 +169,7 @@ impl Link for SessionLink {
     }
 
     fn log_level(&self) -> Option<LogLevel> {
-        self.session.state.lock().log_level
+        self.session.log_level()
     }
 
     fn notify(&self, mut notification: Notification) {
@@ -171,13 +198,24 @@ impl Link for SessionLink {
             state.questions.insert(id, sender);
             id
         };
-        self.send(message::encode_request(id, &request), Outbox::put);
+        self.send(encode_question(id, &request), Outbox::put);
         let open = OpenQuestion { link: self.clone(), id };
         Ok(Box::pin(async move {
             let _open = open;
             Ok(answer.await.map_err(|_| caller::client_gone())??)
         }))
     }
+}
+
+/// A number that names its replica is more than some clients can hold, so it goes as text.
+fn question_id(number: u64) -> Json {
+    if u32::try_from(number).is_ok() { number.into() } else { number.to_string().into() }
+}
+
+fn encode_question(number: u64, request: &Request) -> Bytes {
+    let mut question = Object::new().with("jsonrpc", "2.0").with("id", question_id(number));
+    request.to_object().iter().for_each(|(key, value)| question.set(key.into_owned(), value));
+    question.to_string().into()
 }
 
 /// Takes an unanswered question back, so that the client can close its form.
@@ -190,8 +228,13 @@ impl Drop for OpenQuestion {
     fn drop(&mut self) {
         let unanswered = self.link.session.state.lock().questions.remove(&self.id).is_some();
         if unanswered {
-            self.link
-                .send(message::encode_cancellation(self.id, "the answer is no longer needed"), Outbox::offer);
+            let params = Object::new()
+                .with("requestId", question_id(self.id))
+                .with("reason", "the answer is no longer needed");
+            self.link.send(
+                message::encode_notification(&Notification::new(method::CANCELLED, params)),
+                Outbox::offer,
+            );
         }
     }
 }

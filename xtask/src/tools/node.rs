@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
-use super::{install_once, output_of, read, run_installer};
+use super::{install_from_conda, install_once, output_of, read, run_installer};
 
 /// The first release that runs TypeScript without a flag.
 const OLDEST: (u32, u32) = (22, 18);
@@ -23,7 +23,10 @@ impl Node {
     pub fn find_or_install() -> Result<Self> {
         let program = match recent_on_path() {
             Some(program) => program,
-            None => install_once("node", CONDA_PACKAGE, install_from_conda)?.join("bin/node"),
+            None => {
+                let wanted = format!("Node.js {}.{} or later", OLDEST.0, OLDEST.1);
+                install_from_conda("node", CONDA_PACKAGE, &wanted)?.join("bin/node")
+            }
         };
         let inherited = env::var_os("PATH").unwrap_or_default();
         let folders = program.parent().map(Path::to_owned).into_iter().chain(env::split_paths(&inherited));
@@ -56,16 +59,6 @@ fn recent_on_path() -> Option<PathBuf> {
     let (version, program) = described.split_once(' ')?;
     let mut numbers = version.split('.').map_while(|number| number.parse().ok());
     ((numbers.next()?, numbers.next()?) >= OLDEST).then(|| program.into())
-}
-
-fn install_from_conda(folder: &Path) -> Result<()> {
-    let (major, minor) = OLDEST;
-    ensure!(
-        output_of("micromamba", &["--version"]).is_some(),
-        "put Node.js {major}.{minor} or later on PATH, or micromamba, with which this task installs it"
-    );
-    let mut create = Command::new("micromamba");
-    run_installer(create.args(["create", "-y", "-p"]).arg(folder).args(["-c", "conda-forge", CONDA_PACKAGE]))
 }
 
 fn copy_files(source: &Path, destination: &Path) -> Result<()> {

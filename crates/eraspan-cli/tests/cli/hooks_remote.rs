@@ -29,7 +29,7 @@ pub fn report(url: &str, token: &str, event: &Value) -> Ran {
 }
 
 pub fn before_tool(root: &str) -> Value {
-    json!({"hook_event_name": "PreToolUse", "session_id": root, "tool_name": "Read", "tool_use_id": root})
+    json!({"hook_event_name": "PreToolUse", "session_id": root, "tool_name": "mcp__gw__x", "tool_use_id": root})
 }
 
 fn call(gateway: &Listening, token: &str, tool: &str, arguments: Value, call_id: Option<&str>) -> Value {
@@ -73,7 +73,7 @@ fn what_is_reported_is_enough_to_place_subagents_and_cursors_calls() {
         json!({"hook_event_name": "PostToolUse", "session_id": "root", "tool_name": "Agent", "tool_use_id": "spawn",
             "tool_response": {"agentId": "child", "content": "private"}}),
         json!({"hook_event_name": "PreToolUse", "session_id": "root", "agent_id": "child", "cwd": "/project",
-            "tool_name": "Read", "tool_use_id": "childs"}),
+            "tool_name": "mcp__gw__x", "tool_use_id": "childs"}),
         json!({"hook_event_name": "preToolUse", "conversation_id": "right", "tool_name": "MCP:eraspan__whoami",
             "tool_input": {}, "workspace_roots": ["/cursor"]}),
         json!({"hook_event_name": "preToolUse", "conversation_id": "other", "tool_name": "MCP:eraspan__whoami",

@@ -123,7 +123,9 @@ fn only_what_needs_the_store_fails_while_it_is_down_and_all_recovers() {
         let rest = json!({"uri": replica.echo("ann", "cut").body["result"]["content"][2]["uri"]});
         assert!(replica.ask("ann", "resources/read", rest).text.contains(" private text"));
         redis.resume();
-        eventually("the recovery", || replica.gateway.log().matches("is back").count() == outages);
+        eventually("the recovery", || {
+            replica.gateway.log().matches(&format!("{place} is back")).count() == outages
+        });
         needy().iter().for_each(|reply| assert!(reply.body["result"].is_object(), "{}", reply.text));
         redis.stop();
     }

@@ -13,7 +13,8 @@ pub(super) async fn respond(runtime: &Runtime, Page { head, principal, body, .. 
         return refuse(StatusCode::METHOD_NOT_ALLOWED, "a hook's event needs POST");
     }
     // A browser puts `Origin` on each POST, and no page has a reason to send this one, not even an allowed one.
-    let Some(host) = head.headers.get(HOOK_HEADER).filter(|_| !head.headers.contains_key(header::ORIGIN)) else {
+    let Some(host) = head.headers.get(HOOK_HEADER).filter(|_| !head.headers.contains_key(header::ORIGIN))
+    else {
         let why = "a hook's event needs the header X-Eraspan-Hook, and must not come from a page";
         return refuse(StatusCode::FORBIDDEN, why);
     };

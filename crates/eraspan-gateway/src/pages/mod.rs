@@ -1,11 +1,13 @@
-//! What the gateway serves beside MCP: the status page, `/status`, `/metrics`, restarts and the OAuth metadata.
+//! What the gateway serves beside MCP: the status page, `/status`, `/metrics`, restarts, hooks and the OAuth metadata.
 
+mod hook;
 mod metrics;
 
 use std::time::Duration;
 
-use eraspan::edge::Access;
+use eraspan::edge::{Access, Page};
 use eraspan::{Json, Object};
+use eraspan_context::HOOK_PATH;
 use futures_util::future::join_all;
 use http::header::{self, HeaderValue};
 use http::request::Parts;
@@ -24,7 +26,11 @@ const RESTART_HEADER: &str = "x-eraspan-restart";
 const TEXT: &str = "text/plain; charset=utf-8";
 
 /// Nothing means that the path is none of ours, or that the edge should refuse the request.
-pub(crate) async fn respond(gateway: Gateway, head: Parts, access: Access) -> Option<Response<String>> {
+pub(crate) async fn respond(gateway: Gateway, request: Page) -> Option<Response<String>> {
+    if request.head.uri.path() == HOOK_PATH && !matches!(request.access, Access::Refused(_)) {
+        return Some(hook::respond(gateway.hooks(), request).await);
+    }
+    let Page { head, access, .. } = request;
     let (path, is_get) = (head.uri.path(), matches!(head.method, Method::GET | Method::HEAD));
     if let Some(metadata) = gateway.gate().and_then(|gate| gate.metadata(&head)).filter(|_| is_get) {
         return Some(response(StatusCode::OK, "application/json", metadata.to_string()));

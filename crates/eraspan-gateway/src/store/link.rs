@@ -17,7 +17,7 @@ use super::{StoreConfig, records};
 
 const OPERATION_TIMEOUT: Duration = Duration::from_secs(2);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
-const RECONNECT_INTERVAL: Duration = Duration::from_millis(250);
+pub(super) const RECONNECT_INTERVAL: Duration = Duration::from_millis(250);
 const PROBE_INTERVAL: Duration = Duration::from_millis(500);
 const PROBE_TIMEOUT: Duration = Duration::from_millis(1_500);
 /// By default the store drops a subscriber with 32 MiB to read, and a large value holds up all behind it.

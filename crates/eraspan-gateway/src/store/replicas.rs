@@ -13,7 +13,7 @@ use parking_lot::RwLock;
 use redis::{AsyncConnectionConfig, PushInfo, PushKind, RedisResult, Value};
 
 use super::address::Dialled;
-use super::link::{Link, check_size};
+use super::link::{Link, RECONNECT_INTERVAL, check_size};
 use super::{RedisStore, StoreAddress, StoreConfig};
 
 const SESSIONS: &str = "sessions.1";
@@ -120,7 +120,13 @@ impl Backplane for Replicas {
     }
 
     fn broadcast(&self, message: Bytes) -> BoxFuture<'_, Result<()>> {
-        Box::pin(async move { self.publish(None, &message).await.map(drop) })
+        Box::pin(async move {
+            // Nobody can tell who missed it, so it waits for the replicas that are slower to reconnect.
+            if let Some(recovered_at) = self.link.recovered_at() {
+                tokio::time::sleep_until(recovered_at + 2 * RECONNECT_INTERVAL).await;
+            }
+            self.publish(None, &message).await.map(drop)
+        })
     }
 
     fn listen(&self, sink: Sink) {

@@ -1,5 +1,7 @@
 //! The legacy adapter: one client's handshake, subscriptions and requests.
 
+mod moving;
+
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -24,7 +26,7 @@ pub(super) struct LegacyClient {
     pub session: Arc<Session>,
     pub in_flight: Arc<InFlight>,
     profile: Mutex<Arc<Profile>>,
-    lists: OnceCell<Watch>,
+    lists: Mutex<Option<Watch>>,
     /// A cell is entered before its set-up, so that an unsubscribe sent meanwhile finds it and no other URI waits.
     resources: Mutex<HashMap<String, Arc<OnceCell<Watch>>>>,
 }
@@ -85,7 +87,7 @@ impl LegacyClient {
             session,
             in_flight,
             profile,
-            lists: OnceCell::new(),
+            lists: Mutex::default(),
             resources: Mutex::default(),
         }))
     }
@@ -96,7 +98,7 @@ impl LegacyClient {
 
     /// Whether `initialize` has succeeded.
     pub fn has_shaken_hands(&self) -> bool {
-        self.lists.initialized()
+        self.lists.lock().is_some()
     }
 
     pub fn end(&self) {
@@ -140,12 +142,7 @@ impl LegacyClient {
     fn take_settings(&self, request: &Request) -> Result<(), RpcError> {
         match request.method() {
             // A client may shake hands again; the service never learns of it.
-            method::INITIALIZE => {
-                let Greeting { revision, capabilities, info } = Greeting::read(&self.edge, request)?;
-                let mut profile = self.profile.lock();
-                *profile = Arc::new(Profile { revision, capabilities, info, ..Profile::clone(&profile) });
-                return Ok(());
-            }
+            method::INITIALIZE => return self.greet(request),
             method::SET_LEVEL => {
                 self.session.set_log_level(LogLevel::from_json(
                     &request.params().get("level").unwrap_or(Json::NULL),
@@ -154,6 +151,14 @@ impl LegacyClient {
             _ => {}
         }
         self.session.open();
+        Ok(())
+    }
+
+    /// Takes the revision and the capabilities of an `initialize`.
+    pub fn greet(&self, initialize: &Request) -> Result<(), RpcError> {
+        let Greeting { revision, capabilities, info } = Greeting::read(&self.edge, initialize)?;
+        let mut profile = self.profile.lock();
+        *profile = Arc::new(Profile { revision, capabilities, info, ..Profile::clone(&profile) });
         Ok(())
     }
 
@@ -265,8 +270,16 @@ impl LegacyClient {
 
     async fn initialize(&self, caller: &Caller) -> Result<Object> {
         let description = self.edge.service.describe(caller).await?;
-        self.lists.get_or_try_init(|| self.edge.service.watch(Filter::lists(), self.sink(), caller)).await?;
+        self.watch_lists(caller).await?;
         Ok(convert::initialize_result(description.0, caller.revision()))
+    }
+
+    async fn watch_lists(&self, caller: &Caller) -> Result<()> {
+        if self.lists.lock().is_none() {
+            let watch = self.edge.service.watch(Filter::lists(), self.sink(), caller).await?;
+            let _earlier = self.lists.lock().replace(watch);
+        }
+        Ok(())
     }
 
     async fn subscribe(&self, uri: &str, caller: &Caller) -> Result<Object> {

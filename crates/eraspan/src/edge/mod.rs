@@ -2,6 +2,7 @@
 
 mod backplane;
 mod duplex;
+mod home;
 pub(crate) mod http;
 mod in_flight;
 mod legacy;
@@ -13,7 +14,7 @@ mod parking;
 mod stdio;
 mod stdout;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use eraspan_proto::meta::{self, Stamp};
@@ -23,7 +24,7 @@ use tokio_util::sync::CancellationToken;
 #[doc(hidden)]
 pub use self::backplane::{Backplane, ReplicaId};
 #[doc(hidden)]
-pub use self::http::{Access, Denial, Gate, Mounts, Pass, Tls};
+pub use self::http::{Access, Denial, Gate, Mounts, Page, Pass, Tls};
 pub use self::http::{HttpEdge, HttpOptions, HttpService, Principal, ResponseBody};
 pub use self::stdio::{serve_stdio, serve_streams};
 pub use self::stdout::StdoutGuard;
@@ -79,13 +80,18 @@ struct Edge {
 }
 
 impl Edge {
-    fn new(service: Arc<dyn Service>, options: &EdgeOptions, closing: CancellationToken) -> Arc<Edge> {
+    fn new(
+        service: Arc<dyn Service>,
+        options: &EdgeOptions,
+        closing: CancellationToken,
+        home: Arc<OnceLock<home::Home>>,
+    ) -> Arc<Edge> {
         let revisions =
             Revision::ALL.iter().copied().filter(|revision| options.revisions.contains(revision)).collect();
         Arc::new(Edge {
             service,
             revisions,
-            parking: Arc::default(),
+            parking: Arc::new(parking::Parking::new(home)),
             legacy_tools: Default::default(),
             closing,
         })

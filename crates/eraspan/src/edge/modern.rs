@@ -129,11 +129,14 @@ impl Edge {
         }
         let Reply { mut result, server_info } = match outcome {
             Ok(Outcome::Complete(reply)) => reply,
-            Ok(Outcome::InputRequired(required)) => {
+            Ok(Outcome::InputRequired(mut required)) => {
                 required
                     .questions
                     .iter()
                     .try_for_each(|question| caller.capabilities().allow(&question.request))?;
+                if let Some(home) = self.parking.home().filter(|_| required.is_local) {
+                    home.label(&mut required.reply.result).map_err(|error| error.to_wire(caller))?;
+                }
                 required.reply
             }
             Err(error) => return explain(error.to_wire(caller), &claim, caller),
@@ -142,7 +145,7 @@ impl Edge {
         Ok(result)
     }
 
-    fn start_or_resume(&self, request: Request, claim: &Claim, visit: &Visit) -> Result<Call, RpcError> {
+    fn start_or_resume(&self, mut request: Request, claim: &Claim, visit: &Visit) -> Result<Call, RpcError> {
         let answers = read_answers(&request)?;
         if let Some(ticket) = request.params().str("requestState").and_then(|state| self.parking.open(&state))
         {
@@ -157,6 +160,7 @@ impl Edge {
             return Ok(call);
         }
         refuse_if_declined(&answers)?;
+        self.parking.home().iter().for_each(|home| home.remove_label(request.params_mut()));
         let (service, caller) = (self.service.clone(), visit.caller.clone());
         let outcome = Box::pin(async move { service.call(request, &caller).await });
         Ok(Call { outcome, link: visit.link.clone(), in_background: false })

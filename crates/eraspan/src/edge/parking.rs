@@ -9,6 +9,8 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::ReplicaId;
+use super::home::{Home, MAX_SEALED_LENGTH};
 use super::modern_link::ModernLink;
 use crate::seal::Seal;
 use crate::{BoxFuture, Error, ErrorKind, Outcome, Result};
@@ -16,7 +18,6 @@ use crate::{BoxFuture, Error, ErrorKind, Outcome, Result};
 const MAX_PARKED: usize = 10_000;
 /// Starts every `requestState` of ours, and names the version of its format.
 const PREFIX: &str = "es1.";
-const MAX_STATE_LENGTH: usize = 128;
 
 /// A service's call, which outlives the request that started it. Dropping it cancels the call.
 pub(super) struct Call {
@@ -68,10 +69,13 @@ struct Parked {
 
 /// The number of one stay in the table. A call gets a new one in each round, so a state works once.
 #[derive(Clone, Copy)]
-pub(super) struct Ticket(u64);
+pub(super) struct Ticket {
+    number: u64,
+    pub replica: Option<ReplicaId>,
+}
 
-#[derive(Default)]
 pub(super) struct Parking {
+    home: Arc<OnceLock<Home>>,
     seal: OnceLock<Result<Seal>>,
     table: Mutex<Table>,
 }
@@ -84,6 +88,16 @@ struct Table {
 }
 
 impl Parking {
+    pub fn new(home: Arc<OnceLock<Home>>) -> Parking {
+        // Where endpoints and replicas share a key, one's ticket must not happen to be another's.
+        let table = Table { last_ticket: fastrand::u64(..u64::MAX / 2), ..Table::default() };
+        Parking { home, seal: OnceLock::new(), table: Mutex::new(table) }
+    }
+
+    pub fn home(&self) -> Option<&Home> {
+        self.home.get()
+    }
+
     /// Keeps a call running until `expires`, and returns the `requestState` that resumes it.
     pub fn park(self: &Arc<Parking>, mut call: Call, claim: Claim, expires: Instant) -> Result<String> {
         call.move_to_background();
@@ -115,7 +129,7 @@ impl Parking {
     }
 
     /// Takes a call out. A retry that has no right to it leaves it parked.
-    pub fn resume(&self, Ticket(ticket): Ticket, claim: &Claim) -> Result<Call, RpcError> {
+    pub fn resume(&self, Ticket { number: ticket, .. }: Ticket, claim: &Claim) -> Result<Call, RpcError> {
         let mut table = self.table.lock();
         if table.calls.get(&ticket).is_some_and(|parked| !parked.claim.matches(claim)) {
             return Err(RpcError::invalid_params(
@@ -135,13 +149,20 @@ impl Parking {
     }
 
     fn seal(&self, ticket: u64) -> Result<String> {
+        if let Some(home) = self.home() {
+            return home.sign(&ticket.to_be_bytes());
+        }
         let seal = self.seal.get_or_init(|| Seal::random(PREFIX)).as_ref().map_err(Error::clone)?;
         seal.close(ticket.to_be_bytes().into(), &[])
     }
 
     /// The ticket in a state that we sealed. Any other state is the service's own business.
     pub fn open(&self, state: &str) -> Option<Ticket> {
-        let seal = self.seal.get()?.as_ref().ok().filter(|_| state.len() <= MAX_STATE_LENGTH)?;
-        Some(Ticket(u64::from_be_bytes(seal.open(state, &[])?.try_into().ok()?)))
+        let state = Some(state).filter(|state| state.len() <= MAX_SEALED_LENGTH)?;
+        let (number, replica) = match self.home() {
+            Some(home) => home.read(state).map(|(number, replica)| (number, Some(replica)))?,
+            None => (self.seal.get()?.as_ref().ok()?.open(state, &[])?, None),
+        };
+        Some(Ticket { number: u64::from_be_bytes(number.try_into().ok()?), replica })
     }
 }

@@ -29,7 +29,7 @@ pub async fn serve_streams(
     input: impl AsyncRead + Unpin,
     output: impl AsyncWrite + Unpin,
 ) -> io::Result<()> {
-    let edge = Edge::new(service, &options, CancellationToken::new());
+    let edge = Edge::new(service, &options, CancellationToken::new(), Arc::default());
     let duplex = Duplex::new(edge.clone());
     let read = async {
         let mut lines = LineReader::new(input, options.max_message_bytes);

@@ -99,7 +99,7 @@ impl InputRequired {
                 ));
             }
         }
-        Ok(InputRound { reply: Reply::new(result).by(server_info), questions })
+        Ok(InputRound { reply: Reply::new(result).by(server_info), questions, is_local: true })
     }
 }
 

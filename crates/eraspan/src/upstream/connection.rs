@@ -116,9 +116,12 @@ impl Connection {
         let Some(kind) = kind else { return Ok(Outcome::Complete(reply)) };
         match kind.as_str().as_deref() {
             Some("complete") => Ok(Outcome::Complete(reply)),
-            Some("input_required") if modern => InputRound::read(reply, context.options.input_timeout)
-                .map(Outcome::InputRequired)
-                .map_err(broken),
+            Some("input_required") if modern => {
+                let is_local = matches!(self.line.wire, Wire::Pipe(_));
+                InputRound::read(reply, context.options.input_timeout, is_local)
+                    .map(Outcome::InputRequired)
+                    .map_err(broken)
+            }
             Some(_) if modern => Ok(Outcome::Complete(reply)),
             _ => Err(broken(format!("MCP {} has no resultType {:.80}", self.revision, kind.to_string()))),
         }

@@ -30,6 +30,7 @@ mod parking;
 mod proxy;
 mod questions;
 mod recovery;
+mod replicas;
 mod requests;
 mod sharing;
 mod support;

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use eraspan_proto::message::{Invalid, Payload};
 use eraspan_proto::{detect, framing};
 use http::StatusCode;
@@ -20,13 +21,15 @@ const DISCARD_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) type Parsed = Result<Payload, Invalid>;
 
-pub(super) async fn read(head: &Parts, mut body: impl Readable, limit: usize) -> Result<Parsed, Refusal> {
-    // A page can send other types to another site without asking first.
-    if !head
-        .headers
+/// A page can send other types to another site without asking first.
+pub(super) fn is_json(head: &Parts) -> bool {
+    head.headers
         .get(CONTENT_TYPE)
         .is_some_and(|value| detect::is_media_type(value.as_bytes(), "application/json"))
-    {
+}
+
+pub(super) async fn read(head: &Parts, mut body: impl Readable, limit: usize) -> Result<Bytes, Refusal> {
+    if !is_json(head) {
         return Err(Refusal::new(
             StatusCode::UNSUPPORTED_MEDIA_TYPE,
             "send the message with \"Content-Type: application/json\"",
@@ -34,7 +37,7 @@ pub(super) async fn read(head: &Parts, mut body: impl Readable, limit: usize) ->
     }
     let read = wait::within(BODY_TIMEOUT, collect::body(&mut body, limit, Some(PAUSE_TIMEOUT))).await;
     match read.unwrap_or(Err(Unread::Stalled)) {
-        Ok(bytes) => Ok(Payload::parse(bytes)),
+        Ok(bytes) => Ok(bytes),
         Err(Unread::TooLarge) => {
             // Most clients read no response until they have sent it all.
             tokio::spawn(tokio::time::timeout(DISCARD_TIMEOUT, async move {

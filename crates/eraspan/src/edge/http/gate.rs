@@ -9,6 +9,7 @@ use http::request::Parts;
 use http::{HeaderName, HeaderValue, StatusCode};
 
 use super::body::Parsed;
+use super::replicas::Relayed;
 use super::response::{self, Refusal, Response};
 use crate::BoxFuture;
 
@@ -90,7 +91,7 @@ pub(super) struct Charged {
 }
 
 impl Charged {
-    pub async fn new(pass: Arc<dyn Pass>, payload: &Parsed) -> Result<Charged, Refusal> {
+    pub async fn new(pass: Arc<dyn Pass>, head: &Parts, payload: &Parsed) -> Result<Charged, Refusal> {
         fn request(message: &Message) -> Option<&Request> {
             if let Message::Request(_, request) = message { Some(request) } else { None }
         }
@@ -99,7 +100,7 @@ impl Charged {
             Ok(Payload::Batch(batch)) => (None, batch.iter().flatten().filter_map(request).collect()),
             _ => (None, Vec::new()),
         };
-        if !requests.is_empty() {
+        if !requests.is_empty() && head.extensions.get::<Relayed>().is_none() {
             pass.charge(requests).await.map_err(|denial| denial.answering(id.as_ref()))?;
         }
         Ok(Charged { pass, id })

@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use eraspan_proto::message::{Id, Message, Payload};
-use eraspan_proto::{Request, Revision, header, method};
+use eraspan_proto::{Request, Revision, RpcError, header, method};
 use http::{HeaderName, HeaderValue, StatusCode};
 
 use super::body::Parsed;
 use super::response::{self, Events, Refusal, Response};
-use super::sessions::{self, Client, InUse, STANDALONE};
+use super::sessions::{self, Client, InUse};
 use super::{Server, Visitor};
 use crate::caller::ClientId;
 use crate::edge::legacy::{self, Arrival, LegacyClient, Work};
@@ -99,14 +99,25 @@ impl Server {
         }))
     }
 
-    async fn initialize(&self, visitor: &Visitor, id: Id, request: Request) -> Result<Response, Refusal> {
+    pub(super) fn new_client(
+        &self,
+        visitor: &Visitor,
+        initialize: &Request,
+    ) -> Result<Arc<LegacyClient>, RpcError> {
         let arrival = Arrival {
             client: ClientId::next(),
             principal: visitor.sender.principal.clone(),
             standalone: Arc::new(Outbox::resumable()),
             in_flight: Arc::default(),
         };
-        let client = LegacyClient::new(&visitor.edge, &request, arrival)
+        let client = LegacyClient::new(&visitor.edge, initialize, arrival)?;
+        client.session.number_questions_after(self.sessions.first_number);
+        Ok(client)
+    }
+
+    async fn initialize(&self, visitor: &Visitor, id: Id, request: Request) -> Result<Response, Refusal> {
+        let client = self
+            .new_client(visitor, &request)
             .map_err(|error| Refusal::rpc(StatusCode::BAD_REQUEST, Some(&id), error))?;
         let session = self.sessions.open(visitor, Client::Streamable(client.clone()))?;
         let mut unannounced = Unannounced { server: self, id: Some(&session.id) };
@@ -133,8 +144,8 @@ impl Server {
             )
         };
         let last_seen = visitor.header(header::LAST_EVENT).and_then(response::parse_event_id);
-        let (number, stream) = match last_seen {
-            None | Some((STANDALONE, _)) => (STANDALONE, client.session.standalone.clone()),
+        let (number, stream) = match last_seen.filter(|(number, _)| !sessions::is_standalone(*number)) {
+            None => (self.sessions.first_number, client.session.standalone.clone()),
             Some((number, _)) => (number, session.stream(number).ok_or_else(gone)?),
         };
         if let Some((_, last_seen)) = last_seen {

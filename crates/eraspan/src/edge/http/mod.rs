@@ -9,6 +9,9 @@ pub(crate) mod guard;
 mod legacy;
 mod modern;
 mod mounts;
+#[doc(hidden)]
+mod pages;
+mod replicas;
 mod response;
 mod sessions;
 mod sse;
@@ -32,31 +35,21 @@ pub use self::gate::{Denial, Gate, Pass};
 use self::guard::Guard;
 pub use self::guard::HttpOptions;
 pub use self::mounts::Mounts;
+use self::pages::Pages;
+pub use self::pages::{Access, Page};
+use self::replicas::Replicas;
 use self::response::{Refusal, Response};
 use self::sessions::Sessions;
 pub use self::tls::Tls;
 pub use self::tower::{HttpService, Principal, ResponseBody};
-use super::{Edge, EdgeOptions, Sender, era_of};
+use super::home::Home;
+use super::{Backplane, Edge, EdgeOptions, Sender, era_of};
 use crate::Service;
 use crate::collect::Readable;
 use crate::process::SHUTDOWN_GRACE;
 
 /// After the grace of a shutdown, the time in which a call that was cut off is told so.
 const LAST_WORDS: Duration = Duration::from_millis(500);
-
-/// What a request's token proved.
-#[derive(Clone, Debug)]
-pub enum Access {
-    /// Nobody needs a token.
-    Open,
-    /// It has a valid one.
-    Authenticated,
-    /// It gets this error, unless a page says otherwise.
-    Refused(Denial),
-}
-
-type Pages =
-    Box<dyn Fn(Parts, Access) -> crate::BoxFuture<'static, Option<http::Response<String>>> + Send + Sync>;
 
 /// Serves services over HTTP, to both eras on one endpoint and to the HTTP+SSE transport beside it.
 pub struct HttpEdge {
@@ -65,6 +58,7 @@ pub struct HttpEdge {
     mounts: Mounts,
     pages: Option<Pages>,
     gate: Option<Arc<dyn Gate>>,
+    replicas: Option<Arc<Replicas>>,
     is_ready: Box<dyn Fn() -> bool + Send + Sync>,
     closing: CancellationToken,
 }
@@ -74,7 +68,16 @@ impl HttpEdge {
     pub fn new(options: EdgeOptions, http: HttpOptions) -> HttpEdge {
         let closing = CancellationToken::new();
         let mounts = Mounts::new(options.clone(), closing.clone());
-        HttpEdge { options, http, mounts, pages: None, gate: None, is_ready: Box::new(|| true), closing }
+        HttpEdge {
+            options,
+            http,
+            mounts,
+            pages: None,
+            gate: None,
+            replicas: None,
+            is_ready: Box::new(|| true),
+            closing,
+        }
     }
 
     /// Serves a service at `{base}/mcp` and `{base}/sse`. The base is empty or starts with a slash.
@@ -92,11 +95,11 @@ impl HttpEdge {
     /// Lets `pages` answer the paths that are not MCP's, once `Host` and `Origin` are checked.
     #[doc(hidden)]
     #[must_use]
-    pub fn pages<F>(mut self, pages: impl Fn(Parts, Access) -> F + Send + Sync + 'static) -> HttpEdge
+    pub fn pages<F>(mut self, pages: impl Fn(Page) -> F + Send + Sync + 'static) -> HttpEdge
     where
         F: Future<Output = Option<http::Response<String>>> + Send + 'static,
     {
-        self.pages = Some(Box::new(move |head, access| Box::pin(pages(head, access))));
+        self.pages = Some(Box::new(move |page| Box::pin(pages(page))));
         self
     }
 
@@ -106,6 +109,19 @@ impl HttpEdge {
     pub fn gate(mut self, gate: Arc<dyn Gate>) -> HttpEdge {
         self.gate = Some(gate);
         self
+    }
+
+    /// Makes it one of several replicas, which share `key`. What was sealed with a fallback is accepted too.
+    #[doc(hidden)]
+    pub fn replicas(
+        mut self,
+        backplane: Arc<dyn Backplane>,
+        key: &str,
+        fallbacks: &[String],
+    ) -> crate::Result<HttpEdge> {
+        _ = self.mounts.home.set(Home::new(backplane.replica(), key, fallbacks)?);
+        self.replicas = Some(Arc::new(Replicas::new(backplane, key, fallbacks, &self.options)?));
+        Ok(self)
     }
 
     /// Makes `/readyz` answer 503 until `is_ready` says otherwise.
@@ -118,7 +134,7 @@ impl HttpEdge {
     /// Serves until `shutdown` completes, then ends the streams and gives calls ten seconds to finish.
     pub async fn serve(self, listener: TcpListener, shutdown: impl Future<Output = ()>) -> io::Result<()> {
         let server = Server::new(self, listener.local_addr()?.ip());
-        let connections = TaskTracker::new();
+        let (connections, _joined) = (TaskTracker::new(), server.join_replicas());
         tokio::select! {
             () = shutdown => {}
             () = server.sessions.expire_idle() => {}
@@ -127,7 +143,15 @@ impl HttpEdge {
         drop(listener);
         server.finish_streams();
         connections.close();
-        _ = tokio::time::timeout(SHUTDOWN_GRACE + LAST_WORDS, connections.wait()).await;
+        let relayed = server
+            .replicas
+            .as_ref()
+            .map_or_else(TaskTracker::new, |replicas| replicas.relayed_requests().clone());
+        relayed.close();
+        _ = tokio::time::timeout(SHUTDOWN_GRACE + LAST_WORDS, async {
+            tokio::join!(connections.wait(), relayed.wait())
+        })
+        .await;
         server.end_calls();
         Ok(())
     }
@@ -137,6 +161,7 @@ struct Server {
     edge: HttpEdge,
     guard: Guard,
     sessions: Sessions,
+    replicas: Option<Arc<Replicas>>,
 }
 
 /// A request that has passed the guard, on its way to one mounted service.
@@ -150,13 +175,29 @@ impl Visitor {
     fn header(&self, name: &str) -> Option<&str> {
         self.head.headers.get(name)?.to_str().ok()
     }
+
+    fn is_modern(&self, payload: &body::Parsed) -> bool {
+        let Ok(Payload::Single(Message::Request(_, request) | Message::Notification(request))) = payload
+        else {
+            return false;
+        };
+        let in_session = self.head.headers.contains_key(header::SESSION);
+        // The header alone sends a request this way, so that it is told what its body lacks.
+        let header_is_modern = || {
+            self.header(header::REVISION).and_then(Revision::from_name).map(Revision::era)
+                == Some(Era::Modern)
+        };
+        era_of(request, in_session) == Era::Modern
+            || !in_session && request.method() != eraspan_proto::method::INITIALIZE && header_is_modern()
+    }
 }
 
 impl Server {
-    fn new(edge: HttpEdge, listening_on: std::net::IpAddr) -> Arc<Server> {
+    fn new(mut edge: HttpEdge, listening_on: std::net::IpAddr) -> Arc<Server> {
         Arc::new(Server {
             guard: Guard::new(&edge.http, listening_on),
-            sessions: Sessions::new(&edge.options),
+            sessions: Sessions::new(&edge.options, edge.replicas.as_ref().map(|replicas| replicas.me)),
+            replicas: edge.replicas.take(),
             edge,
         })
     }
@@ -175,8 +216,7 @@ impl Server {
         let (head, body) = request.into_parts();
         match head.uri.path() {
             "/healthz" => return response::text(StatusCode::OK, "ok\n"),
-            "/readyz" if (self.edge.is_ready)() => return response::text(StatusCode::OK, "ready\n"),
-            "/readyz" => return response::text(StatusCode::SERVICE_UNAVAILABLE, "servers are starting\n"),
+            "/readyz" => return self.readiness(),
             _ => {}
         }
         let cors = match self.guard.check_site(&head) {
@@ -199,24 +239,39 @@ impl Server {
         let is_mcp = matches!(endpoint, "mcp" | "sse" | "messages") && !base.starts_with("/.well-known/");
         let mount = is_mcp.then(|| percent_encoding::percent_decode_str(base).decode_utf8_lossy());
         let sender = self.identify(&head, mount.as_deref()).await;
-        let Some(mount) = mount else { return Box::pin(self.page(head, sender)).await };
+        let Some(mount) = mount else { return Box::pin(self.page(head, body, sender)).await };
         let (sender, edge) = (sender?, self.edge.mounts.get(&mount).ok_or_else(Denial::not_found)?);
         let visitor = Visitor { edge, sender, head };
+        let replicas = self.replicas.as_ref();
+        let among = || replicas.filter(|_| visitor.head.headers.contains_key(header::SESSION));
         match (endpoint, &visitor.head.method) {
             ("mcp" | "messages", &Method::POST) => {
-                let payload = body::read(&visitor.head, body, self.edge.options.max_message_bytes).await?;
+                let body = body::read(&visitor.head, body, self.edge.options.max_message_bytes).await?;
+                let payload = Payload::parse(body.clone());
                 let charged = match visitor.sender.pass.clone() {
-                    Some(pass) => Some(Box::pin(Charged::new(pass, &payload)).await?),
+                    Some(pass) => Some(Box::pin(Charged::new(pass, &visitor.head, &payload)).await?),
                     None => None,
                 };
-                if endpoint == "messages" {
-                    return self.post_to_channel(&visitor, payload).await;
-                }
-                let response = self.post(visitor, payload).await?;
+                let response = match (endpoint, replicas) {
+                    ("mcp", None) => self.post(visitor, payload).await?,
+                    ("mcp", Some(replicas)) => {
+                        Box::pin(self.post_among(replicas, visitor, &mount, body, payload)).await?
+                    }
+                    (_, None) => return self.post_to_channel(&visitor, payload).await,
+                    (_, Some(replicas)) => {
+                        return Box::pin(self.post_to_channel_among(replicas, &visitor, body, payload)).await;
+                    }
+                };
                 match charged {
                     Some(charged) => charged.settle(response),
                     None => Ok(response),
                 }
+            }
+            ("mcp", &Method::GET) if let Some(replicas) = among() => {
+                Box::pin(self.open_stream_among(replicas, visitor, &mount)).await
+            }
+            ("mcp", &Method::DELETE) if let Some(replicas) = among() => {
+                Box::pin(self.delete_among(replicas, visitor, &mount)).await
             }
             ("mcp", &Method::GET) => self.open_stream(&visitor),
             ("mcp", &Method::DELETE) => self.delete_session(&visitor),
@@ -240,39 +295,15 @@ impl Server {
         Ok(Sender { principal, pass: None })
     }
 
-    async fn page(&self, head: Parts, sender: Result<Sender, Denial>) -> Result<Response, Refusal> {
-        let access = match &sender {
-            Ok(Sender { principal: None, .. }) => Access::Open,
-            Ok(_) => Access::Authenticated,
-            Err(denial) => Access::Refused(denial.clone()),
-        };
-        let page = match &self.edge.pages {
-            Some(pages) => pages(head, access).await,
-            None => None,
-        };
-        let page = page.ok_or_else(|| sender.err().unwrap_or_else(Denial::not_found))?;
-        Ok(page.map(|text| response::Body::Whole(bytes::Bytes::from(text).into())))
-    }
-
     async fn post(&self, visitor: Visitor, payload: body::Parsed) -> Result<Response, Refusal> {
-        let in_session = visitor.head.headers.contains_key(header::SESSION);
-        let header_is_modern = || {
-            visitor.header(header::REVISION).and_then(Revision::from_name).map(Revision::era)
-                == Some(Era::Modern)
-        };
-        // The header alone sends a request this way, so that it is told what its body lacks.
-        let is_modern = |request: &eraspan_proto::Request| {
-            era_of(request, in_session) == Era::Modern
-                || !in_session && request.method() != eraspan_proto::method::INITIALIZE && header_is_modern()
-        };
-        match payload {
-            Ok(Payload::Single(Message::Request(id, request))) if is_modern(&request) => {
+        match (visitor.is_modern(&payload), payload) {
+            (true, Ok(Payload::Single(Message::Request(id, request)))) => {
                 modern::post(visitor, id, request).await
             }
-            Ok(Payload::Single(Message::Notification(notification))) if is_modern(&notification) => {
+            (true, Ok(Payload::Single(Message::Notification(notification)))) => {
                 Ok(modern::hear(visitor, notification).await)
             }
-            payload => self.post_legacy(&visitor, payload).await,
+            (_, payload) => self.post_legacy(&visitor, payload).await,
         }
     }
 }

@@ -77,6 +77,7 @@ fn status(answer: &Answer) -> StatusCode {
     match answer {
         Err(error) if error.code() == code::METHOD_NOT_FOUND => StatusCode::NOT_FOUND,
         Err(error) if error.is_modern() => StatusCode::BAD_REQUEST,
+        Err(error) if crate::error::is_store_down(error) => StatusCode::SERVICE_UNAVAILABLE,
         _ => StatusCode::OK,
     }
 }

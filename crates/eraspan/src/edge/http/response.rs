@@ -8,6 +8,7 @@ use std::time::Duration;
 use bytes::{Buf, Bytes};
 use eraspan_proto::message::{self, Id, Pieces};
 use eraspan_proto::{RpcError, code, framing};
+use futures_util::stream::BoxStream;
 use http::StatusCode;
 use http::header::{self, HeaderName, HeaderValue};
 use http::request::Parts;
@@ -24,6 +25,8 @@ pub(super) type Response = http::Response<Body>;
 pub(super) enum Body {
     Whole(Pieces),
     Events(Box<Events>),
+    /// Another replica's events.
+    Relayed(BoxStream<'static, Bytes>),
 }
 
 fn whole(status: StatusCode, content_type: &'static str, body: impl Into<Pieces>) -> Response {
@@ -37,8 +40,8 @@ pub(super) fn json(status: StatusCode, message: impl Into<Pieces>) -> Response {
     whole(status, "application/json", message)
 }
 
-pub(super) fn text(status: StatusCode, text: &'static str) -> Response {
-    whole(status, "text/plain; charset=utf-8", Bytes::from(text))
+pub(super) fn text(status: StatusCode, text: impl Into<Bytes>) -> Response {
+    whole(status, "text/plain; charset=utf-8", Into::<Bytes>::into(text))
 }
 
 pub(super) fn empty(status: StatusCode) -> Response {
@@ -174,6 +177,7 @@ impl hyper::body::Body for Body {
         let next = match self.get_mut() {
             Body::Whole(pieces) => pieces.pop(),
             Body::Events(events) => ready!(events.poll_next(context)),
+            Body::Relayed(events) => ready!(events.as_mut().poll_next(context)),
         };
         Poll::Ready(next.map(|bytes| Ok(Frame::data(bytes))))
     }
@@ -185,7 +189,7 @@ impl hyper::body::Body for Body {
     fn size_hint(&self) -> SizeHint {
         match self {
             Body::Whole(pieces) => SizeHint::with_exact(pieces.remaining() as u64),
-            Body::Events(_) => SizeHint::default(),
+            Body::Events(_) | Body::Relayed(_) => SizeHint::default(),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The legacy sessions of an HTTP edge, their streams, and their expiry.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use http::StatusCode;
@@ -9,20 +9,29 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::Visitor;
+use super::replicas::{self, Copy};
 use super::response::Refusal;
 use crate::edge::duplex::Duplex;
 use crate::edge::legacy::LegacyClient;
-use crate::edge::{Edge, EdgeOptions};
+use crate::edge::{Edge, EdgeOptions, ReplicaId};
 use crate::outbox::Outbox;
 use crate::text::random_token;
 
-/// The number of the GET stream in event ids.
-pub(super) const STANDALONE: u64 = 0;
 /// How long an ended stream can be resumed: after all of it went out, and while some of it has not.
 const KEEP_DELIVERED: Duration = Duration::from_secs(30);
 const KEEP_UNDELIVERED: Duration = Duration::from_secs(300);
 /// How many ended streams a session keeps for resuming.
 const MAX_ENDED_STREAMS: usize = 64;
+
+/// Whether a number in an event's id is that of a GET stream, which is each replica's first.
+pub(super) fn is_standalone(stream: u64) -> bool {
+    stream as u32 == 0
+}
+
+/// The replica that gave out a session's id.
+pub(super) fn opener_of(id: &str) -> Option<ReplicaId> {
+    id.split_once('.')?.0.parse().ok()
+}
 
 pub(super) enum Client {
     Streamable(Arc<LegacyClient>),
@@ -32,6 +41,8 @@ pub(super) enum Client {
 pub(super) struct HttpSession {
     pub id: String,
     pub client: Client,
+    /// Among replicas, where the store decides when it ends.
+    pub copy: OnceLock<Arc<Copy>>,
     edge: Arc<Edge>,
     principal: Option<Arc<str>>,
     state: Mutex<State>,
@@ -41,6 +52,7 @@ struct State {
     /// Requests and streams that are open.
     users: usize,
     last_used: Instant,
+    has_lapsed: bool,
     last_stream: u64,
     running: BTreeMap<u64, Arc<Outbox>>,
     ended: Vec<(u64, Arc<Outbox>, Instant)>,
@@ -73,13 +85,34 @@ impl HttpSession {
         state.running.get(&number).or_else(ended).cloned()
     }
 
+    /// For how long it has had no request and no stream, unless it has one now.
+    pub fn idle_time(&self) -> Option<Duration> {
+        let state = self.state.lock();
+        (state.users == 0).then(|| state.last_used.elapsed())
+    }
+
+    /// The store no longer has it. It takes no more requests, but those that run still get their replies.
+    pub fn lapse(&self) {
+        self.state.lock().has_lapsed = true;
+        self.finish_standalone();
+        if let Client::Streamable(client) = &self.client {
+            client.session.stop_asking();
+        }
+    }
+
+    pub fn has_lapsed(&self) -> bool {
+        self.state.lock().has_lapsed
+    }
+
     /// Forgets old streams, and tells whether the session has been idle for `timeout` or has lost its endpoint.
     fn tidy(&self, timeout: Duration) -> bool {
         let mut state = self.state.lock();
         state.ended.retain(|(_, stream, ended)| {
             ended.elapsed() < if stream.is_delivered() { KEEP_DELIVERED } else { KEEP_UNDELIVERED }
         });
-        state.users == 0 && state.last_used.elapsed() >= timeout || self.edge.closing.is_cancelled()
+        let is_over =
+            if self.copy.get().is_some() { state.has_lapsed } else { state.last_used.elapsed() >= timeout };
+        state.users == 0 && is_over || self.edge.closing.is_cancelled()
     }
 
     fn finish_standalone(&self) {
@@ -133,22 +166,39 @@ impl Drop for InUse {
 pub(super) struct Sessions {
     max: usize,
     idle_timeout: Duration,
+    replica: Option<ReplicaId>,
+    /// That of the GET stream. A session's other streams and its questions count on from it.
+    pub first_number: u64,
     by_id: Mutex<HashMap<String, Arc<HttpSession>>>,
 }
 
 impl Sessions {
-    pub fn new(options: &EdgeOptions) -> Sessions {
+    pub fn new(options: &EdgeOptions, replica: Option<ReplicaId>) -> Sessions {
         Sessions {
             max: options.max_sessions,
             idle_timeout: options.session_idle_timeout,
+            replica,
+            first_number: replica.map_or(0, replicas::first_number),
             by_id: Mutex::default(),
         }
     }
 
     pub fn open(&self, visitor: &Visitor, client: Client) -> Result<InUse, Refusal> {
-        let unavailable = |message: String| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, &message);
-        let id = random_token().map_err(|error| unavailable(error.to_string()))?;
+        let token = random_token().map_err(|error| unavailable(error.to_string()))?;
+        let id = match self.replica {
+            Some(replica) => format!("{replica}.{token}"),
+            None => token,
+        };
+        self.open_as(id, visitor, client)
+    }
+
+    /// Gives the session that already has this id, if there is one.
+    pub fn open_as(&self, id: String, visitor: &Visitor, client: Client) -> Result<InUse, Refusal> {
         let mut by_id = self.by_id.lock();
+        if by_id.contains_key(&id) {
+            drop(by_id);
+            return self.find(visitor, &id);
+        }
         if by_id.len() >= self.max {
             return Err(unavailable(format!(
                 "all maxSessions ({}) sessions are in use; end some with DELETE, or raise that setting",
@@ -158,24 +208,39 @@ impl Sessions {
         let state = State {
             users: 0,
             last_used: Instant::now(),
-            last_stream: STANDALONE,
+            has_lapsed: false,
+            last_stream: self.first_number,
             running: BTreeMap::new(),
             ended: Vec::new(),
         };
         let (edge, principal) = (visitor.edge.clone(), visitor.sender.principal.clone());
-        let session =
-            Arc::new(HttpSession { id: id.clone(), client, edge, principal, state: Mutex::new(state) });
+        let session = Arc::new(HttpSession {
+            id: id.clone(),
+            client,
+            copy: OnceLock::new(),
+            edge,
+            principal,
+            state: Mutex::new(state),
+        });
         by_id.insert(id, session.clone());
         Ok(InUse::new(session))
     }
 
     /// A session of another principal or another endpoint looks like one that does not exist.
     pub fn find(&self, visitor: &Visitor, id: &str) -> Result<InUse, Refusal> {
-        let session = self.by_id.lock().get(id).cloned();
-        let own = session.filter(|session| {
+        let own = self.get(id).filter(|session| {
             session.principal == visitor.sender.principal && Arc::ptr_eq(&session.edge, &visitor.edge)
         });
         own.map(InUse::new).ok_or_else(unknown_session)
+    }
+
+    /// Whoever it belongs to.
+    pub fn get(&self, id: &str) -> Option<Arc<HttpSession>> {
+        self.by_id.lock().get(id).cloned()
+    }
+
+    pub fn all(&self) -> Vec<Arc<HttpSession>> {
+        self.by_id.lock().values().cloned().collect()
     }
 
     pub fn end(&self, id: &str) {
@@ -202,6 +267,10 @@ impl Sessions {
             idle.iter().for_each(|(_, session)| session.end());
         }
     }
+}
+
+fn unavailable(message: String) -> Refusal {
+    Refusal::new(StatusCode::SERVICE_UNAVAILABLE, &message)
 }
 
 pub(super) fn unknown_session() -> Refusal {

@@ -24,6 +24,14 @@ impl Drop for OpenChannel {
     }
 }
 
+impl Visitor {
+    /// The session that a POST's address names.
+    pub fn channel_id(&self) -> &str {
+        let mut parameters = self.head.uri.query().unwrap_or_default().split('&');
+        parameters.find_map(|parameter| parameter.strip_prefix(SESSION_PARAMETER)).unwrap_or_default()
+    }
+}
+
 impl Server {
     /// `base` is part of the request's path, so it holds no line break.
     pub(super) fn open_channel(
@@ -44,10 +52,7 @@ impl Server {
         visitor: &Visitor,
         payload: Parsed,
     ) -> Result<Response, Refusal> {
-        let mut parameters = visitor.head.uri.query().unwrap_or_default().split('&');
-        let id =
-            parameters.find_map(|parameter| parameter.strip_prefix(SESSION_PARAMETER)).unwrap_or_default();
-        let session = self.sessions.find(visitor, id)?;
+        let session = self.sessions.find(visitor, visitor.channel_id())?;
         let Client::Sse(duplex) = &session.client else { return Err(sessions::unknown_session()) };
         let refusal = payload
             .as_ref()

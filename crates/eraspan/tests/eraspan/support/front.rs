@@ -91,6 +91,11 @@ pub struct Session {
 }
 
 impl Session {
+    /// The same session at another address.
+    pub fn at(&self, front: Front) -> Session {
+        Session { front, id: self.id.clone(), revision: self.revision }
+    }
+
     pub fn draft(&self, method: &'static str) -> Draft {
         let draft = self.front.draft(method, "/mcp");
         draft.header("mcp-session-id", &self.id).header("mcp-protocol-version", self.revision)

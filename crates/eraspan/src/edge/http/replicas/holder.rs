@@ -1,0 +1,198 @@
+//! The one replica that watches for a session's changes, so that each is delivered once.
+//!
+//! The role follows the GET stream. The new holder subscribes first, and only then takes over what the old one has
+//! not delivered, so that nothing falls between them.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use bytes::Bytes;
+use eraspan_proto::message::{Message, Payload};
+use eraspan_proto::{Change, Filter, Json, Request, header, method};
+use http::{HeaderMap, StatusCode};
+use tokio::time::Instant;
+
+use super::super::Server;
+use super::super::response::{self, Body, Response};
+use super::copy::Copy;
+use super::frame::Frame;
+use super::{Replicas, replica_of};
+use crate::edge::ReplicaId;
+use crate::outbox::Outbox;
+use crate::{Result, Session};
+
+/// Served only to other replicas.
+pub(super) const RELEASE_PATH: &str = "/.replica/release";
+/// How long a stream waits for its subscriptions before it opens, and then for the old holder.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// Whether only the holder may take this request.
+pub(super) fn is_setting(request: &Request) -> bool {
+    [method::SUBSCRIBE, method::UNSUBSCRIBE, method::SET_LEVEL, method::INITIALIZE]
+        .contains(&request.method())
+}
+
+impl Replicas {
+    pub(super) fn holds(&self, copy: &Copy) -> bool {
+        copy.is_holder.load(Relaxed) && copy.stored().record.holder == self.me
+    }
+
+    /// Makes this replica the holder, under the copy's turn. It gives `false` if the session has ended.
+    ///
+    /// `last_event` is the `Last-Event-ID` of a client that resumes its GET stream.
+    pub(super) async fn claim(&self, copy: &Copy, last_event: Option<&str>) -> Result<bool> {
+        if self.holds(copy) {
+            return Ok(true);
+        }
+        copy.is_holder.store(true, Relaxed);
+        copy.client.session.divert(None);
+        self.catch_up(copy, false).await;
+        let changed = self.records.change(&copy.id, |record| record.holder = self.me).await;
+        let Ok(Some([before, after])) = changed else {
+            self.let_go(copy);
+            return changed.map(|_| false);
+        };
+        copy.note(&after);
+        let handed_over = self.ask_for_release(before.record.holder, &copy.id, last_event).await;
+        // The old holder may have taken a setting before it let go.
+        if let Ok(Some(stored)) = self.records.read_beside(&copy.id, Some(after)).await {
+            copy.note(&stored);
+        }
+        copy.take_settings().await;
+        self.catch_up(copy, false).await;
+        match handed_over {
+            Some(messages) => {
+                messages.into_iter().for_each(|message| queue(&copy.client.session.standalone, message))
+            }
+            // The client asks for what it has missed, and nobody knows any more.
+            None if last_event.is_some() => {
+                let resources = copy.stored().record.subscriptions.clone().into_iter().map(Change::Resource);
+                copy.client.announce(Filter::lists().iter().cloned().chain(resources));
+            }
+            None => {}
+        }
+        Ok(true)
+    }
+
+    /// What the old holder had not delivered, unless it cannot say.
+    async fn ask_for_release(
+        &self,
+        holder: ReplicaId,
+        session: &str,
+        last_event: Option<&str>,
+    ) -> Option<Vec<Bytes>> {
+        if holder == self.me {
+            return Some(Vec::new());
+        }
+        let request = http::Request::post(RELEASE_PATH).header(header::SESSION, session);
+        let request =
+            last_event.into_iter().fold(request, |request, id| request.header(header::LAST_EVENT, id));
+        let (head, ()) = request.body(()).ok()?.into_parts();
+        let response =
+            tokio::time::timeout(PATIENCE, self.relay(holder, &head, Bytes::new(), None)).await.ok()?.ok()?;
+        let Body::Whole(messages) = response.into_body() else { return None };
+        let messages = Json::parse(Bytes::from(messages)).ok()?.to_array()?;
+        Some(messages.iter().map(|message| Bytes::copy_from_slice(message.as_bytes())).collect())
+    }
+
+    /// Stops watching, and ends the GET streams here. What waits for them stays, for the new holder to fetch.
+    pub(super) fn let_go(&self, copy: &Copy) {
+        if copy.is_holder.swap(false, Relaxed) {
+            copy.client.stop_watching();
+            copy.state.lock().catch_up_at = None;
+            self.divert(&copy.id, &copy.client.session);
+            copy.client.session.standalone.cut_off();
+        }
+    }
+
+    /// Sends what a session here says outside any call to its holder.
+    pub(super) fn divert(&self, id: &str, session: &Session) {
+        let (id, outside) = (Bytes::copy_from_slice(id.as_bytes()), self.outside.clone());
+        session.divert(Some(Box::new(move |message| outside.offer(Frame::Outside(id.clone(), message)))));
+    }
+
+    /// Watches for what the record says. What cannot be had now is tried again later.
+    async fn catch_up(&self, copy: &Copy, is_late: bool) {
+        let (stored, sender) = (copy.stored(), copy.state.lock().sender.clone());
+        let restoring = copy.client.restore_watches(&stored.record.subscriptions, &sender, is_late);
+        let is_whole = tokio::time::timeout(PATIENCE, restoring).await == Ok(true);
+        let mut state = copy.state.lock();
+        state.catch_up_at = (!is_whole).then(|| Instant::now() + state.backoff.next());
+    }
+
+    pub(super) fn catch_up_if_due(self: &Arc<Replicas>, copy: &Arc<Copy>) {
+        let is_due = copy.state.lock().catch_up_at.is_some_and(|at| at <= Instant::now());
+        if let Some(turn) = copy.turn.clone().try_lock_owned().ok().filter(|_| is_due && self.holds(copy)) {
+            let (replicas, copy) = (self.clone(), copy.clone());
+            tokio::spawn(async move {
+                replicas.catch_up(&copy, true).await;
+                drop(turn);
+            });
+        }
+    }
+
+    /// Writes down what these requests have set, under the copy's turn. If that fails, it is undone.
+    pub(super) async fn save(&self, copy: &Copy, settings: &[Request]) -> Result<()> {
+        let client = &copy.client;
+        let changed = self.records.change(&copy.id, |record| {
+            record.greeting = client.greeting().to_string();
+            record.log_level = client.session.log_level().map(|level| level.name().to_owned());
+            for request in settings {
+                let Some(uri) = request.params().str("uri") else { continue };
+                match request.method() {
+                    _ if client.is_subscribed(&uri) => _ = record.subscriptions.insert(uri.into_owned()),
+                    method::UNSUBSCRIBE => _ = record.subscriptions.remove(&*uri),
+                    _ => {}
+                }
+            }
+        });
+        match changed.await {
+            Ok(changed) => changed.iter().for_each(|[_, after]| _ = copy.note(after)),
+            Err(error) => {
+                copy.take_settings().await;
+                self.catch_up(copy, false).await;
+                return Err(error);
+            }
+        }
+        if !self.holds(copy) {
+            self.let_go(copy);
+        }
+        Ok(())
+    }
+}
+
+/// Queues a message that another replica had for a session's GET stream.
+pub(super) fn queue(standalone: &Outbox, message: Bytes) {
+    match Payload::parse(message.clone()) {
+        Ok(Payload::Single(Message::Notification(it))) if Change::from_notification(&it).is_some() => {
+            standalone.offer_change(message);
+        }
+        Ok(Payload::Single(Message::Notification(_))) => standalone.offer(message),
+        _ => standalone.put(message),
+    }
+}
+
+impl Server {
+    /// Gives up a session to its new holder, with the messages that its client has not seen.
+    pub(super) async fn release(&self, headers: &HeaderMap) -> Response {
+        let text = |name| headers.get(name).and_then(|value| value.to_str().ok());
+        let copy = text(header::SESSION).and_then(|id| self.sessions.get(id)?.copy.get().cloned());
+        let (Some(replicas), Some(copy)) = (&self.replicas, copy) else {
+            return response::empty(StatusCode::NOT_FOUND);
+        };
+        let _turn = copy.turn.lock().await;
+        let session = &copy.client.session;
+        session.open();
+        replicas.let_go(&copy);
+        if let Some((stream, seen)) = text(header::LAST_EVENT).and_then(response::parse_event_id)
+            && replica_of(stream) == Some(replicas.me)
+        {
+            session.standalone.rewind(seen);
+        }
+        let reader = session.standalone.attach();
+        let unseen =
+            std::iter::from_fn(|| reader.take()).filter_map(|(_, message)| Json::parse(message).ok());
+        response::json(StatusCode::OK, Bytes::copy_from_slice(Json::array(unseen).as_bytes()))
+    }
+}

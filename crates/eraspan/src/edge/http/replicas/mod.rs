@@ -1,0 +1,192 @@
+//! Several processes as one edge, behind a balancer that knows nothing of sessions.
+//!
+//! A legacy session is a `record` in the store, of which each replica makes a `copy`. One `holder` watches for its
+//! changes. Whatever names work in progress (a question's id, an event's id, a `requestState`, a channel) also names
+//! its replica, so `route` needs no table to `relay` a request there through a `tunnel`.
+
+mod copy;
+mod frame;
+mod holder;
+mod post;
+mod record;
+mod relay;
+mod route;
+mod tunnel;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use bytes::Bytes;
+use eraspan_proto::message::Id;
+use eraspan_proto::{Json, Notification, Object, method};
+use http::StatusCode;
+use http::header::RETRY_AFTER;
+use parking_lot::Mutex;
+use tokio::sync::mpsc;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
+
+pub(super) use self::copy::Copy;
+use self::frame::Frame;
+use self::post::Post;
+use self::record::Records;
+pub(super) use self::relay::Relayed;
+use self::tunnel::Tunnels;
+use super::Server;
+use super::response::{self, Refusal};
+use crate::edge::{Backplane, EdgeOptions, ReplicaId};
+use crate::text::Throttle;
+use crate::{Error, ErrorKind, Result};
+
+const LONGEST_SWEEP_PAUSE: Duration = Duration::from_secs(2);
+/// Stores refuse an expiry that is too far off.
+const LONGEST_IDLE_TIMEOUT: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+const MAX_OUTSIDE_MESSAGES: usize = 1_024;
+/// Every replica gets it, and the store cuts off a subscriber for which too much waits.
+const MAX_BROADCAST_BYTES: usize = 256 << 10;
+
+pub(super) struct Replicas {
+    pub me: ReplicaId,
+    backplane: Arc<dyn Backplane>,
+    records: Records,
+    post: Arc<Post>,
+    tunnels: Arc<Tunnels>,
+    idle_timeout: Duration,
+    /// How long a session in use goes without its record being renewed.
+    slack: Duration,
+    outside: Arc<Outside>,
+    outgoing: Mutex<Option<mpsc::Receiver<Frame>>>,
+}
+
+/// Messages on their way from sessions here to their holders.
+struct Outside {
+    queue: mpsc::Sender<Frame>,
+    complaints: Throttle,
+}
+
+impl Outside {
+    fn offer(&self, frame: Frame) {
+        if let Err(error) = self.queue.try_send(frame) {
+            self.complain(&error);
+        }
+    }
+
+    fn complain(&self, why: &dyn std::fmt::Display) {
+        if let Some(count) = self.complaints.admit() {
+            tracing::warn!("a message for a stream on another replica was dropped ({count} so far): {why}");
+        }
+    }
+}
+
+/// Numbers that must lead back to a replica count on from here.
+pub(super) fn first_number(replica: ReplicaId) -> u64 {
+    u64::from(replica.get()) << 32
+}
+
+fn replica_of(number: u64) -> Option<ReplicaId> {
+    ReplicaId::new((number >> 32) as u32)
+}
+
+/// The answer to a request that the store could not serve.
+fn refusal(error: &Error, id: Option<&Id>) -> Refusal {
+    if error.kind() == ErrorKind::Protocol {
+        return Refusal::rpc(
+            StatusCode::BAD_REQUEST,
+            id,
+            response::error_for(StatusCode::BAD_REQUEST, error.summary()),
+        );
+    }
+    Refusal::rpc(StatusCode::SERVICE_UNAVAILABLE, id, error.to_rpc()).with_header(RETRY_AFTER, "1")
+}
+
+impl Replicas {
+    pub fn new(
+        backplane: Arc<dyn Backplane>,
+        key: &str,
+        fallbacks: &[String],
+        options: &EdgeOptions,
+    ) -> Result<Replicas> {
+        let idle_timeout = options.session_idle_timeout.min(LONGEST_IDLE_TIMEOUT);
+        let slack = (idle_timeout / 8).max(Duration::from_millis(25));
+        let post = Arc::new(Post::new(backplane.clone(), key, fallbacks)?);
+        let (queue, outgoing) = mpsc::channel(MAX_OUTSIDE_MESSAGES);
+        Ok(Replicas {
+            me: backplane.replica(),
+            // A renewal can be late by the slack, and by the pause between two sweeps.
+            records: Records::new(backplane.clone(), key, fallbacks, idle_timeout + 2 * slack)?,
+            tunnels: Tunnels::new(post.clone()),
+            backplane,
+            post,
+            idle_timeout,
+            slack,
+            outside: Arc::new(Outside { queue, complaints: Throttle::default() }),
+            outgoing: Mutex::new(Some(outgoing)),
+        })
+    }
+
+    /// Fails if the store is known to be down.
+    pub fn check(&self) -> Result<()> {
+        self.backplane.check()
+    }
+
+    /// What a shutdown waits for.
+    pub fn relayed_requests(&self) -> &TaskTracker {
+        &self.tunnels.pumps
+    }
+
+    async fn announce(&self, frame: &Frame) -> Result<()> {
+        if matches!(frame, Frame::Cancel(_, bytes) | Frame::Outside(_, bytes) if bytes.len() > MAX_BROADCAST_BYTES)
+        {
+            return Err(Error::new(
+                ErrorKind::Protocol,
+                "among replicas, this message holds at most 256 KiB",
+            ));
+        }
+        self.post.broadcast(frame).await
+    }
+}
+
+impl Server {
+    /// Hears the other replicas and looks after the sessions, until the handle is dropped.
+    pub(super) fn join_replicas(self: &Arc<Server>) -> Option<AbortOnDropHandle<()>> {
+        let (replicas, server, listener) = (self.replicas.clone()?, self.clone(), Arc::downgrade(self));
+        let mut outgoing = replicas.outgoing.lock().take()?;
+        replicas
+            .backplane
+            .listen(Box::new(move |sealed| _ = listener.upgrade().map(|server| server.hear(&sealed))));
+        Some(AbortOnDropHandle::new(tokio::spawn(async move {
+            let sweep = async {
+                loop {
+                    tokio::time::sleep(replicas.slack.min(LONGEST_SWEEP_PAUSE)).await;
+                    server.sweep(&replicas).await;
+                }
+            };
+            let pass_on = async {
+                while let Some(frame) = outgoing.recv().await {
+                    _ = replicas.announce(&frame).await.inspect_err(|error| replicas.outside.complain(error));
+                }
+            };
+            tokio::join!(sweep, pass_on, replicas.tunnels.pulse());
+        })))
+    }
+
+    fn hear(self: Arc<Server>, sealed: &[u8]) -> Option<()> {
+        let replicas = self.replicas.clone()?;
+        let copy = |id: &Bytes| self.sessions.get(std::str::from_utf8(id).ok()?)?.copy.get().cloned();
+        match replicas.post.open(sealed)? {
+            (_, Frame::Ended(session)) => self.sessions.end(&copy(&session)?.id),
+            (_, Frame::Cancel(session, request)) => {
+                let params = Object::new().with("requestId", Json::parse(request).ok()?);
+                copy(&session)?.client.in_flight.cancel(&Notification::new(method::CANCELLED, params));
+            }
+            (_, Frame::Outside(session, message)) => {
+                let copy = copy(&session).filter(|copy| copy.is_holder.load(Relaxed))?;
+                holder::queue(&copy.client.session.standalone, message);
+            }
+            (from, frame) => {
+                _ = tokio::spawn(self.clone().serve_tunnel(replicas.tunnels.receive(from, frame)?))
+            }
+        }
+        Some(())
+    }
+}

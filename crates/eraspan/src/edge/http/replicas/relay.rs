@@ -1,0 +1,155 @@
+//! An HTTP request that another replica answers. It goes through a tunnel as HTTP, so hanging up still cancels.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use bytes::{Bytes, BytesMut};
+use eraspan_proto::message::{self, Id};
+use eraspan_proto::{detect, framing};
+use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, DATE, EXPECT, TRANSFER_ENCODING, UPGRADE};
+use http::request::Parts;
+use http::{HeaderMap, StatusCode};
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
+use hyper_util::rt::TokioIo;
+use tokio::io::DuplexStream;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::super::Server;
+use super::super::response::{self, Body, Refusal, Response};
+use super::Replicas;
+use super::tunnel::{Fault, Tunnel};
+use crate::edge::ReplicaId;
+
+/// Read only from a tunnel.
+const HOPS_HEADER: &str = "eraspan-hops";
+/// A session's holder can change under a request, which then follows it this often.
+const MAX_HOPS: u8 = 3;
+
+/// Marks a request that came through this many tunnels, and that was paid for where it arrived.
+#[derive(Clone, Copy)]
+pub(in crate::edge::http) struct Relayed(u8);
+
+impl Fault {
+    /// `work` is what the other replica held, and `remedy` what to do without it.
+    pub fn refusal(&self, id: Option<&Id>, work: &str, remedy: &str) -> Refusal {
+        let (status, message) = self.explain(work, remedy);
+        Refusal::rpc(status, id, response::error_for(status, &message))
+    }
+
+    fn explain(&self, work: &str, remedy: &str) -> (StatusCode, String) {
+        match self {
+            Fault::Gone => (StatusCode::GONE, format!("the replica that held {work} is gone; {remedy}")),
+            Fault::Lost => (
+                StatusCode::BAD_GATEWAY,
+                format!("the replica that held {work} stopped answering, and the request may have run"),
+            ),
+            Fault::Local(error) => (
+                StatusCode::SERVICE_UNAVAILABLE,
+                format!("the replica that holds {work} cannot be reached: {error}"),
+            ),
+        }
+    }
+}
+
+fn drop_hop_by_hop(headers: &mut HeaderMap) {
+    for name in [CONNECTION, CONTENT_LENGTH, DATE, EXPECT, TRANSFER_ENCODING, UPGRADE] {
+        headers.remove(name);
+    }
+}
+
+impl Replicas {
+    /// `id` is that of the request in the body, which is owed an error if its stream breaks.
+    pub(super) async fn relay(
+        &self,
+        to: ReplicaId,
+        head: &Parts,
+        body: Bytes,
+        id: Option<&Id>,
+    ) -> Result<Response, Fault> {
+        let hops = head.extensions.get::<Relayed>().map_or(0, |relayed| relayed.0) + 1;
+        if hops > MAX_HOPS {
+            let why = "it keeps moving between replicas; try again";
+            return Err(Fault::Local(crate::Error::new(crate::ErrorKind::Internal, why)));
+        }
+        let mut request = http::Request::from_parts(head.clone(), Full::new(body));
+        *request.version_mut() = http::Version::HTTP_11;
+        drop_hop_by_hop(request.headers_mut());
+        request.headers_mut().insert(HOPS_HEADER, u16::from(hops).into());
+
+        let (stream, tunnel) = self.tunnels.open(to)?;
+        let fault = |_| fault_of(&tunnel);
+        let (mut sender, connection) =
+            hyper::client::conn::http1::handshake(TokioIo::new(stream)).await.map_err(fault)?;
+        let connection = AbortOnDropHandle::new(tokio::spawn(connection));
+        let (mut head, body) = sender.send_request(request).await.map_err(fault)?.into_parts();
+        drop_hop_by_hop(&mut head.headers);
+        let content_type = head.headers.get(CONTENT_TYPE);
+        if !content_type.is_some_and(|value| detect::is_media_type(value.as_bytes(), "text/event-stream")) {
+            // Whole, so that a break is an error and not half a message. The other replica has bounded it.
+            let whole = body.collect().await.map_err(fault)?.to_bytes();
+            return Ok(Response::from_parts(head, Body::Whole(whole.into())));
+        }
+        let events = Events {
+            body,
+            unfinished: BytesMut::new(),
+            id: id.cloned(),
+            tunnel,
+            _held: Box::new((sender, connection)),
+        };
+        let events = futures_util::stream::unfold(Some(events), |events| async { events?.next().await });
+        Ok(Response::from_parts(head, Body::Relayed(Box::pin(events))))
+    }
+}
+
+fn fault_of(tunnel: &Tunnel) -> Fault {
+    tunnel.fault.get().cloned().unwrap_or(Fault::Lost)
+}
+
+struct Events {
+    body: Incoming,
+    /// Held back, so that an error can follow whatever has gone out.
+    unfinished: BytesMut,
+    id: Option<Id>,
+    tunnel: Arc<Tunnel>,
+    _held: Box<dyn Send>,
+}
+
+impl Events {
+    async fn next(mut self) -> Option<(Bytes, Option<Events>)> {
+        while let Ok(frame) = self.body.frame().await? {
+            self.unfinished.extend_from_slice(&frame.into_data().unwrap_or_default());
+            if self.unfinished.ends_with(b"\n\n") {
+                return Some((std::mem::take(&mut self.unfinished).freeze(), Some(self)));
+            }
+        }
+        let (status, why) = fault_of(&self.tunnel).explain("this call", "start it again");
+        let error = message::encode_response(Some(&self.id?), &Err(response::error_for(status, &why)));
+        let mut event = Vec::new();
+        framing::write_event(&mut event, None, &error);
+        Some((event.into(), None))
+    }
+}
+
+impl Server {
+    /// Answers the request of another replica's tunnel.
+    pub(super) async fn serve_tunnel(self: Arc<Server>, stream: DuplexStream) {
+        let service = hyper::service::service_fn(|mut request: http::Request<Incoming>| {
+            let server = self.clone();
+            async move {
+                let hops =
+                    request.headers().get(HOPS_HEADER).and_then(|hops| hops.to_str().ok()?.parse().ok());
+                request.extensions_mut().insert(Relayed(hops.unwrap_or(MAX_HOPS).min(MAX_HOPS)));
+                Ok::<_, Infallible>(match request.uri().path() {
+                    super::holder::RELEASE_PATH => server.release(request.headers()).await,
+                    _ => server.respond(request).await,
+                })
+            }
+        });
+        let served =
+            hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), service);
+        if let Err(error) = served.await {
+            tracing::debug!("a request from another replica ended: {error}");
+        }
+    }
+}

@@ -1,0 +1,157 @@
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use eraspan::edge::{Backplane, EdgeOptions, HttpEdge, HttpOptions, ReplicaId};
+use eraspan::{BoxFuture, Error, Result, Service};
+use parking_lot::Mutex;
+use tokio::net::TcpListener;
+use tokio::time::Instant;
+
+use super::*;
+
+type Sink = Arc<dyn Fn(Bytes) + Send + Sync>;
+
+/// What a store does for replicas, in memory.
+#[derive(Default)]
+pub struct Store {
+    pub records: HashMap<String, (String, Instant)>,
+    sinks: HashMap<ReplicaId, Sink>,
+    pub is_down: bool,
+    pub operations: usize,
+    /// All that was sent through it.
+    pub traffic: Vec<u8>,
+}
+
+struct Plane {
+    replica: ReplicaId,
+    store: Arc<Mutex<Store>>,
+}
+
+impl Plane {
+    fn operate<T: Send + 'static>(&self, operation: impl FnOnce(&mut Store) -> T) -> Result<T> {
+        self.check()?;
+        let mut store = self.store.lock();
+        store.operations += 1;
+        store.records.retain(|_, (_, expires)| *expires > Instant::now());
+        Ok(operation(&mut store))
+    }
+
+    fn deliver(&self, to: Option<ReplicaId>, message: Bytes) -> Result<bool> {
+        let sinks: Vec<Sink> = self.operate(|store| {
+            store.traffic.extend_from_slice(&message);
+            let addressed = store.sinks.iter().filter(|(replica, _)| to.is_none_or(|to| to == **replica));
+            addressed.map(|(_, sink)| sink.clone()).collect()
+        })?;
+        sinks.iter().for_each(|sink| sink(message.clone()));
+        Ok(!sinks.is_empty())
+    }
+}
+
+impl Backplane for Plane {
+    fn replica(&self) -> ReplicaId {
+        self.replica
+    }
+
+    fn check(&self) -> Result<()> {
+        let store = self.store.lock();
+        let is_cut_off = store.is_down || !store.sinks.contains_key(&self.replica);
+        if is_cut_off { Err(Error::store_down("the store is down")) } else { Ok(()) }
+    }
+
+    fn read<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Option<String>>> {
+        Box::pin(async move { self.operate(|store| store.records.get(key).map(|(text, _)| text.clone())) })
+    }
+
+    fn replace<'a>(
+        &'a self,
+        key: &'a str,
+        expected: Option<&'a str>,
+        record: Option<&'a str>,
+        ttl: Duration,
+    ) -> BoxFuture<'a, Result<bool>> {
+        Box::pin(async move {
+            self.operate(|store| {
+                let is_expected = store.records.get(key).map(|(text, _)| text.as_str()) == expected;
+                match record.filter(|_| is_expected) {
+                    Some(record) => {
+                        _ = store.records.insert(key.into(), (record.into(), Instant::now() + ttl))
+                    }
+                    None if is_expected => _ = store.records.remove(key),
+                    None => {}
+                }
+                is_expected
+            })
+        })
+    }
+
+    fn send(&self, to: ReplicaId, message: Bytes) -> BoxFuture<'_, Result<bool>> {
+        Box::pin(async move { self.deliver(Some(to), message) })
+    }
+
+    fn broadcast(&self, message: Bytes) -> BoxFuture<'_, Result<()>> {
+        Box::pin(async move { self.deliver(None, message).map(drop) })
+    }
+
+    fn listen(&self, sink: Box<dyn Fn(Bytes) + Send + Sync>) {
+        self.store.lock().sinks.insert(self.replica, sink.into());
+    }
+}
+
+/// Replicas on loopback.
+#[derive(Default)]
+pub struct Fleet {
+    pub store: Arc<Mutex<Store>>,
+    fronts: Vec<Front>,
+}
+
+impl Fleet {
+    /// Three replicas of one service.
+    pub async fn of(
+        service: Arc<dyn Service>,
+        configure: fn(&mut EdgeOptions, &mut HttpOptions),
+    ) -> (Fleet, [Front; 3]) {
+        let mut fleet = Fleet::default();
+        for _ in 0..3 {
+            fleet.add(service.clone(), &["key"], configure).await;
+        }
+        let fronts = std::array::from_fn(|place| fleet.fronts[place]);
+        (fleet, fronts)
+    }
+
+    /// Three replicas in front of one mock server.
+    pub async fn start(era: Era) -> (Fleet, [Front; 3], Server) {
+        let server = Server::new(era);
+        let (fleet, fronts) = Fleet::of(Arc::new(Bridge::new(&server).0), |_, _| ()).await;
+        (fleet, fronts, server)
+    }
+
+    /// The first of the `keys` seals.
+    pub async fn add(
+        &mut self,
+        service: Arc<dyn Service>,
+        keys: &[&str],
+        configure: fn(&mut EdgeOptions, &mut HttpOptions),
+    ) -> Front {
+        let (mut options, mut http) = Default::default();
+        configure(&mut options, &mut http);
+        let replica = ReplicaId::new(u32::MAX - self.fronts.len() as u32).unwrap();
+        let fallbacks: Vec<String> = keys[1..].iter().map(ToString::to_string).collect();
+        let plane = Arc::new(Plane { replica, store: self.store.clone() });
+        let edge =
+            HttpEdge::new(options, http).mount("", service).replicas(plane, keys[0], &fallbacks).unwrap();
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let front = Front(listener.local_addr().unwrap());
+        tokio::spawn(edge.serve(listener, std::future::pending()));
+        assert_eq!(front.draft("GET", "/readyz").status().await, 200);
+        self.fronts.push(front);
+        front
+    }
+
+    /// To the others, it is as if its process had died.
+    pub fn cut_off(&self, front: Front) {
+        let place = self.fronts.iter().position(|other| other.0 == front.0).unwrap();
+        self.store.lock().sinks.retain(|replica, _| replica.get() != u32::MAX - place as u32);
+    }
+}
