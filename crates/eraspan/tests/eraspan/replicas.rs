@@ -118,14 +118,16 @@ async fn a_batch_of_answers_is_split_among_those_that_asked() {
     let (mut answers, mut streams) = (Vec::new(), Vec::new());
     for front in fronts {
         let pending = session.at(front).post(call()).start();
-        server.ask_during(&server.next(CALL).await);
+        // That revision has no forms.
+        let round = json!({"resultType": "input_required", "inputRequests": {"q": {"method": "roots/list"}}});
+        server.reply(&server.next(CALL).await, round);
         let mut stream = pending.await.unwrap();
-        answers.push(success(&stream.message().await["id"], accept("yes")));
+        answers.push(success(&stream.message().await["id"], json!({"roots": []})));
         streams.push(stream);
     }
     assert_eq!(session.post(json!(answers)).status().await, 202);
     for _ in fronts {
-        assert_eq!(server.next(CALL).await["params"]["inputResponses"]["q"], accept("yes"));
+        assert_eq!(server.next(CALL).await["params"]["inputResponses"]["q"], json!({"roots": []}));
     }
 }
 
@@ -288,7 +290,7 @@ async fn a_session_is_its_principals_on_every_replica() {
 
 #[tokio::test]
 async fn keys_are_rotated_without_losing_a_session() {
-    let (mut fleet, service) = (Fleet::default(), || Arc::new(Counter::default()));
+    let (mut fleet, service) = (Fleet::default(), || Arc::new(Bridge::new(&Server::new(Modern)).0));
     let session = fleet.add(service(), &["old"], |_, _| ()).await.session(LEGACY).await;
     let only_new = session.at(fleet.add(service(), &["new"], |_, _| ()).await);
     only_new.post(ping()).expect(503).await.assert_error(-32603, "ERASPAN_KEY");
