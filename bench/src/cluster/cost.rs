@@ -133,7 +133,7 @@ impl Load {
             }
             Ok(())
         };
-        let all = try_join_all(self.clients.iter_mut().map(|client| call_until_end(client)));
+        let all = try_join_all(self.clients.iter_mut().map(call_until_end));
         timeout(length + REPLY_TIMEOUT, all).await.context("a request got no reply")??;
         let (after, calls) = (self.used().await?, (self.calls.get() - earlier_calls) as f64);
         Ok(Used {

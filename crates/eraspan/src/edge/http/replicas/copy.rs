@@ -209,7 +209,7 @@ impl Server {
             }
         };
         let sessions = futures_util::stream::iter(self.sessions.all());
-        sessions.for_each_concurrent(SWEEP_CONCURRENCY, |session| look_at(session)).await;
+        sessions.for_each_concurrent(SWEEP_CONCURRENCY, look_at).await;
     }
 }
 
