@@ -24,6 +24,7 @@
 mod caller;
 mod changes;
 mod collect;
+mod convoy;
 mod error;
 mod gather;
 mod outbox;

@@ -11,7 +11,10 @@ impl LegacyTools {
     pub fn fit(&self, result: &mut Object) {
         let Some(offered) = result.get("tools") else { return };
         let last = self.0.lock().clone();
-        if let Some((_, fitted)) = last.filter(|(known, _)| *known == offered) {
+        // A list from a cache is the very same bytes, which need not be read.
+        let is_offered =
+            |known: &Json| std::ptr::eq(known.as_bytes(), offered.as_bytes()) || *known == offered;
+        if let Some((_, fitted)) = last.filter(|(known, _)| is_offered(known)) {
             return result.set("tools", fitted);
         }
         convert::tools_for_legacy(result);
@@ -36,10 +39,12 @@ mod tests {
             let remembering = LegacyTools::default();
             for (place, schema) in schemas.into_iter().enumerate() {
                 let mut plain = Object::parse(format!(r#"{{"tools":[{{"outputSchema":{schema}}}],"place":{place}}}"#)).unwrap();
-                let mut fitted = plain.clone();
-                remembering.fit(&mut fitted);
+                let offers = [plain.clone(), plain.clone()];
                 convert::tools_for_legacy(&mut plain);
-                prop_assert_eq!(fitted.to_json(), plain.to_json());
+                for mut fitted in offers {
+                    remembering.fit(&mut fitted);
+                    prop_assert_eq!(fitted.to_json(), plain.to_json());
+                }
             }
         }
     }

@@ -166,9 +166,9 @@ impl Context {
                     drop_retry_fields(request)?;
                 }
                 line.apply_log_level(caller.and_then(Caller::log_level)).await;
-            } else if let Some(name) = request
-                .target()
-                .filter(|_| request.method() == method::CALL_TOOL && matches!(line.wire, Wire::Http(_)))
+            } else if matches!(line.wire, Wire::Http(_))
+                && request.method() == method::CALL_TOOL
+                && let Some(name) = request.target()
             {
                 tool = self.tool(&name, caller).await;
             }

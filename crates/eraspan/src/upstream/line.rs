@@ -148,10 +148,8 @@ impl Line {
         let era = if request.method() == method::DISCOVER { Era::Modern } else { self.era() };
         let (sender, reply) = oneshot::channel();
         let flight = Flight { caller: caller.cloned(), reply: Some(sender), clock, acknowledged, fences };
-        let target = request
-            .target()
-            .filter(|_| self.wire.shares_a_channel(era))
-            .map(|name| Target::new(request.method(), &name));
+        let name = || request.target().map(|name| Target::new(request.method(), &name));
+        let target = self.wire.shares_a_channel(era).then(name).flatten();
         let id = self.depart(flight, target).await?;
         let cancellable = !matches!(request.method(), method::DISCOVER | method::INITIALIZE | method::PING);
         let mut departed = Departed { line: self, id, cancel: false };

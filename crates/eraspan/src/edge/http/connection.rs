@@ -109,15 +109,20 @@ impl Server {
     async fn serve_requests(self: &Arc<Server>, socket: &mut Socket) -> hyper::Result<()> {
         let dormant = &Dormant::new();
         let service = hyper::service::service_fn(|request| async move {
-            Ok::<_, Infallible>(dormant.run(std::pin::pin!(self.respond(request))).await)
+            let member = self.convoy.join();
+            let response = dormant.run(std::pin::pin!(self.respond(request))).await;
+            member.close_up().await;
+            Ok::<_, Infallible>(response)
         });
         let mut builder = hyper::server::conn::http1::Builder::new();
         builder.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(MAX_HEAD_BYTES);
         let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(socket), service));
+        // A poll of the token takes two locks.
+        let (until_woken, closing) = (Dormant::new(), std::pin::pin!(self.edge.closing.cancelled()));
         tokio::select! {
             biased;
             ended = &mut connection => ended,
-            () = self.edge.closing.cancelled() => {
+            () = until_woken.run(closing) => {
                 connection.as_mut().graceful_shutdown();
                 connection.await
             }

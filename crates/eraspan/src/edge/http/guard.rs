@@ -102,6 +102,12 @@ pub fn is_loopback(host: &str) -> bool {
         || address(host).is_some_and(|address| address.to_canonical().is_loopback())
 }
 
+/// The hosts of most requests, which every guard allows and none need parse.
+fn is_usual_host(host: &[u8]) -> bool {
+    let port = host.strip_prefix(b"127.0.0.1:").or_else(|| host.strip_prefix(b"localhost:"));
+    port.is_some_and(|port| port.len() <= 5 && port.iter().all(u8::is_ascii_digit))
+}
+
 fn lists(allowed: &[String], name: &str) -> bool {
     allowed.iter().any(|allowed| allowed == "*" || allowed.trim_end_matches('/').eq_ignore_ascii_case(name))
 }
@@ -113,8 +119,8 @@ impl Guard {
 
     /// Keeps other sites' pages out. It returns the origin, if its pages may read the reply.
     pub fn check_site(&self, head: &Parts) -> Result<Option<HeaderValue>, Refusal> {
-        let host = head.headers.get(header::HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
-        if !host.is_some_and(|host| self.allows_host(&host)) {
+        let host = head.headers.get(header::HOST).map(HeaderValue::as_bytes);
+        if !host.is_some_and(|host| is_usual_host(host) || self.allows_host(host)) {
             let message = "this Host is not allowed; address the server as localhost, or add the name to \"allowedHosts\"";
             return Err(Refusal::new(StatusCode::FORBIDDEN, message));
         }
@@ -139,7 +145,8 @@ impl Guard {
         Err(Refusal::new(StatusCode::FORBIDDEN, "this Origin is not allowed; add it to \"allowedOrigins\""))
     }
 
-    fn allows_host(&self, host: &Authority) -> bool {
+    fn allows_host(&self, host: &[u8]) -> bool {
+        let Ok(host) = Authority::try_from(host) else { return false };
         // DNS rebinding needs a name, so a bare address is safe wherever remote clients are expected.
         is_loopback(host.host())
             || !self.on_loopback && address(host.host()).is_some()
@@ -185,7 +192,27 @@ pub(super) fn allow_reading(response: &mut Response, origin: HeaderValue) {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
+
+    const HOST_PARTS: &[&str] =
+        &["localhost", "127.0.0.1", ":", "0", "8931", "@", ".", "/", "[", "other.example"];
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_usual_host_would_be_allowed_if_it_were_parsed(
+            name in prop::sample::select(&HOST_PARTS[..2]),
+            rest in prop::collection::vec(prop::sample::select(HOST_PARTS), 0..4),
+        ) {
+            let strictest = Guard::new(&HttpOptions::default(), [127, 0, 0, 1].into());
+            for host in [format!("{name}{}", rest.concat()), format!("{name}:{}", rest.concat())] {
+                prop_assert!(!is_usual_host(host.as_bytes()) || strictest.allows_host(host.as_bytes()), "{host}");
+            }
+        }
+    }
 
     fn admits(listening_on: &str, host: &str, origin: Option<&str>) -> bool {
         let options = HttpOptions {

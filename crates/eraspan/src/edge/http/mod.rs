@@ -46,6 +46,7 @@ use super::home::Home;
 use super::{Backplane, Edge, EdgeOptions, Sender, era_of};
 use crate::Service;
 use crate::collect::Readable;
+use crate::convoy::Convoy;
 use crate::process::SHUTDOWN_GRACE;
 
 /// After the grace of a shutdown, the time in which a call that was cut off is told so.
@@ -161,6 +162,7 @@ struct Server {
     edge: HttpEdge,
     guard: Guard,
     sessions: Sessions,
+    convoy: Convoy,
     replicas: Option<Arc<Replicas>>,
 }
 
@@ -197,6 +199,7 @@ impl Server {
         Arc::new(Server {
             guard: Guard::new(&edge.http, listening_on),
             sessions: Sessions::new(&edge.options, edge.replicas.as_ref().map(|replicas| replicas.me)),
+            convoy: Convoy::default(),
             replicas: edge.replicas.take(),
             edge,
         })

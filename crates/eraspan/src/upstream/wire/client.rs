@@ -20,6 +20,7 @@ use url::{Position, Url};
 use super::connector::{Connector, checked_connector, connector};
 use super::http1::{Connection, Incoming, Pool, Request};
 use super::{Fault, Headers};
+use crate::convoy::Convoy;
 use crate::text::with_causes;
 use crate::upstream::context::Context;
 use crate::{ErrorKind, Result, collect};
@@ -39,6 +40,7 @@ type Header<'h> = (&'h HeaderName, &'h HeaderValue);
 pub(in crate::upstream) struct HttpClient {
     connector: Connector,
     pool: Arc<Pool>,
+    convoy: Convoy,
     origin: url::Origin,
     /// The server, and any proxy, as errors name them. Paths and queries can hold secrets.
     place: String,
@@ -112,6 +114,7 @@ impl HttpClient {
         Ok(HttpClient {
             connector,
             pool: Pool::new(if is_https { TLS_IDLE_TIMEOUT } else { IDLE_TIMEOUT }),
+            convoy: Convoy::default(),
             origin: url.origin(),
             place,
             is_proxied,
@@ -224,6 +227,8 @@ impl HttpClient {
     }
 
     async fn exchange(&self, context: &Context, uri: &Uri, request: Request) -> Result<Response> {
+        let member = self.convoy.join();
+        member.close_up().await;
         let connection = match self.pool.take() {
             Some(connection) => connection,
             None => Box::pin(self.connect(context, uri)).await?,
