@@ -23,7 +23,7 @@ use crate::arguments::Command;
 use crate::failure::Failure;
 
 /// It hands out the block that was freed last, which is still in the cache, and keeps the pages of large messages.
-#[cfg(target_os = "linux")]
+#[cfg(all(target_os = "linux", feature = "jemalloc"))]
 #[global_allocator]
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
