@@ -12,14 +12,18 @@ use crate::workspace;
 /// With both eras, and without the features that a plain call does not use.
 const MCP_PROXY: &[&str] = &["mcp-proxy@0.6.0", "--no-default-features", "--features", "protocol-2026-07-28"];
 
+const LIBRARY_CASES: [&str; 2] = ["library-64B/legacy", "library-64B/modern"];
+
 /// The benchmark's flags that name a peer's programs.
 type Flags = Vec<(&'static str, PathBuf)>;
 
 pub fn run(arguments: &[String]) -> Result<()> {
     let gateway = workspace::build_release("eraspan-cli", "eraspan")?;
-    // One at a time, so that neither turns on a feature of the other's dependencies.
-    for echo in ["echo-eraspan", "echo-rmcp"] {
-        workspace::build_release(echo, echo)?;
+    if may_run_library(arguments) {
+        // One at a time, so that neither turns on a feature of the other's dependencies.
+        for echo in ["echo-eraspan", "echo-rmcp"] {
+            workspace::build_release(echo, echo)?;
+        }
     }
     let mut bench = Command::new(workspace::build_release("eraspan-bench", "eraspan-bench")?);
     bench.arg("--gateway").arg(gateway);
@@ -39,6 +43,13 @@ pub fn run(arguments: &[String]) -> Result<()> {
     }
     // A flag among the arguments comes later, and so wins.
     workspace::run(bench.args(arguments))
+}
+
+/// Its two servers take minutes to build. Only the first argument is sure to be no flag's value.
+fn may_run_library(arguments: &[String]) -> bool {
+    let is_filtered = arguments.first().is_some_and(|first| !first.starts_with('-'));
+    let names_library = |argument: &String| LIBRARY_CASES.iter().any(|case| case.contains(argument));
+    !is_filtered || arguments.iter().any(names_library)
 }
 
 fn mcp_proxy() -> Result<Flags> {

@@ -70,7 +70,7 @@ impl Peer {
                 let config = stage.folder().join("mcp-proxy.toml");
                 std::fs::write(&config, mcp_proxy_config(stage, &host, &port))?;
                 let mut command = pinned(&installed(&programs.mcp_proxy)?)?;
-                command.arg("--config").arg(config).env("RUST_LOG", "off").env("RUST_BACKTRACE", "0");
+                command.arg("--config").arg(config).env("RUST_BACKTRACE", "0");
                 (command, "/", "bench__echo")
             }
             Self::Supergateway => {
@@ -127,6 +127,6 @@ fn mcp_proxy_config(stage: &Stage, host: &str, port: &str) -> String {
     };
     format!(
         "[proxy]\nname = \"bench\"\nseparator = \"__\"\n[proxy.listen]\nhost = \"{host}\"\nport = {port}\n\
-         [[backends]]\nname = \"bench\"\n{backend}\n"
+         [observability]\nlog_level = \"off\"\n[[backends]]\nname = \"bench\"\n{backend}\n"
     )
 }
