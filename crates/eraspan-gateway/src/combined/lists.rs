@@ -25,7 +25,8 @@ impl View {
             .collect();
         if let Some((_, first)) = failures.first().filter(|_| failures.len() == lists.len()) {
             let causes: Vec<String> = failures.iter().map(|(_, error)| error.message_for(caller)).collect();
-            let kind = if failures.len() == 1 { first.kind() } else { ErrorKind::Unreachable };
+            let all_refuse = failures.iter().all(|(_, error)| error.kind() == ErrorKind::Unauthorized);
+            let kind = if failures.len() == 1 || all_refuse { first.kind() } else { ErrorKind::Unreachable };
             return Err(Error::new(kind, format!("no server is available: {}", causes.join("; "))));
         }
 

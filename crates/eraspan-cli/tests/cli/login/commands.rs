@@ -28,6 +28,9 @@ fn a_command_names_the_login_that_it_needs_and_works_after_it_until_the_logout()
     assert!(user.hosted.state().access.is_empty(), "nothing was revoked");
     assert_ends(&user.run(&["logout", "docs"]), 0, "No login");
     assert_ends(&user.run(&["list"]), 3, "eraspan login docs");
+    let entry = json!({"url": user.hosted.url()});
+    user.sandbox.write("home/mcp.json", json!({"mcpServers": {"docs": entry, "wiki": entry}}));
+    assert_ends(&user.run(&["list"]), 3, "eraspan login wiki");
 }
 
 #[test]
