@@ -222,7 +222,8 @@ async function refresh() {
   try {
     const response = await send("GET", "status");
     if (response.status === 401 || (response.status === 403 && token)) {
-      askForToken(response.status === 401 ? "The gateway did not accept that token." : "That token is not an admin's.");
+      const isUnknown = response.status === 401;
+      askForToken(isUnknown ? "The gateway did not accept that token." : "That token is not an admin's.");
       return false;
     }
     cause = `The gateway's status cannot be read (HTTP ${response.status}).`;
