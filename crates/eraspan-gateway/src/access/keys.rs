@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use eraspan::upstream::UpstreamOptions;
+use eraspan::upstream::oauth::issuer_metadata_urls;
 use eraspan::upstream::raw::{Peer, read_body};
 use eraspan::{Object, printable};
 use http::{HeaderValue, Method, header};
@@ -11,7 +12,6 @@ use jsonwebtoken::jwk::Jwk;
 use jsonwebtoken::{AlgorithmFamily, DecodingKey, Header};
 use parking_lot::Mutex;
 use tokio::time::Instant;
-use url::Url;
 
 use crate::config::SecureUrl;
 
@@ -163,12 +163,14 @@ impl Keys {
             Some(uri) => uri.clone(),
             None => self.discover().await?,
         };
-        KeySet::read(&fetch(&uri.url).await?.ok_or_else(|| format!("{} gives no JSON object", uri.text))?)
+        KeySet::read(
+            &fetch(uri.url.as_str()).await?.ok_or_else(|| format!("{} gives no JSON object", uri.text))?,
+        )
     }
 
     async fn discover(&self) -> Result<SecureUrl, String> {
         let mut why = "it publishes no metadata; check \"issuer\", or set \"jwksUri\"".to_owned();
-        for url in metadata_urls(&self.issuer.url) {
+        for url in issuer_metadata_urls(&self.issuer.url) {
             let Some(metadata) = fetch(&url).await? else { continue };
             let (named, uri) = (metadata.str("issuer").unwrap_or_default(), metadata.str("jwks_uri"));
             match uri.and_then(|uri| SecureUrl::parse(&uri)) {
@@ -185,21 +187,10 @@ impl Keys {
     }
 }
 
-fn metadata_urls(issuer: &Url) -> Vec<Url> {
-    let path = issuer.path().trim_end_matches('/');
-    let mut paths = vec![
-        format!("/.well-known/oauth-authorization-server{path}"),
-        format!("/.well-known/openid-configuration{path}"),
-        format!("{path}/.well-known/openid-configuration"),
-    ];
-    paths.dedup();
-    paths.iter().filter_map(|path| issuer.join(path).ok()).collect()
-}
-
 /// Nothing means that the server answered, with something else.
-async fn fetch(url: &Url) -> Result<Option<Object>, String> {
+async fn fetch(url: &str) -> Result<Option<Object>, String> {
     let explain = |error: eraspan::Error| error.to_string().replace(&format!("server \"{PEER}\": "), "");
-    let options = UpstreamOptions::url(url.as_str()).map_err(explain)?;
+    let options = UpstreamOptions::url(url).map_err(explain)?;
     let accept = vec![(header::ACCEPT, HeaderValue::from_static("application/json, */*"))];
     let http = Peer::new(PEER, options).http().map_err(explain)?;
     let mut response = http.send(Method::GET, None, &accept, Default::default()).await.map_err(explain)?;

@@ -52,6 +52,15 @@ fn only_the_redirect_of_this_login_and_this_issuer_is_used() {
 }
 
 #[test]
+fn an_issuer_that_is_named_with_a_slash_too_many_has_a_remedy_that_works() {
+    let user = User::new();
+    user.hosted.state().other_issuer = Some(format!("{}/", user.hosted.issuer));
+    assert_ends(&user.run(&["login", "docs"]), 3, "give the second as --issuer");
+    user.configure(json!({"issuer": user.hosted.issuer}));
+    user.log_in();
+}
+
+#[test]
 fn a_configured_secret_goes_to_no_other_issuer() {
     let (user, other) = (User::new(), Hosted::start());
     let mut oauth = json!({"grant": "client_credentials", "clientId": "c", "clientSecret": "a secret"});

@@ -54,6 +54,17 @@ fn well_known(url: &Url, name: &str) -> String {
     format!("{}/.well-known/{name}{}", url.origin().ascii_serialization(), url.path().trim_end_matches('/'))
 }
 
+/// Where an issuer's metadata may be, in the order in which to look.
+pub fn issuer_metadata_urls(issuer: &Url) -> Vec<String> {
+    let mut urls = vec![
+        well_known(issuer, "oauth-authorization-server"),
+        well_known(issuer, "openid-configuration"),
+        format!("{}/.well-known/openid-configuration", issuer.as_str().trim_end_matches('/')),
+    ];
+    urls.dedup();
+    urls
+}
+
 /// Whether a resource is the server's URL, or a parent of it.
 fn covers(resource: &str, server: &Url) -> bool {
     Url::parse(resource).is_ok_and(|resource| {
@@ -152,12 +163,7 @@ impl Agent {
         };
         let url = parse(issuer, "the issuer that it names")?;
         self.check_url(&url, self.reach())?;
-        let urls = [
-            well_known(&url, "oauth-authorization-server"),
-            well_known(&url, "openid-configuration"),
-            format!("{}/.well-known/openid-configuration", url.as_str().trim_end_matches('/')),
-        ];
-        Ok((self.issuer_metadata(&urls, Some(issuer)).await?, Source::Metadata))
+        Ok((self.issuer_metadata(&issuer_metadata_urls(&url), Some(issuer)).await?, Source::Metadata))
     }
 
     async fn issuer_metadata(&self, urls: &[String], issuer: Option<&str>) -> Result<IssuerMetadata> {
@@ -178,8 +184,7 @@ impl Agent {
     /// Before 2025-06-18, a server's origin was its authorization server.
     async fn own_issuer(&self) -> Result<(IssuerMetadata, Source)> {
         let origin = self.url.origin().ascii_serialization();
-        let urls = ["oauth-authorization-server", "openid-configuration"];
-        let urls = urls.map(|name| format!("{origin}/.well-known/{name}"));
+        let urls = issuer_metadata_urls(&parse(&origin, "its origin")?);
         match self.first_document::<IssuerMetadata>(&urls).await.ok().flatten() {
             Some(metadata) if metadata.issuer.trim_end_matches('/') == origin => {
                 Ok((metadata, Source::Metadata))
@@ -200,9 +205,13 @@ impl Agent {
 }
 
 fn other_issuer(expected: &str, metadata: &IssuerMetadata) -> Error {
+    let remedy = if expected.trim_end_matches('/') == metadata.issuer.trim_end_matches('/') {
+        "they differ only in a slash, so give the second as --issuer, or as \"issuer\""
+    } else {
+        "if you trust that one, name its metadata in \"authServerMetadataUrl\""
+    };
     refused(format!(
-        "the metadata of its issuer {expected:.200} is that of another, {:.200}; if you trust that one, name its \
-         metadata in \"authServerMetadataUrl\" under \"oauth\"",
+        "the metadata of its issuer {expected:.200} is that of another, {:.200}; {remedy} under \"oauth\"",
         metadata.issuer
     ))
 }

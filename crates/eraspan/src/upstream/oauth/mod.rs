@@ -46,6 +46,8 @@ use http::Method;
 use self::agent::Agent;
 pub(super) use self::authorizer::Authorizer;
 use self::challenge::Challenge;
+#[doc(hidden)]
+pub use self::discovery::issuer_metadata_urls;
 pub use self::file_store::FileStore;
 pub use self::key::PrivateKey;
 pub use self::settings::{Grant, OAuth};
