@@ -1,6 +1,7 @@
 //! What a server offers, remembered for while it is not running: in memory, and for a lazy server on disk.
 
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use aws_lc_rs::digest::{SHA256, digest};
 use eraspan_proto::{Json, ListKind, Object};
@@ -19,6 +20,7 @@ pub(super) struct Catalogue {
     file: Option<PathBuf>,
     /// The description, and under each list's method its items, or null if the server has no such method.
     content: Mutex<Object>,
+    is_private: AtomicBool,
 }
 
 impl Catalogue {
@@ -30,7 +32,13 @@ impl Catalogue {
         Catalogue {
             file,
             content: Mutex::new(stored.unwrap_or_else(|| Object::new().with("version", VERSION))),
+            is_private: AtomicBool::new(false),
         }
+    }
+
+    /// Every principal's process reads the one file, and a list can show what this one's principal did.
+    pub fn make_private(&self) {
+        self.is_private.store(true, Ordering::Relaxed);
     }
 
     pub fn description(&self) -> Option<Description> {
@@ -51,13 +59,18 @@ impl Catalogue {
 
     fn keep(&self, key: &'static str, value: Json) {
         let mut content = self.content.lock();
-        if content.get(key).as_ref() == Some(&value) {
+        let earlier = content.get(key);
+        if earlier.as_ref() == Some(&value) {
             return;
         }
         content.set(key, value);
-        if let Some(file) = &self.file
-            && let Err(error) = crate::files::replace(file, &content.to_string())
-        {
+        let Some(file) = &self.file else { return };
+        if self.is_private.load(Ordering::Relaxed) {
+            // The server itself may have changed, so a process that nobody has called is to tell it all again.
+            if earlier.is_some() {
+                _ = std::fs::remove_file(file);
+            }
+        } else if let Err(error) = crate::files::replace(file, &content.to_string()) {
             let file = printable(&file.to_string_lossy());
             tracing::warn!(
                 "{file} cannot be written ({error}), so its lazy server will be started to be listed"

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use eraspan_proto::{ListKind, Request};
+use eraspan_proto::{ListKind, Request, RpcError};
 
 use super::UpstreamOptions;
 use super::context::Context;
@@ -42,6 +42,17 @@ impl UpstreamOptions {
     #[doc(hidden)]
     pub fn expect_tool(&mut self, matches: impl Fn(&str) -> bool + Send + Sync + 'static, warning: String) {
         self.hidden.expected.push((Arc::new(matches), warning));
+    }
+}
+
+/// Go's JSON reader ignores the case of keys, so such a server would run another tool than the one that was allowed.
+pub(super) fn require_one_name(call: &Request) -> Result<()> {
+    match call.params().iter().find(|(key, _)| key != "name" && key.eq_ignore_ascii_case("name")) {
+        Some((key, _)) => Err(RpcError::invalid_params(format!(
+            "params.{key} could be taken for params.name; leave it out"
+        ))
+        .into()),
+        None => Ok(()),
     }
 }
 

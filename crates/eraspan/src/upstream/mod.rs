@@ -34,6 +34,7 @@ use eraspan_proto::{
 };
 use tokio_util::sync::DropGuard;
 
+use self::catalogue::Catalogue;
 use self::context::{Context, State};
 use self::flights::Clock;
 pub(crate) use self::line::own_info;
@@ -212,9 +213,14 @@ impl Upstream {
         }
         context.calls.fetch_add(1, Ordering::Relaxed);
         context.ready(Some(caller)).await?;
-        if !context.options.hidden.is_empty() && request.method() == method::CALL_TOOL {
-            Box::pin(context.require_listed(&request, caller)).await?;
+        let (hides_tools, has_principal) = (!context.options.hidden.is_empty(), caller.principal().is_some());
+        if (hides_tools || has_principal) && request.method() == method::CALL_TOOL {
+            hidden::require_one_name(&request)?;
+            if hides_tools {
+                Box::pin(context.require_listed(&request, caller)).await?;
+            }
         }
+        context.catalogue.iter().filter(|_| has_principal).for_each(Catalogue::make_private);
         let clock = Clock::start(context.options.call_timeout);
         let _permit = wait::within(clock.timeout, context.permits.acquire()).await.ok_or_else(|| {
             let limit = context.options.concurrency;
@@ -279,6 +285,11 @@ impl Upstream {
 
     async fn pass_on(&self, mut notification: Notification, caller: &Caller) -> Result<()> {
         let context = &self.0.context;
+        // By JSON-RPC a server would run it, unseen by all that decides who may call what.
+        if method::target_key(notification.method()).is_some() {
+            let why = format!("{} is a request; send it with an id", notification.method());
+            return Err(context.error(ErrorKind::Protocol, why));
+        }
         let State::Ready(connection) = context.state() else { return Ok(()) };
         // These concern what one client told the server, which only the owner of a connection has done.
         let is_owners = matches!(
