@@ -7,6 +7,7 @@ use eraspan::{
     Caller, ChangeSink, Description, Filter, ListKind, Outcome, PreparedTool, Request, Result, Service, Watch,
 };
 
+use crate::access;
 use crate::meter::Meter;
 use crate::policy::Policy;
 
@@ -47,10 +48,17 @@ impl Instance {
         // A list is mostly answered from the cache, and would only blur the figures.
         let timing =
             ListKind::from_method(request.method()).is_none().then(|| self.meter.begin(&mut request, caller));
-        let outcome = match &self.policy {
+        let mut outcome = match &self.policy {
             Some(policy) => Box::pin(policy.call(&self.upstream, request, caller)).await,
             None => self.upstream.call(request, caller).await,
         };
+        // A cache that others share must not give them what their rules leave out.
+        if let Ok(Outcome::Complete(reply)) = &mut outcome
+            && access::shapes_lists(caller)
+            && reply.result().contains("cacheScope")
+        {
+            reply.result_mut().set("cacheScope", "private");
+        }
         timing.into_iter().for_each(|timing| timing.end(&outcome));
         outcome
     }

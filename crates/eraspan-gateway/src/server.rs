@@ -1,6 +1,6 @@
 //! One configured server: the instances that its isolation calls for, and its transparent endpoint.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use eraspan::upstream::{Status, Upstream, UpstreamOptions};
@@ -17,7 +17,7 @@ use crate::instance::Instance;
 use crate::meter::Meter;
 use crate::policy::Policy;
 use crate::store::SharedStore;
-use crate::tenants::Tenants;
+use crate::tenants::{self, Tenants};
 use crate::{access, audit, builtins, context};
 
 pub(crate) struct Server {
@@ -38,6 +38,8 @@ struct Running {
     /// Started at once, and adopted by the first principal that comes.
     first: Instance,
     first_reporter: Reporter,
+    /// It keeps the instance for good, since no later principal may be given its process.
+    first_owner: OnceLock<String>,
     others: Tenants<Instance>,
 }
 
@@ -64,7 +66,8 @@ impl Server {
                     policy,
                     meter: meter.clone(),
                 };
-                Running { options, isolation, first, first_reporter, others: Tenants::default() }
+                let (first_owner, others) = Default::default();
+                Running { options, isolation, first, first_reporter, first_owner, others }
             })
             .map_err(|why| bad_entry(&name, &why))
             .inspect_err(|error| {
@@ -115,9 +118,6 @@ impl Server {
         };
         let field = ListKind::Tools.field();
         list.set(field, Json::array(list.array(field).unwrap_or_default().into_iter().filter(is_allowed)));
-        if list.contains("cacheScope") {
-            list.set("cacheScope", "private");
-        }
     }
 
     /// Whether this config would start the same server, or fail in the same way.
@@ -157,16 +157,15 @@ impl Server {
     /// The instance that the caller's principal shares, even where its session would get another.
     pub fn principals_instance(&self, caller: &Caller) -> Result<Instance> {
         let running = self.running.as_ref().map_err(Error::clone)?;
-        if running.isolation == Isolation::Shared {
+        let principal = tenants::principal(caller);
+        let adopt = || {
+            running.first_reporter.give_to(caller);
+            principal.to_owned()
+        };
+        if running.isolation == Isolation::Shared || running.first_owner.get_or_init(adopt) == principal {
             return Ok(running.first.clone());
         }
-        Ok(running.others.of_principal(caller, |is_first| {
-            if !is_first {
-                return running.first.sibling(running.options.clone(), caller);
-            }
-            running.first_reporter.give_to(caller);
-            running.first.clone()
-        }))
+        Ok(running.others.of_principal(caller, || running.first.sibling(running.options.clone(), caller)))
     }
 
     pub fn policy(&self) -> Option<&Policy> {

@@ -24,23 +24,19 @@ pub(crate) fn principal(caller: &Caller) -> &str {
 }
 
 impl<T: Clone + Send + 'static> Tenants<T> {
-    /// `make` is told whether this is the first principal to come. The others' values are dropped when they are forgotten.
-    pub fn of_principal(&self, caller: &Caller, make: impl FnOnce(bool) -> T) -> T {
+    /// The value is dropped when the principal is forgotten.
+    pub fn of_principal(&self, caller: &Caller, make: impl FnOnce() -> T) -> T {
         let (principal, mut by_principal) = (principal(caller), self.by_principal.lock());
         if let Some(value) = by_principal.get(principal) {
             return value.clone();
         }
-        let is_first = by_principal.is_empty();
-        let value = make(is_first);
+        let value = make();
         by_principal.insert(principal.to_owned(), value.clone());
         drop(by_principal);
-        // The first stays, or a later principal would count as the first and be given its process.
-        if !is_first {
-            let (values, principal) = (Arc::downgrade(&self.by_principal), principal.to_owned());
-            access::on_forgotten(caller, move || {
-                drop(values.upgrade().and_then(|values| values.lock().remove(&principal)))
-            });
-        }
+        let (values, principal) = (Arc::downgrade(&self.by_principal), principal.to_owned());
+        access::on_forgotten(caller, move || {
+            drop(values.upgrade().and_then(|values| values.lock().remove(&principal)))
+        });
         value
     }
 

@@ -88,7 +88,7 @@ impl Combined {
         let make = || Arc::new(View::new(&self.servers, self.max_name_length, inherited(), caller));
         match caller.session().filter(|_| self.isolates_sessions) {
             Some(session) => self.views.of_session(session, make),
-            None => self.views.of_principal(caller, |_| make()),
+            None => self.views.of_principal(caller, make),
         }
     }
 
@@ -217,7 +217,7 @@ impl Service for Combined {
             }
             let view = self.view(caller);
             let told = join_all(
-                view.started_upstreams().map(|upstream| upstream.notify(notification.clone(), caller)),
+                view.started_upstreams(caller).map(|upstream| upstream.notify(notification.clone(), caller)),
             );
             if tokio::time::timeout(BROADCAST_PATIENCE, told).await.is_err() {
                 tracing::warn!("a server did not take {:.80?} in time", notification.method());
@@ -229,8 +229,9 @@ impl Service for Combined {
         Box::pin(async move {
             let view = self.view(caller);
             self.events.iter().for_each(|events| events.tell(caller));
-            let told =
-                join_all(view.started_upstreams().map(|upstream| upstream.set_log_level(level, caller)));
+            let told = join_all(
+                view.started_upstreams(caller).map(|upstream| upstream.set_log_level(level, caller)),
+            );
             // A server that is too slow for this is told before its next call.
             _ = tokio::time::timeout(BROADCAST_PATIENCE, told).await;
         })

@@ -88,8 +88,10 @@ impl View {
         joined.as_ref().map(|(instance, _)| instance).map_err(Error::clone)
     }
 
-    pub fn started_upstreams(&self) -> impl Iterator<Item = &Upstream> {
-        self.members.iter().filter_map(|member| member.joined.get()?.as_ref().ok()?.0.upstream())
+    /// Those that this caller may use.
+    pub fn started_upstreams(&self, caller: &Caller) -> impl Iterator<Item = &Upstream> {
+        let allowed = self.members.iter().filter(|member| access::allows(caller, &member.server.name, None));
+        allowed.filter_map(|member| member.joined.get()?.as_ref().ok()?.0.upstream())
     }
 
     pub fn table(&self, kind: ListKind) -> MutexGuard<'_, Table> {
