@@ -32,10 +32,11 @@ pub async fn over_http(arguments: arguments::Serve) -> Result<ExitCode, Failure>
     config.listen_on(own_address)?;
     let _spans = SpanExport::from_environment();
     let gateway = Gateway::start(config);
+    let running = gateway.clone();
     gateway.follow_config(move || {
         let mut config = servers.config_with(&reader)?;
-        config.prepare_guard(no_auth)?;
-        config.listen_on(own_address)?;
+        let checked = config.prepare_guard(no_auth).and_then(|()| config.listen_on(own_address));
+        checked.inspect_err(|_| running.revoke_tokens_missing_from(&config))?;
         Ok::<_, Failure>(config)
     });
     let ended = shutdown.run(gateway.serve_http(listener, shutdown.begun())).await;

@@ -52,6 +52,12 @@ pub(crate) fn refused(principal: Option<&str>, server: Option<&str>, request: &R
     Entry::begin(principal, request).iter().for_each(|entry| entry.end(server, outcome, Duration::ZERO));
 }
 
+/// Writes down a visit to the endpoint of a server that the principal may not use. Its body is not read.
+pub(crate) fn turned_away(principal: &str, server: &str) {
+    let entry = Entry { principal: Some(printable(principal)), method: NONE.into(), name: None };
+    entry.end(Some(&format!("{server:.256}")), "forbidden", Duration::ZERO);
+}
+
 /// The error for a tool that the caller may not use, which is that for one that does not exist.
 pub(crate) fn forbidden(caller: &Caller, server: &str, request: &Request) -> eraspan::Error {
     refused(caller.principal(), Some(server), request, "forbidden");

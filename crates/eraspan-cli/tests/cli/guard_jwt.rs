@@ -143,7 +143,9 @@ fn an_unreachable_issuer_fails_closed_until_it_is_back() {
 
 #[test]
 fn a_scope_opens_its_servers_for_the_request_that_has_it() {
-    let scopes = json!({"read": {"servers": {"a": ["echo"]}}, "write": {"servers": ["a", "b"]}});
+    let scopes = json!({
+        "all": {"servers": ["*"]}, "read": {"servers": {"a": ["echo"]}}, "write": {"servers": ["a", "b"]},
+    });
     let rig = Rig::new(json!({"auth": {"scopes": scopes}}));
     let [narrow, wide] =
         ["mcp read", "mcp write"].map(|scope| format!("Bearer {}", rig.token(json!({"scope": scope}))));
@@ -177,6 +179,26 @@ fn a_scope_opens_its_servers_for_the_request_that_has_it() {
 }
 
 #[test]
+fn a_stream_that_only_listens_ends_with_its_token_and_the_session_stays() {
+    let rig = Rig::new(json!({}));
+    let lasting = format!("Bearer {}", rig.token(json!({})));
+    let session = rig.gateway.post("/mcp", &initialize(), &[("Authorization", &lasting)]).session.unwrap();
+    let listen = modern(1, "subscriptions/listen", json!({"notifications": {"toolsListChanged": true}}));
+    let brief = format!("Bearer {}", rig.token(json!({"exp": get_current_timestamp() + 4})));
+    let headers = Listening::headers_for(&listen, &[("Authorization", &brief)]);
+    let in_session = |token| format!("Authorization: {token}\r\nMcp-Session-Id: {session}\r\n");
+    let streams = [
+        rig.gateway.open_stream("POST /mcp", &headers, &listen.to_string()),
+        rig.gateway.open_stream("GET /mcp", &in_session(&brief), ""),
+    ];
+    assert!(streams.into_iter().all(|stream| stream.count() > 0));
+    eventually("the expiry", || rig.increment(&brief["Bearer ".len()..]).status == 401);
+    assert!(
+        rig.gateway.open_stream("GET /mcp", &in_session(&lasting), "").any(|line| line.starts_with("id:"))
+    );
+}
+
+#[test]
 fn a_user_of_the_issuer_is_not_the_static_principal_of_the_same_name() {
     let rig =
         Rig::new(json!({"auth": {"tokens": {"ann": "static"}, "principals": {"ann": {"admin": true}}}}));
@@ -192,7 +214,12 @@ fn a_user_of_the_issuer_is_not_the_static_principal_of_the_same_name() {
 fn an_idle_user_loses_its_process_and_nobody_inherits_one() {
     let rig = Rig::new(json!({"sessionIdleTimeout": "100ms"}));
     let count = |user: &str| text_of(&rig.increment(&rig.token(json!({"sub": user}))).body).to_owned();
-    assert_eq!([count("first"), count("second")], ["1", "1"]);
+    // So that the first at the combined endpoint is not the one who keeps the server's first process.
+    assert_eq!(
+        text_of(&rig.call("/servers/a/mcp", "increment", &rig.token(json!({"sub": "first"}))).body),
+        "1"
+    );
+    assert_eq!(count("second"), "1");
     eventually("a new process", || {
         std::thread::sleep(std::time::Duration::from_millis(300));
         count("second") == "1"

@@ -115,6 +115,7 @@ fn each_call_has_an_audit_line_with_no_arguments() {
             json!({"name": name, "arguments": {"text": "a payload"}}),
         );
     }
+    post(&gateway, "bob", "/servers/b/mcp", "tools/call", json!({"name": "echo"}));
     let lines = || {
         gateway
             .log()
@@ -122,12 +123,13 @@ fn each_call_has_an_audit_line_with_no_arguments() {
             .filter_map(|line| Some(line.split_once("audit ")?.1.to_owned()))
             .collect::<Vec<_>>()
     };
-    eventually("the audit lines", || lines().len() == 4);
+    eventually("the audit lines", || lines().len() == 5);
     let expected = [
         r#"server="a" method="tools/call" tool="echo" outcome="ok""#,
         r#"server="a" method="tools/call" tool="a__increment" outcome="forbidden""#,
         r#"server="-" method="tools/call" tool="a__\"no\" principal=\"ann" outcome="unknown""#,
         r#"server="-" method="tools/call" tool="a__echo" outcome="rate_limited""#,
+        r#"server="b" method="-" tool="-" outcome="forbidden""#,
     ];
     for (line, expected) in lines().iter().zip(expected) {
         assert!(line.starts_with(&format!("principal=\"bob\" {expected} duration_ms=")), "{line}");
@@ -149,6 +151,42 @@ fn a_reload_revokes_a_token_and_never_opens_the_gateway() {
     sandbox.write("home/mcp.json", &changed);
     eventually("the reload", || call(&gateway, "next", "a__nonsense").status == 401);
     assert_eq!(gateway.post("/mcp", &initialize(), &[]).status, 401);
+}
+
+#[test]
+fn a_token_is_revoked_even_if_what_is_left_keeps_the_file_from_being_reloaded() {
+    let sandbox = Sandbox::new();
+    let principals = json!({"bob": {"servers": ["a"]}});
+    let gateway = serve(&sandbox, principals.clone());
+    assert_eq!(call(&gateway, "bob", "a__increment").status, 200);
+    let mut changed = config(principals);
+    changed["eraspan"]["auth"]["tokens"] = json!({"ann": "ann-token", "bobby": "new-token"});
+    sandbox.write("home/mcp.json", &changed);
+    eventually("the revocation", || call(&gateway, "bob", "a__nonsense").status == 401);
+    assert_eq!(["ann", "new"].map(|who| call(&gateway, who, "a__increment").status), [200, 401]);
+    changed["eraspan"]["auth"] = json!({"tokens": {}});
+    sandbox.write("home/mcp.json", &changed);
+    eventually("the last revocation", || call(&gateway, "ann", "a__nonsense").status == 401);
+}
+
+#[test]
+fn a_revoked_tokens_streams_end_and_the_others_go_on() {
+    let sandbox = Sandbox::new();
+    let gateway = serve(&sandbox, json!({}));
+    let [bobs, mut anns] = ["bob", "ann"].map(|who| {
+        let token = format!("Bearer {who}-token");
+        let listen = json!({"notifications": {"resourceSubscriptions": ["demo://legacy/counter"]}});
+        let listen = modern(1, "subscriptions/listen", listen);
+        let headers = Listening::headers_for(&listen, &[("Authorization", &token)]);
+        gateway.open_stream("POST /mcp", &headers, &listen.to_string())
+    });
+    let channel = gateway.open_stream("GET /sse", "Authorization: Bearer bob-token\r\n", "");
+    let mut changed = config(json!({}));
+    changed["eraspan"]["auth"]["tokens"]["bob"] = "next-token".into();
+    sandbox.write("home/mcp.json", &changed);
+    assert!(bobs.count() > 0 && channel.count() > 0);
+    assert_eq!(call(&gateway, "ann", "a__increment").status, 200);
+    assert!(anns.any(|line| line.contains("resources/updated")));
 }
 
 #[test]

@@ -13,6 +13,8 @@ mod commands;
 mod context;
 #[cfg(unix)]
 mod dialects;
+#[cfg(unix)]
+mod guard_children;
 mod guard_jwt;
 mod guard_rules;
 mod guard_tls;

@@ -146,6 +146,10 @@ impl Listening {
 
     /// POSTs a message, with the headers that a modern one needs.
     pub fn post(&self, path: &str, message: &Value, headers: &[(&str, &str)]) -> Reply {
+        self.send(&format!("POST {path}"), &Listening::headers_for(message, headers), &message.to_string())
+    }
+
+    pub fn headers_for(message: &Value, headers: &[(&str, &str)]) -> String {
         let params = &message["params"];
         let mirrored = [
             ("MCP-Protocol-Version", params["_meta"]["io.modelcontextprotocol/protocolVersion"].as_str()),
@@ -157,17 +161,36 @@ impl Listening {
             .filter_map(|(name, value)| Some((name, value?)))
             .chain(headers.iter().copied());
         let headers: String = headers.map(|(name, value)| format!("{name}: {value}\r\n")).collect();
-        let headers = headers + "Content-Type: application/json\r\nAccept: application/json\r\n";
-        self.send(&format!("POST {path}"), &headers, &message.to_string())
+        headers + "Content-Type: application/json\r\nAccept: application/json\r\n"
+    }
+
+    fn begin(&self, request: &str, headers: &str, body: &str) -> TcpStream {
+        let mut stream = TcpStream::connect(&self.address).unwrap();
+        stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+        let fixed = format!("Host: localhost\r\nConnection: close\r\nContent-Length: {}", body.len());
+        stream.write_all(format!("{request} HTTP/1.1\r\n{fixed}\r\n{headers}\r\n{body}").as_bytes()).unwrap();
+        stream
+    }
+
+    /// The lines of a stream that has opened. One that goes on for a minute fails its test.
+    pub fn open_stream(
+        &self,
+        request: &str,
+        headers: &str,
+        body: &str,
+    ) -> impl Iterator<Item = String> + use<> {
+        let (mut lines, began) = (BufReader::new(self.begin(request, headers, body)).lines(), Instant::now());
+        assert_eq!(lines.next().unwrap().unwrap(), "HTTP/1.1 200 OK");
+        lines.map(move |line| {
+            assert!(began.elapsed() < Duration::from_secs(60), "the stream does not end");
+            line.unwrap()
+        })
     }
 
     /// `request` is the method and the path, and each of the `headers` ends its line.
     pub fn send(&self, request: &str, headers: &str, body: &str) -> Reply {
-        let (mut stream, mut response) = (TcpStream::connect(&self.address).unwrap(), String::new());
-        stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
-        let fixed = format!("Host: localhost\r\nConnection: close\r\nContent-Length: {}", body.len());
-        stream.write_all(format!("{request} HTTP/1.1\r\n{fixed}\r\n{headers}\r\n{body}").as_bytes()).unwrap();
-        stream.read_to_string(&mut response).unwrap();
+        let mut response = String::new();
+        self.begin(request, headers, body).read_to_string(&mut response).unwrap();
         let (head, body) = response.split_once("\r\n\r\n").unwrap();
         Reply {
             status: head[9..12].parse().unwrap(),

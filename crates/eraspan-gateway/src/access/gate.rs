@@ -2,14 +2,14 @@
 
 use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use eraspan::edge::{self, Denial, HttpOptions};
 use eraspan::{BoxFuture, Object};
 use eraspan_context::HOOK_PATH;
 use http::request::Parts;
 use http::{StatusCode, header};
-use parking_lot::RwLock;
+use tokio::sync::watch;
 
 use super::jwt::{Rejection, Verifier};
 use super::keys::Keys;
@@ -17,23 +17,34 @@ use super::pass::Pass;
 use super::principals::{MAX_PRINCIPALS, Principals};
 use super::resource::{METADATA_PATH, Resource};
 use super::rules::{Identity, Rules, Verdict};
-use crate::config::{ResourceServer, Settings};
+use crate::audit;
+use crate::config::{ResourceServer, SecureUrl, Settings};
 use crate::store::SharedStore;
 
 pub(crate) struct Gate {
-    guarding: RwLock<Arc<Guarding>>,
+    guarding: watch::Sender<Arc<Guarding>>,
     principals: Principals,
     scheme: &'static str,
     listening_on: SocketAddr,
 }
 
 /// What one config says about who may call.
+#[derive(Clone)]
 pub(super) struct Guarding {
     tokens: HttpOptions,
     pub rules: Rules,
     oauth: Option<OAuth>,
+    /// A config with nothing but tokens does not tell its principals apart.
+    all_are_admins: bool,
 }
 
+/// What a request proved its identity with.
+pub(super) enum Proof {
+    Static(Box<str>),
+    Jwt { expires: SystemTime },
+}
+
+#[derive(Clone)]
 struct OAuth {
     written: ResourceServer,
     verifier: Arc<Verifier>,
@@ -51,12 +62,26 @@ impl Guarding {
             let resource = Arc::new(Resource::new(written, &settings.rules, scheme, listening_on));
             Some(OAuth { written: written.clone(), verifier, resource })
         });
-        Guarding { tokens: settings.http.clone(), rules: settings.rules.clone(), oauth }
+        let all_are_admins = settings.rules.is_empty() && oauth.is_none();
+        Guarding { tokens: settings.http.clone(), rules: settings.rules.clone(), oauth, all_are_admins }
     }
 
-    /// A config with nothing but tokens does not tell its principals apart, so each is an admin.
     pub fn is_admin(&self, identity: &Identity) -> bool {
-        self.rules.is_admin(identity).unwrap_or(self.rules.is_empty() && self.oauth.is_none())
+        self.rules.is_admin(identity).unwrap_or(self.all_are_admins)
+    }
+
+    fn issuer(&self) -> Option<&SecureUrl> {
+        self.oauth.as_ref()?.written.issuer.as_ref()
+    }
+
+    /// Whether the token of a pass that an earlier config gave is no longer its principal's.
+    pub fn has_revoked(&self, pass: &Pass) -> bool {
+        match &pass.proof {
+            Proof::Static(token) => {
+                self.tokens.principal_of(token).as_ref() != Some(&pass.identity.principal)
+            }
+            Proof::Jwt { .. } => self.issuer() != pass.guarding.issuer(),
+        }
     }
 
     async fn identify(
@@ -64,9 +89,9 @@ impl Guarding {
         head: &Parts,
         token: Option<&str>,
         mount: Option<&str>,
-    ) -> Result<Identity, Denial> {
-        if let Some(principal) = token.and_then(|token| self.tokens.principal_of(token)) {
-            return Ok(Identity { principal, scopes: None });
+    ) -> Result<(Identity, Proof), Denial> {
+        if let Some((principal, token)) = token.and_then(|token| self.tokens.principal_of(token)).zip(token) {
+            return Ok((Identity { principal, scopes: None }, Proof::Static(token.into())));
         }
         let Some(OAuth { verifier, resource, .. }) = &self.oauth else {
             return Err(Denial::bad_token(token.is_some()));
@@ -86,7 +111,7 @@ impl Guarding {
         if !resource.required_scopes.iter().all(|scope| held.contains(scope)) {
             return Err(address().insufficient_scope(None));
         }
-        Ok(claims.identity.clone())
+        Ok((claims.identity.clone(), Proof::Jwt { expires: claims.expires }))
     }
 
     fn check_path(&self, identity: &Identity, head: &Parts, mount: Option<&str>) -> Result<(), Denial> {
@@ -96,11 +121,15 @@ impl Guarding {
         };
         match mount.map(|mount| mount.strip_prefix("/servers/")) {
             Some(None) => Ok(()),
-            Some(Some(server)) => match self.rules.judge(identity, server, None) {
-                Verdict::Allowed => Ok(()),
-                Verdict::Absent => Err(Denial::not_found()),
-                Verdict::NeedsScope(scope) => Err(needs(scope).unwrap_or_else(Denial::not_found)),
-            },
+            Some(Some(server)) => {
+                let challenge = match self.rules.judge(identity, server, None) {
+                    Verdict::Allowed => return Ok(()),
+                    Verdict::Absent => None,
+                    Verdict::NeedsScope(scope) => needs(scope),
+                };
+                audit::turned_away(&identity.principal, server);
+                Err(challenge.unwrap_or_else(Denial::not_found))
+            }
             None if head.uri.path() == HOOK_PATH || self.is_admin(identity) => Ok(()),
             None => Err(self.rules.admin_scope().and_then(needs).unwrap_or_else(|| {
                 let message =
@@ -128,22 +157,37 @@ pub(super) fn unavailable(message: &str) -> Denial {
 impl Gate {
     pub fn new(settings: &Settings, listening_on: SocketAddr, store: Option<&SharedStore>) -> Gate {
         let scheme = if settings.http.tls.is_some() { "https" } else { "http" };
-        let guarding = RwLock::new(Arc::new(Guarding::new(settings, scheme, listening_on, None)));
+        let guarding = watch::Sender::new(Arc::new(Guarding::new(settings, scheme, listening_on, None)));
         let principals = Principals::new(store.map(|store| Arc::new(store.records().unlisted()) as _));
         Gate { guarding, principals, scheme, listening_on }
     }
 
     /// Judges later requests by these settings.
     pub fn reload(&self, settings: &Settings) {
-        let mut guarding = self.guarding.write();
-        *guarding =
-            Arc::new(Guarding::new(settings, self.scheme, self.listening_on, guarding.oauth.as_ref()));
+        self.guarding.send_modify(|guarding| {
+            *guarding =
+                Arc::new(Guarding::new(settings, self.scheme, self.listening_on, guarding.oauth.as_ref()));
+        });
+    }
+
+    /// Stops accepting the tokens, and the issuer, that these settings lack. It takes nothing else from them.
+    pub fn revoke_missing(&self, settings: &Settings) {
+        let has_revoked = self.guarding.send_if_modified(|guarding| {
+            let guarding = Arc::make_mut(guarding);
+            let lost_issuer = guarding.oauth.take_if(|_| settings.oauth.is_none()).is_some();
+            guarding.tokens.keep_tokens_of(&settings.http) || lost_issuer
+        });
+        if has_revoked {
+            tracing::warn!(
+                "the tokens that the config no longer allows are revoked, though it is not reloaded"
+            );
+        }
     }
 
     /// The protected resource's metadata, if that is what a request asks for.
     pub fn metadata(&self, head: &Parts) -> Option<Object> {
         let path = head.uri.path().strip_prefix(METADATA_PATH)?;
-        Some(self.guarding.read().oauth.as_ref()?.resource.address(head, path).metadata())
+        Some(self.guarding.borrow().oauth.as_ref()?.resource.address(head, path).metadata())
     }
 
     /// Runs until it is dropped.
@@ -163,15 +207,17 @@ impl edge::Gate for Gate {
         mount: Option<&'a str>,
     ) -> BoxFuture<'a, Result<Arc<dyn edge::Pass>, Denial>> {
         Box::pin(async move {
-            let guarding = self.guarding.read().clone();
-            let identity = guarding.identify(head, token, mount).await?;
+            let later = self.guarding.subscribe();
+            let guarding = later.borrow().clone();
+            let (identity, proof) = guarding.identify(head, token, mount).await?;
             guarding.check_path(&identity, head, mount)?;
             let principal = self.principals.enter(&identity).ok_or_else(|| {
                 unavailable(&format!("{MAX_PRINCIPALS} principals are already active; try again later"))
             })?;
             let oauth = guarding.oauth.as_ref().filter(|_| identity.scopes.is_some());
             let address = oauth.map(|oauth| oauth.resource.address(head, head.uri.path()));
-            let pass = Pass { guarding, identity, principal, address, missing_scope: OnceLock::new() };
+            let pass =
+                Pass { guarding, later, identity, proof, principal, address, missing_scope: OnceLock::new() };
             Ok(Arc::new(pass) as _)
         })
     }

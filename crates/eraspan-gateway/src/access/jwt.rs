@@ -24,7 +24,7 @@ const MAX_REMEMBERED: usize = 10_000;
 pub(super) struct Claims {
     pub identity: Identity,
     pub audiences: Vec<String>,
-    expires: SystemTime,
+    pub expires: SystemTime,
 }
 
 pub(super) enum Rejection {

@@ -2,12 +2,14 @@
 
 use std::any::Any;
 use std::sync::{Arc, OnceLock};
+use std::time::SystemTime;
 
 use eraspan::edge::{self, Denial};
 use eraspan::{BoxFuture, Caller, Request};
 use http::{StatusCode, header};
+use tokio::sync::watch;
 
-use super::gate::{Guarding, unavailable};
+use super::gate::{Guarding, Proof, unavailable};
 use super::principals::Principal;
 use super::resource::Address;
 use super::rules::{Identity, Verdict};
@@ -15,7 +17,9 @@ use crate::audit;
 
 pub(super) struct Pass {
     pub guarding: Arc<Guarding>,
+    pub later: watch::Receiver<Arc<Guarding>>,
     pub identity: Identity,
+    pub proof: Proof,
     pub principal: Arc<Principal>,
     /// What a challenge is made from. A static token gets none.
     pub address: Option<Address>,
@@ -67,6 +71,20 @@ impl edge::Pass for Pass {
 
     fn late_denial(&self) -> Option<Denial> {
         Some(self.address.as_ref()?.insufficient_scope(Some(self.missing_scope.get()?)))
+    }
+
+    fn lapse(self: Arc<Self>, by_expiry: bool) -> BoxFuture<'static, ()> {
+        Box::pin(async move {
+            let mut later = self.later.clone();
+            let revocation = async { _ = later.wait_for(|guarding| guarding.has_revoked(&self)).await };
+            match self.proof {
+                Proof::Jwt { expires } if by_expiry => {
+                    let left = expires.duration_since(SystemTime::now()).unwrap_or_default();
+                    _ = tokio::time::timeout(left, revocation).await;
+                }
+                _ => revocation.await,
+            }
+        })
     }
 }
 

@@ -68,8 +68,11 @@ impl Rules {
         {
             return Verdict::Allowed;
         }
-        let granting = self.granting_scopes().find(|(_, rule)| grants(rule));
-        granting.map_or(Verdict::Absent, |(scope, _)| Verdict::NeedsScope(scope))
+        // The narrowest, which the user is the most likely to be given.
+        let granting = self.granting_scopes().filter(|(_, rule)| grants(rule));
+        let narrowest =
+            granting.min_by_key(|(_, rule)| rule.servers.as_ref().map(|reach| reach.breadth(server)));
+        narrowest.map_or(Verdict::Absent, |(scope, _)| Verdict::NeedsScope(scope))
     }
 
     /// The principal's own, or else the most generous of its scopes', or else everyone's.

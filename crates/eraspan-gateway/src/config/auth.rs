@@ -19,7 +19,7 @@ keys! {
         "tokens" tokens: Tokens,
         /// Accepts the JWT access tokens of an OAuth authorization server.
         "oauth" oauth: ResourceServer,
-        /// What each principal may do. "*" gives the defaults, and a JWT's principal is "oauth:<sub>".
+        /// What each principal may do. "*" gives the defaults, and a JWT's principal is "oauth:" and its "sub".
         "principals" principals: Named<Rule>,
         /// What each OAuth scope allows.
         "scopes" scopes: Named<Rule>,
@@ -65,10 +65,11 @@ keys! {
 
 impl Auth {
     /// Refuses what one file's settings show to be wrong, whatever other files add.
-    pub(super) fn check(&self, field: &Field<'_>) -> Result<(), String> {
+    pub(super) fn check(&self, field: &Field<'_>, is_reload: bool) -> Result<(), String> {
         let has_tokens = self.tokens.as_ref().is_some_and(|Tokens(tokens)| !tokens.is_empty());
-        // Read as "no guard", an empty table would open the gateway to everyone.
-        if !has_tokens && self.oauth.is_none() && self.principals.is_none() && self.scopes.is_none() {
+        let has_rules = self.principals.is_some() || self.scopes.is_some();
+        // Read as "no guard", an empty table would open the gateway to everyone. A reload cannot take the guard away.
+        if !has_tokens && self.oauth.is_none() && !has_rules && !is_reload {
             return Err(field.fault("names no token; add one under \"tokens\", or remove \"auth\""));
         }
         if let Some((oauth, field)) = self.oauth.as_ref().zip(field.get("oauth")) {
@@ -167,6 +168,12 @@ impl Reach {
             servers.matches(server)
                 && tools.as_ref().zip(tool).is_none_or(|(tools, tool)| tools.matches(tool))
         })
+    }
+
+    /// Whether it has any server whatever, and any tool of this one. Only a wildcard matches a name that nothing has.
+    pub fn breadth(&self, server: &str) -> (bool, bool) {
+        const UNHEARD_OF: &str = "\0";
+        (self.includes(UNHEARD_OF, None), self.includes(server, Some(UNHEARD_OF)))
     }
 }
 

@@ -43,15 +43,17 @@ impl Reader {
         let sources: Vec<Source> = opened.map_err(invalid)?.into_iter().flatten().collect();
         let scopes: Vec<Scope<'_>> = sources.iter().map(|source| Scope::new(source, self)).collect();
         let mut config = Config { files: paths.to_vec(), ..Config::default() };
+        let is_again = self.has_read.swap(true, Ordering::Relaxed);
         for scope in &scopes {
             let lookup = |name: &str| scope.lookup(name);
             if let Some(settings) = scope.source.top(&Variables::new(&lookup)).get("eraspan") {
-                config.settings.read(&settings).map_err(invalid)?;
+                config.settings.read(&settings, is_again).map_err(invalid)?;
             }
         }
         let entries = last_of_each_name(&scopes);
         config.servers =
             entries.into_iter().filter_map(|(scope, entry)| server(scope, entry, paths)).collect();
+        config.keep_tokens_from_children();
         let flags = login::config_flags(paths);
         config.prepare_logins(|name| login::quoted(name) + &flags);
         config.files.extend(scopes.iter().flat_map(|scope| scope.files.take()));
@@ -59,7 +61,6 @@ impl Reader {
         config.files.sort();
         config.files.dedup();
         // A gateway that runs already may have its last server switched off.
-        let is_again = self.has_read.swap(true, Ordering::Relaxed);
         let may_be_empty = is_again || !config.settings.builtins.is_empty();
         if config.servers.is_empty()
             && (!may_be_empty || sources.iter().any(|source| source.misspelt_root().is_some()))

@@ -121,7 +121,7 @@ impl Settings {
     }
 
     /// Lays one file's settings over these.
-    pub(super) fn read(&mut self, settings: &Field<'_>) -> Result<(), String> {
+    pub(super) fn read(&mut self, settings: &Field<'_>, is_reload: bool) -> Result<(), String> {
         let written = Written::read(settings)?;
         self.written.push(written.clone());
         set(&mut self.edge.max_message_bytes, written.max_message_bytes.map(|count| count.0));
@@ -149,7 +149,7 @@ impl Settings {
             self.store = Some(place.with_keys(&field)?);
         }
         let Some((auth, field)) = written.auth.zip(settings.get("auth")) else { return Ok(()) };
-        auth.check(&field)?;
+        auth.check(&field, is_reload)?;
         for (principal, token) in auth.tokens.iter().flat_map(|tokens| &tokens.0) {
             self.http.add_token(principal, token);
         }

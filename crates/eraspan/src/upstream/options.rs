@@ -294,6 +294,14 @@ impl UpstreamOptions {
             .extend(secret.lines().filter(|line| line.len() >= Self::SHORTEST_SECRET).map(String::from));
         self.secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
     }
+
+    /// Keeps a child from inheriting these variables. Its own `env` can still set them.
+    #[doc(hidden)]
+    pub fn withhold_variables(&mut self, names: &[OsString]) {
+        if let Target::Command(command) = &mut self.target {
+            command.env.splice(..0, names.iter().map(|name| (name.clone(), None)));
+        }
+    }
 }
 
 impl From<Command> for UpstreamOptions {

@@ -3,14 +3,15 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use eraspan_proto::Request;
 use eraspan_proto::message::{Id, Message, Payload};
+use eraspan_proto::{Request, header, method};
 use http::request::Parts;
-use http::{HeaderName, HeaderValue, StatusCode};
+use http::{HeaderName, HeaderValue, Method, StatusCode};
 
+use super::Visitor;
 use super::body::Parsed;
 use super::replicas::Relayed;
-use super::response::{self, Refusal, Response};
+use super::response::{self, Body, Refusal, Response};
 use crate::BoxFuture;
 
 /// Judges each request, once its `Host` and `Origin` are checked.
@@ -33,6 +34,9 @@ pub trait Pass: Any + Send + Sync {
 
     /// A refusal that the service came upon, and that HTTP has a status for.
     fn late_denial(&self) -> Option<Denial>;
+
+    /// Completes when its token is revoked or, `by_expiry`, expires.
+    fn lapse(self: Arc<Self>, by_expiry: bool) -> BoxFuture<'static, ()>;
 }
 
 /// An HTTP error.
@@ -80,6 +84,31 @@ impl Denial {
 impl From<Denial> for Refusal {
     fn from(denial: Denial) -> Refusal {
         denial.answering(None)
+    }
+}
+
+/// How long a request's stream may stay open.
+pub(super) struct Term {
+    pass: Arc<dyn Pass>,
+    /// Such a stream has no end of its own, and can be opened again. A call or an HTTP+SSE session would be lost.
+    only_listens: bool,
+}
+
+impl Term {
+    pub fn of(visitor: &Visitor, endpoint: &str) -> Option<Term> {
+        let pass = visitor.sender.pass.clone()?;
+        let is_listen = visitor.header(header::METHOD) == Some(method::LISTEN);
+        Some(Term {
+            pass,
+            only_listens: is_listen || endpoint == "mcp" && visitor.head.method == Method::GET,
+        })
+    }
+
+    /// Another replica's stream is ended there.
+    pub fn limit(self, response: &mut Response) {
+        if let Body::Events(events) = response.body_mut() {
+            events.lapse = Some(self.pass.lapse(self.only_listens));
+        }
     }
 }
 

@@ -66,6 +66,16 @@ impl HttpOptions {
             .cloned()
     }
 
+    /// Drops each token that `other` does not give to the same principal, and tells whether there was one.
+    #[doc(hidden)]
+    pub fn keep_tokens_of(&mut self, other: &HttpOptions) -> bool {
+        let before = self.tokens.len();
+        self.tokens.retain(|(principal, token)| {
+            other.tokens.iter().any(|(name, kept)| name == principal && kept.as_ref() == token.as_ref())
+        });
+        self.tokens.len() < before
+    }
+
     /// Those who have a token.
     #[doc(hidden)]
     pub fn principals(&self) -> impl Iterator<Item = &str> {

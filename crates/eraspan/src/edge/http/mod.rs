@@ -30,7 +30,7 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use self::gate::Charged;
+use self::gate::{Charged, Term};
 pub use self::gate::{Denial, Gate, Pass};
 use self::guard::Guard;
 pub use self::guard::HttpOptions;
@@ -242,9 +242,9 @@ impl Server {
         let Some(mount) = mount else { return Box::pin(self.page(head, body, sender)).await };
         let (sender, edge) = (sender?, self.edge.mounts.get(&mount).ok_or_else(Denial::not_found)?);
         let visitor = Visitor { edge, sender, head };
-        let replicas = self.replicas.as_ref();
+        let (replicas, term) = (self.replicas.as_ref(), Term::of(&visitor, endpoint));
         let among = || replicas.filter(|_| visitor.head.headers.contains_key(header::SESSION));
-        match (endpoint, &visitor.head.method) {
+        let mut response = match (endpoint, &visitor.head.method) {
             ("mcp" | "messages", &Method::POST) => {
                 let body = body::read(&visitor.head, body, self.edge.options.max_message_bytes).await?;
                 let payload = Payload::parse(body.clone());
@@ -282,7 +282,9 @@ impl Server {
                 "this is the HTTP+SSE transport, which opens with GET; POST to /mcp instead",
             )),
             _ => Err(Denial::not_found().into()),
-        }
+        }?;
+        term.into_iter().for_each(|term| term.limit(&mut response));
+        Ok(response)
     }
 
     async fn identify(&self, head: &Parts, mount: Option<&str>) -> Result<Sender, Denial> {

@@ -85,6 +85,8 @@ pub(super) struct Events {
     /// The stream's number in event ids, if it can be resumed.
     stream: Option<u64>,
     keep_alive: Pin<Box<Sleep>>,
+    /// Ends the stream, when its token no longer holds.
+    pub lapse: Option<crate::BoxFuture<'static, ()>>,
     _held: Box<dyn Send>,
 }
 
@@ -98,6 +100,7 @@ impl Events {
             opening,
             stream: None,
             keep_alive: Box::pin(tokio::time::sleep(KEEP_ALIVE)),
+            lapse: None,
             _held: Box::new(held),
         }
     }
@@ -121,6 +124,9 @@ impl Events {
     fn poll_next(&mut self, context: &mut Context<'_>) -> Poll<Option<Bytes>> {
         if let Some(opening) = self.opening.take() {
             return Poll::Ready(Some(opening));
+        }
+        if self.lapse.as_mut().is_some_and(|lapse| lapse.as_mut().poll(context).is_ready()) {
+            return Poll::Ready(None);
         }
         let out = match self.reader.poll_readable(context) {
             Poll::Ready(false) => return Poll::Ready(None),
