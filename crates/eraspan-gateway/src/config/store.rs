@@ -16,7 +16,7 @@ const LONGEST_PREFIX: usize = 64;
 
 keys! {
     Closed struct StoreKeys {
-        /// redis://[[user]:password@]host[:port][/database], or rediss:// for TLS.
+        /// `redis://[[user]:password@]host[:port][/database]`, or rediss:// for TLS.
         "url" url: StoreAddress,
         /// Starts the name of every key and channel, so that gateways can share a store. The default is "eraspan".
         "prefix" prefix: String,
