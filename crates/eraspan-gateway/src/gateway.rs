@@ -37,7 +37,7 @@ struct Shared {
     gate: OnceLock<Arc<Gate>>,
     /// Made for the first hook that reports.
     hooks: OnceLock<Runtime>,
-    files: Vec<std::path::PathBuf>,
+    stamps: reload::Stamps,
     is_for_one_client: bool,
 }
 
@@ -53,7 +53,7 @@ impl Gateway {
     }
 
     fn new(config: Config, is_for_one_client: bool) -> Gateway {
-        let files = config.files().to_vec();
+        let stamps = config.stamps.extended_to(config.files());
         let Config { servers, settings, is_transparent, .. } = config;
         let open = if is_for_one_client { SharedStore::open } else { SharedStore::join };
         let store = settings.store.as_ref().map(open);
@@ -65,7 +65,7 @@ impl Gateway {
             store,
             gate: OnceLock::new(),
             hooks: OnceLock::new(),
-            files,
+            stamps,
             is_for_one_client,
         }))
     }
@@ -85,7 +85,7 @@ impl Gateway {
 
     /// Reloads with what `load` gives, whenever a file of the config changes. An error changes nothing.
     pub fn follow_config<E: std::fmt::Display>(&self, load: impl Fn() -> Result<Config, E> + Send + 'static) {
-        let (mut configs, gateway) = (reload::follow(&self.0.files, load), Arc::downgrade(&self.0));
+        let (mut configs, gateway) = (reload::follow(&self.0.stamps, load), Arc::downgrade(&self.0));
         tokio::spawn(async move {
             while let (Some(config), Some(gateway)) = (configs.recv().await, gateway.upgrade().map(Gateway)) {
                 match config {

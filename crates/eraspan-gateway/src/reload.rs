@@ -15,14 +15,14 @@ const POLL: Duration = Duration::from_millis(250);
 const SETTLE: Duration = Duration::from_millis(50);
 
 /// Tells one state of some files from another.
-#[derive(PartialEq)]
-struct Stamps(Vec<(PathBuf, Option<Stamp>)>);
+#[derive(Default, PartialEq)]
+pub(crate) struct Stamps(Vec<(PathBuf, Option<Stamp>)>);
 
 /// When a file was changed, its length, and where its links lead.
 type Stamp = (SystemTime, u64, PathBuf);
 
 impl Stamps {
-    fn of<'a>(files: impl IntoIterator<Item = &'a PathBuf>) -> Stamps {
+    pub fn of<'a>(files: impl IntoIterator<Item = &'a PathBuf>) -> Stamps {
         let stamp = |file: &PathBuf| {
             // A pipe, as from `<(…)`, can be read only once.
             let metadata = file.metadata().ok().filter(std::fs::Metadata::is_file)?;
@@ -32,7 +32,7 @@ impl Stamps {
     }
 
     /// The same stamps for the files that both have, so that a change during a reading is not missed.
-    fn extended_to(&self, files: &[PathBuf]) -> Stamps {
+    pub fn extended_to(&self, files: &[PathBuf]) -> Stamps {
         let Stamps(now) = Stamps::of(files);
         Stamps(
             now.into_iter()
@@ -48,10 +48,11 @@ impl Stamps {
 
 /// Sends each new config, or why it cannot be used. The work is on a thread of its own, since a file system or a prompt can block.
 pub(crate) fn follow<E: std::fmt::Display>(
-    files: &[PathBuf],
+    known: &Stamps,
     load: impl Fn() -> Result<Config, E> + Send + 'static,
 ) -> mpsc::Receiver<Result<Config, String>> {
-    let ((sender, receiver), mut known) = (mpsc::channel(1), Stamps::of(files));
+    let ((sender, receiver), has_files) = (mpsc::channel(1), !known.0.is_empty());
+    let mut known = Stamps(known.0.clone());
     let watch = move || {
         while !sender.is_closed() {
             std::thread::sleep(POLL);
@@ -68,9 +69,7 @@ pub(crate) fn follow<E: std::fmt::Display>(
             _ = sender.blocking_send(loaded);
         }
     };
-    if !files.is_empty()
-        && let Err(error) = std::thread::Builder::new().name("config".into()).spawn(watch)
-    {
+    if has_files && let Err(error) = std::thread::Builder::new().name("config".into()).spawn(watch) {
         tracing::warn!("changes to the config will need a restart: no thread could be started ({error})");
     }
     receiver

@@ -49,6 +49,7 @@ pub use self::schema::schema;
 pub use self::scope::Input;
 pub(crate) use self::settings::{Builtin, Settings};
 use crate::combined::names::{Naming, claimants};
+use crate::reload::Stamps;
 
 /// The servers and settings of a gateway.
 #[derive(Default)]
@@ -58,6 +59,8 @@ pub struct Config {
     /// Whether its one server is offered as it is, with no prefix.
     pub(crate) is_transparent: bool,
     files: Vec<PathBuf>,
+    /// Of the named files, from before they were read.
+    pub(crate) stamps: Stamps,
 }
 
 pub(crate) struct ServerConfig {

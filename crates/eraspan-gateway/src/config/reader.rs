@@ -14,6 +14,7 @@ use super::scope::{Input, Scope};
 use super::source::Source;
 use super::variables::Variables;
 use super::{Config, ServerConfig, invalid, login, nesting};
+use crate::reload::Stamps;
 
 /// Asks the user for an input's value.
 type Prompt = fn(&Input) -> Option<String>;
@@ -39,10 +40,12 @@ impl Reader {
 
     /// A later entry of the same name wins.
     pub fn read(&self, paths: &[PathBuf]) -> Result<Config> {
+        let named: Vec<_> = paths.iter().filter_map(|path| std::path::absolute(path).ok()).collect();
+        let stamps = Stamps::of(&named);
         let opened = paths.iter().map(|path| Source::open(path)).collect::<Result<Vec<_>, _>>();
         let sources: Vec<Source> = opened.map_err(invalid)?.into_iter().flatten().collect();
         let scopes: Vec<Scope<'_>> = sources.iter().map(|source| Scope::new(source, self)).collect();
-        let mut config = Config { files: paths.to_vec(), ..Config::default() };
+        let mut config = Config { files: named, stamps, ..Config::default() };
         let is_again = self.has_read.swap(true, Ordering::Relaxed);
         for scope in &scopes {
             let lookup = |name: &str| scope.lookup(name);

@@ -1,4 +1,7 @@
+use std::time::Duration;
+
 use eraspan::Era;
+use eraspan_gateway::{Config, Gateway};
 use serde_json::json;
 
 use crate::support::{Client, ERAS, Mock, config_of};
@@ -57,4 +60,16 @@ async fn a_subscription_to_an_untouched_server_is_not_made_again() {
     client.notification("notifications/resources/updated").await;
     client.tools().await;
     assert_eq!(kept.methods.lock().iter().filter(|method| method.contains("subscribe")).count(), 1);
+}
+
+#[tokio::test]
+async fn a_file_that_is_saved_while_the_gateway_starts_is_read_again() {
+    let folder = tempfile::tempdir().unwrap();
+    let files = [folder.path().join("mcp.json")];
+    std::fs::write(&files[0], r#"{"eraspan": {"builtins": ["events"]}}"#).unwrap();
+    let config = Config::load(&files).unwrap();
+    std::fs::write(&files[0], "{}").unwrap();
+    let (gateway, (loading, mut loaded)) = (Gateway::start(config), tokio::sync::mpsc::channel(1));
+    gateway.follow_config(move || loading.try_send(()).map(|()| Config::default()));
+    assert_eq!(tokio::time::timeout(Duration::from_secs(30), loaded.recv()).await, Ok(Some(())));
 }
