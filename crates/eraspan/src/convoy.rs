@@ -7,6 +7,9 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 
+/// A larger message would leave the cache while it waits.
+const MAX_WAITING_BYTES: u64 = 16 << 10;
+
 /// Counts the requests that are under way.
 #[derive(Default)]
 pub(crate) struct Convoy(AtomicUsize);
@@ -22,8 +25,8 @@ impl Convoy {
 
 impl Member<'_> {
     /// Lets the tasks that are ready now get as far as this one. A request that is alone goes on at once.
-    pub fn close_up(&self) -> impl Future<Output = ()> + use<> {
-        let mut waits = self.0.0.load(Relaxed) > 1;
+    pub fn close_up(&self, bytes: u64) -> impl Future<Output = ()> + use<> {
+        let mut waits = bytes <= MAX_WAITING_BYTES && self.0.0.load(Relaxed) > 1;
         // `yield_now` would poll for I/O first, and put the write behind all that has arrived since.
         std::future::poll_fn(move |context| {
             if !std::mem::take(&mut waits) {
@@ -52,12 +55,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_request_waits_only_while_it_has_company() {
+    fn only_a_small_message_with_company_waits() {
         let convoy = Convoy::default();
         let (member, other) = (convoy.join(), convoy.join());
-        assert!(member.close_up().now_or_never().is_none());
+        assert!(member.close_up(MAX_WAITING_BYTES).now_or_never().is_none());
+        assert!(member.close_up(MAX_WAITING_BYTES + 1).now_or_never().is_some());
         drop(other);
-        assert!(member.close_up().now_or_never().is_some());
+        assert!(member.close_up(0).now_or_never().is_some());
     }
 
     #[tokio::test]
@@ -68,7 +72,7 @@ mod tests {
             requests.spawn(async move {
                 let member = shared.0.join();
                 shared.1.lock().push("work");
-                member.close_up().await;
+                member.close_up(0).await;
                 shared.1.lock().push("write");
             });
         }

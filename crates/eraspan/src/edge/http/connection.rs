@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use eraspan_proto::message;
 use http::StatusCode;
+use hyper::body::Body;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 use tokio::net::{TcpListener, TcpStream};
@@ -111,7 +112,7 @@ impl Server {
         let service = hyper::service::service_fn(|request| async move {
             let member = self.convoy.join();
             let response = dormant.run(std::pin::pin!(self.respond(request))).await;
-            member.close_up().await;
+            member.close_up(response.size_hint().lower()).await;
             Ok::<_, Infallible>(response)
         });
         let mut builder = hyper::server::conn::http1::Builder::new();

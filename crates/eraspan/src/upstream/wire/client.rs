@@ -228,7 +228,7 @@ impl HttpClient {
 
     async fn exchange(&self, context: &Context, uri: &Uri, request: Request) -> Result<Response> {
         let member = self.convoy.join();
-        member.close_up().await;
+        member.close_up(request.body_bytes()).await;
         let connection = match self.pool.take() {
             Some(connection) => connection,
             None => Box::pin(self.connect(context, uri)).await?,

@@ -42,6 +42,10 @@ impl Request {
         let head = head::write(method, uri, to_proxy, headers, body.remaining());
         Request { head, body, is_head_only: method == Method::HEAD }
     }
+
+    pub fn body_bytes(&self) -> u64 {
+        self.body.remaining() as u64
+    }
 }
 
 /// The idle connections to one origin.
