@@ -1,6 +1,7 @@
 //! The connections to the store: made, probed and made again by one task, which alone says if it is up.
 
 use std::convert::Infallible;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,6 +21,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 pub(super) const RECONNECT_INTERVAL: Duration = Duration::from_millis(250);
 const PROBE_INTERVAL: Duration = Duration::from_millis(500);
 const PROBE_TIMEOUT: Duration = Duration::from_millis(1_500);
+const TICK: Duration = Duration::from_millis(100);
 /// By default the store drops a subscriber with 32 MiB to read, and a large value holds up all behind it.
 const MAX_VALUE_BYTES: usize = 24 << 20;
 
@@ -49,6 +51,17 @@ fn down(config: &StoreConfig, why: &str) -> Error {
 
 fn silent(time: Duration) -> String {
     format!("it gave no answer within {time:?}")
+}
+
+/// A timeout that counts ticks, so that a process that was itself busy or stopped does not blame the store.
+async fn patiently<T>(time: Duration, work: impl Future<Output = T>) -> Option<T> {
+    let mut work = pin!(work);
+    for _ in 0..time.as_millis() / TICK.as_millis() {
+        if let Ok(output) = timeout(TICK, &mut work).await {
+            return Some(output);
+        }
+    }
+    None
 }
 
 impl Link {
@@ -87,11 +100,11 @@ impl Link {
         &self,
         operation: impl FnOnce(MultiplexedConnection) -> Fut,
     ) -> Result<T> {
-        let why = match timeout(OPERATION_TIMEOUT, operation(self.connection().await?)).await {
-            Ok(Ok(value)) => return Ok(value),
-            Ok(Err(error)) if error.is_io_error() => "the connection was lost during the request".into(),
-            Ok(Err(error)) => self.config.address.explain(&error),
-            Err(_) => silent(OPERATION_TIMEOUT),
+        let why = match patiently(OPERATION_TIMEOUT, operation(self.connection().await?)).await {
+            Some(Ok(value)) => return Ok(value),
+            Some(Err(error)) if error.is_io_error() => "the connection was lost during the request".into(),
+            Some(Err(error)) => self.config.address.explain(&error),
+            None => silent(OPERATION_TIMEOUT),
         };
         Err(down(&self.config, &why))
     }
@@ -131,7 +144,7 @@ impl Keeper {
         time: Duration,
         work: impl Future<Output = RedisResult<T>>,
     ) -> Result<T, String> {
-        let ended = timeout(time, work).await.map_err(|_| silent(time))?;
+        let ended = patiently(time, work).await.ok_or_else(|| silent(time))?;
         ended.map_err(|error| self.config.address.explain(&error))
     }
 
@@ -180,5 +193,20 @@ impl Keeper {
             _ = select_all(drivers) => "it closed the connection".into(),
             Err::<Infallible, String>(why) = probing => why,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn time_in_which_this_process_did_not_run_is_not_held_against_the_store() {
+        let answer_after_a_stall = async {
+            tokio::time::advance(10 * PROBE_TIMEOUT).await;
+            sleep(PROBE_TIMEOUT / 2).await;
+        };
+        assert!(patiently(PROBE_TIMEOUT, answer_after_a_stall).await.is_some());
+        assert!(patiently(PROBE_TIMEOUT, sleep(PROBE_TIMEOUT + TICK)).await.is_none());
     }
 }
