@@ -69,7 +69,10 @@ impl Origin {
             return Ok(Origin::local(InvocationKind::Command));
         }
         let name = caller.info().and_then(|info| Some(info.to_object()?.str("name")?.into_owned()));
-        let transport = caller.session().map(|session| format!("{}-{}", *INSTANCE, session.key()));
+        let transport = caller.session().map(|session| match session.shared_key() {
+            Some(key) => format!("{key:016x}"),
+            None => format!("{}-{}", *INSTANCE, session.key()),
+        });
         Ok(Origin {
             kind: InvocationKind::Mcp,
             host: name.map(Host::new).map_or(Reason::HostOmitted.into(), Observed::native),

@@ -34,6 +34,7 @@ struct State {
     /// Where messages outside any call go while another replica has the stream for them.
     diversion: Option<Box<dyn Fn(Bytes) + Send>>,
     is_pinned: bool,
+    shared_key: Option<u64>,
     deaf: bool,
     ended: bool,
     on_end: Vec<Box<dyn FnOnce() + Send>>,
@@ -51,6 +52,16 @@ impl Session {
     /// A number that no other session in this process has. It is not the secret `Mcp-Session-Id`.
     pub fn key(&self) -> u64 {
         self.client.0
+    }
+
+    /// Among replicas, a number that it has on each of them. It is no secret either.
+    #[doc(hidden)]
+    pub fn shared_key(&self) -> Option<u64> {
+        self.state.lock().shared_key
+    }
+
+    pub(crate) fn share_as(&self, key: u64) {
+        self.state.lock().shared_key = Some(key);
     }
 
     /// Runs `action` when the session ends, or at once if it has.

@@ -57,13 +57,16 @@ impl Replica {
 async fn redis_keeps_the_contract_with_only_the_documented_rights() {
     let redis = Redis::start(&[]);
     redis.ask(
-        "ACL SETUSER team on >secret resetchannels ~team:* &team:* +hello +select +ping +subscribe +publish +get +set +del \
-         +evalsha +script|load +time +zadd +zrem +zrange +zremrangebyscore +persist +pexpireat",
+        "ACL SETUSER team on >secret resetchannels ~team:* &team:* +hello +select +ping +subscribe +unsubscribe +publish \
+         +get +set +del +evalsha +script|load +time +zadd +zrem +zrange +zremrangebyscore +persist +pexpireat",
     );
     let url = format!("valkey://team:secret@127.0.0.1:{}/2", redis.port);
     let open = || SharedStore::open(&config(&url, "team")).records();
     check_store(&open(), &open()).await.unwrap();
-    Replica::join(&url, "team").await.is_back().await;
+    let replica = Replica::join(&url, "team").await;
+    replica.is_back().await;
+    replica.plane.leave().await;
+    assert!(!replica.plane.send(replica.plane.replica(), "lost".into()).await.unwrap());
     assert!(!redis.ask("INFO keyspace").concat().contains("keys="), "no index is left");
 }
 

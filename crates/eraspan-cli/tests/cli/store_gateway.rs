@@ -65,6 +65,24 @@ fn a_notice_sent_on_one_replica_is_shown_once_by_a_hook_on_another() {
 
 #[test]
 #[ignore = "needs redis-server; cargo xtask cluster runs it"]
+fn a_legacy_session_is_the_same_agent_on_every_replica() {
+    let redis = Redis::start(&[]);
+    let [one, other] = [(); 2].map(|()| Replica::start(&redis.url(), &[]));
+    let request = |method, params| json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
+    let ann = ("Authorization", "Bearer ann");
+    let greeting = request("initialize", json!({"protocolVersion": "2025-11-25", "capabilities": {}}));
+    let [first, second] = [(); 2].map(|()| one.gateway.post("/mcp", &greeting, &[ann]).session.unwrap());
+    let name = |replica: &Replica, session: &str| {
+        let whoami = request("tools/call", json!({"name": "eraspan__whoami"}));
+        let reply = replica.gateway.post("/mcp", &whoami, &[ann, ("Mcp-Session-Id", session)]);
+        reply.body["result"]["structuredContent"]["session"]["value"]["sessionId"].clone()
+    };
+    assert_eq!(name(&one, &first), name(&other, &first));
+    assert_ne!(name(&one, &first), name(&one, &second));
+}
+
+#[test]
+#[ignore = "needs redis-server; cargo xtask cluster runs it"]
 fn a_rate_limit_holds_across_replicas_and_other_principals_need_no_store() {
     let redis = Redis::start(&[]);
     let replicas = [(); 3].map(|()| Replica::start(&redis.url(), &[]));

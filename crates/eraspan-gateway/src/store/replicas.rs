@@ -9,7 +9,8 @@ use bytes::Bytes;
 use eraspan::edge::{Backplane, ReplicaId};
 use eraspan::{BoxFuture, Result};
 use eraspan_context::store::{Store, Write};
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
+use redis::aio::MultiplexedConnection;
 use redis::{AsyncConnectionConfig, PushInfo, PushKind, RedisResult, Value};
 
 use super::address::Dialled;
@@ -30,13 +31,15 @@ pub(super) struct Mailbox {
     /// Channels belong to no database, so their names hold its number.
     channels: String,
     sink: RwLock<Option<Sink>>,
+    subscriber: Mutex<Option<MultiplexedConnection>>,
 }
 
 impl Mailbox {
     pub fn new(StoreConfig { address, prefix, .. }: &StoreConfig) -> Mailbox {
         // Its keys come from the system's randomness, so replicas that start together still differ.
         let replica = ReplicaId::new(RandomState::new().hash_one(()) as u32).unwrap_or(ReplicaId::MIN);
-        Mailbox { replica, channels: format!("{prefix}:v1:{}", address.database), sink: RwLock::default() }
+        let channels = format!("{prefix}:v1:{}", address.database);
+        Mailbox { replica, channels, sink: RwLock::default(), subscriber: Mutex::default() }
     }
 
     fn channel(&self, to: Option<ReplicaId>) -> String {
@@ -53,6 +56,7 @@ impl Mailbox {
         for to in [None, Some(self.replica)] {
             connection.subscribe(self.channel(to)).await?;
         }
+        *self.subscriber.lock() = Some(connection.clone());
         Ok((connection, driver))
     }
 
@@ -131,5 +135,14 @@ impl Backplane for Replicas {
 
     fn listen(&self, sink: Sink) {
         *self.mailbox.sink.write() = Some(sink);
+    }
+
+    fn leave(&self) -> BoxFuture<'_, ()> {
+        let subscriber = self.mailbox.subscriber.lock().take();
+        Box::pin(async move {
+            if let Some(mut subscriber) = subscriber {
+                _ = subscriber.unsubscribe(self.mailbox.channel(Some(self.replica()))).await;
+            }
+        })
     }
 }

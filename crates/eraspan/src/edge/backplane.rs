@@ -41,4 +41,7 @@ pub trait Backplane: Send + Sync + 'static {
 
     /// Gives each message for this replica to `sink` from now on, one at a time. The sink never waits.
     fn listen(&self, sink: Box<dyn Fn(Bytes) + Send + Sync>);
+
+    /// Stops listening, so that to the others this replica is gone while its process still winds down.
+    fn leave(&self) -> BoxFuture<'_, ()>;
 }

@@ -31,6 +31,7 @@ mod proxy;
 mod questions;
 mod recovery;
 mod replicas;
+mod replicas_holder;
 mod requests;
 mod sharing;
 mod support;

@@ -7,15 +7,15 @@ use eraspan::{BoxFuture, Caller, Description, Object, Outcome, Request, Result, 
 
 use crate::support::*;
 
-fn ping() -> Value {
+pub fn ping() -> Value {
     request(1, "ping", json!({}))
 }
 
-fn call() -> Value {
+pub fn call() -> Value {
     request(7, CALL, json!({"name": "t", "_meta": {"progressToken": "p"}}))
 }
 
-fn subscribe(uri: &str) -> Value {
+pub fn subscribe(uri: &str) -> Value {
     request(2, "resources/subscribe", json!({"uri": uri}))
 }
 
@@ -212,6 +212,20 @@ async fn what_belongs_to_a_dead_replica_gets_an_error_and_no_second_run() {
 }
 
 #[tokio::test]
+async fn a_relayed_request_is_said_to_have_maybe_run_if_the_store_fails_under_it() {
+    let (fleet, [a, b, _], server) = Fleet::start(Legacy).await;
+    let pending = a.modern(CALL, json!({"name": "t"})).start();
+    server.next(CALL).await;
+    server.ask("q");
+    let retry = retry_of(&pending.await.unwrap().message().await, "yes");
+    let pending = b.modern(CALL, retry.clone()).start();
+    server.answer_to("q").await;
+    fleet.store.lock().is_down = true;
+    pending.await.unwrap().message().await.assert_error(-32603, "may have run: the store is down");
+    b.modern(CALL, retry).expect(503).await.assert_error(-32603, "cannot be reached: the store is down");
+}
+
+#[tokio::test]
 async fn a_post_of_the_old_transport_reaches_its_stream() {
     let (_fleet, [a, b, c], _server) = Fleet::start(Modern).await;
     let mut channel = a.draft("GET", "/sse").send().await;
@@ -300,7 +314,7 @@ async fn keys_are_rotated_without_losing_a_session() {
 
 /// Counts its calls, as a process of a session's own might.
 #[derive(Default)]
-struct Counter(AtomicU64);
+pub struct Counter(AtomicU64);
 
 impl Service for Counter {
     fn describe<'a>(&'a self, caller: &'a Caller) -> BoxFuture<'a, Result<Description>> {
@@ -308,7 +322,10 @@ impl Service for Counter {
         Box::pin(async { Ok(Description::new("counter", "1")) })
     }
 
-    fn call<'a>(&'a self, _: Request, _: &'a Caller) -> BoxFuture<'a, Result<Outcome>> {
+    fn call<'a>(&'a self, request: Request, _: &'a Caller) -> BoxFuture<'a, Result<Outcome>> {
+        if request.method() == "hang" {
+            return Box::pin(std::future::pending());
+        }
         Box::pin(async { Ok(Object::new().with("count", self.0.fetch_add(1, Ordering::Relaxed) + 1).into()) })
     }
 }

@@ -152,6 +152,9 @@ impl HttpEdge {
             tokio::join!(connections.wait(), relayed.wait())
         })
         .await;
+        if let Some(replicas) = &server.replicas {
+            _ = tokio::time::timeout(LAST_WORDS, replicas.leave()).await;
+        }
         server.end_calls();
         Ok(())
     }

@@ -7,8 +7,11 @@ use eraspan::edge::{Backplane, EdgeOptions, HttpEdge, HttpOptions, ReplicaId};
 use eraspan::{BoxFuture, Error, Result, Service};
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
+use tokio::task::JoinHandle;
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
+use super::inbox::Inbox;
 use super::*;
 
 type Sink = Arc<dyn Fn(Bytes) + Send + Sync>;
@@ -97,6 +100,10 @@ impl Backplane for Plane {
     fn listen(&self, sink: Box<dyn Fn(Bytes) + Send + Sync>) {
         self.store.lock().sinks.insert(self.replica, sink.into());
     }
+
+    fn leave(&self) -> BoxFuture<'_, ()> {
+        Box::pin(async { _ = self.store.lock().sinks.remove(&self.replica) })
+    }
 }
 
 /// Replicas on loopback.
@@ -104,6 +111,28 @@ impl Backplane for Plane {
 pub struct Fleet {
     pub store: Arc<Mutex<Store>>,
     fronts: Vec<Front>,
+    serving: HashMap<ReplicaId, (CancellationToken, JoinHandle<std::io::Result<()>>)>,
+}
+
+/// The messages that wait for a replica, which gets them when this is dropped.
+pub struct Backlog {
+    replica: ReplicaId,
+    store: Arc<Mutex<Store>>,
+    sink: Sink,
+    messages: Arc<Inbox<Bytes>>,
+}
+
+impl Backlog {
+    pub async fn has_begun(&self) {
+        self.messages.take("a message for a stalled replica", |_| true).await;
+    }
+}
+
+impl Drop for Backlog {
+    fn drop(&mut self) {
+        self.store.lock().sinks.insert(self.replica, self.sink.clone());
+        self.messages.all(|_| true).into_iter().for_each(|message| (self.sink)(message));
+    }
 }
 
 impl Fleet {
@@ -143,15 +172,36 @@ impl Fleet {
             HttpEdge::new(options, http).mount("", service).replicas(plane, keys[0], &fallbacks).unwrap();
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let front = Front(listener.local_addr().unwrap());
-        tokio::spawn(edge.serve(listener, std::future::pending()));
+        let stop = CancellationToken::new();
+        let serving = tokio::spawn(edge.serve(listener, stop.clone().cancelled_owned()));
+        self.serving.insert(replica, (stop, serving));
         assert_eq!(front.draft("GET", "/readyz").status().await, 200);
         self.fronts.push(front);
         front
     }
 
+    fn replica(&self, front: Front) -> ReplicaId {
+        let place = self.fronts.iter().position(|other| other.0 == front.0).unwrap();
+        ReplicaId::new(u32::MAX - place as u32).unwrap()
+    }
+
     /// To the others, it is as if its process had died.
     pub fn cut_off(&self, front: Front) {
-        let place = self.fronts.iter().position(|other| other.0 == front.0).unwrap();
-        self.store.lock().sinks.retain(|replica, _| replica.get() != u32::MAX - place as u32);
+        self.store.lock().sinks.remove(&self.replica(front));
+    }
+
+    /// To the others, it is as if its process had been stopped.
+    pub fn stall(&self, front: Front) -> Backlog {
+        let (replica, messages) = (self.replica(front), Inbox::new());
+        let waiting = messages.clone();
+        let sink = self.store.lock().sinks.insert(replica, Arc::new(move |message| waiting.push(message)));
+        Backlog { replica, store: self.store.clone(), sink: sink.unwrap(), messages }
+    }
+
+    /// Begins its shutdown, and gives what ends with it.
+    pub fn shut_down(&mut self, front: Front) -> JoinHandle<std::io::Result<()>> {
+        let (stop, serving) = self.serving.remove(&self.replica(front)).unwrap();
+        stop.cancel();
+        serving
     }
 }

@@ -2,18 +2,21 @@
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use eraspan_proto::message::Id;
 use eraspan_proto::{LogLevel, Object, Request, header, method};
 use futures_util::StreamExt;
 use http::StatusCode;
 use parking_lot::Mutex;
+use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::super::response::Refusal;
 use super::super::sessions::{Client, HttpSession, InUse, unknown_session};
 use super::super::{Server, Visitor};
-use super::record::{Record, Stored};
+use super::record::{self, Record, Stored};
 use super::{Replicas, refusal};
 use crate::Result;
 use crate::edge::Sender;
@@ -21,6 +24,10 @@ use crate::edge::legacy::LegacyClient;
 
 /// How many sessions are renewed at once.
 const SWEEP_CONCURRENCY: usize = 32;
+/// A server that takes longer to hear of a log level is told before its next call.
+const LEVEL_PATIENCE: Duration = Duration::from_millis(250);
+
+pub(super) type Turn = tokio::sync::OwnedMutexGuard<()>;
 
 pub(in crate::edge::http) struct Copy {
     pub(super) id: String,
@@ -28,6 +35,8 @@ pub(in crate::edge::http) struct Copy {
     /// Held while the session's settings change, and while its holder does.
     pub(super) turn: Arc<tokio::sync::Mutex<()>>,
     pub(super) is_holder: AtomicBool,
+    /// The serial of the record with which this replica last took that role.
+    pub(super) claimed_with: watch::Sender<u64>,
     pub(super) state: Mutex<State>,
 }
 
@@ -54,7 +63,13 @@ impl Copy {
         let (backoff, renewed_at) = (Default::default(), is_new.then_some(now));
         let state =
             Mutex::new(State { stored, sender, catch_up_at: None, backoff, read_at: now, renewed_at });
-        Arc::new(Copy { id: id.to_owned(), client, turn: Arc::default(), is_holder: is_new.into(), state })
+        let (turn, is_holder, claimed_with) = (Arc::default(), is_new.into(), watch::Sender::new(0));
+        client.session.share_as(record::name_of(id));
+        Arc::new(Copy { id: id.to_owned(), client, turn, is_holder, claimed_with, state })
+    }
+
+    pub(super) async fn turn(&self) -> Turn {
+        self.turn.clone().lock_owned().await
     }
 
     pub(super) fn stored(&self) -> Arc<Stored> {
@@ -78,7 +93,7 @@ impl Copy {
         _ = self.client.greet(&greeting_of(&stored.record));
         let level = stored.record.log_level.as_deref().and_then(LogLevel::from_name);
         if let Some(level) = level.filter(|level| self.client.session.log_level() != Some(*level)) {
-            self.client.restore_log_level(level, &sender).await;
+            _ = tokio::time::timeout(LEVEL_PATIENCE, self.client.restore_log_level(level, &sender)).await;
         }
     }
 }
@@ -123,6 +138,32 @@ impl Server {
         Ok(())
     }
 
+    fn find_copy(&self, visitor: &Visitor) -> Option<(InUse, Arc<Copy>)> {
+        let session = self.sessions.find(visitor, visitor.header(header::SESSION)?).ok()?;
+        session.copy.get().cloned().map(|copy| (session, copy))
+    }
+
+    /// The id and the record of the session that a request names, if that is its own.
+    pub(super) async fn look_up<'a>(
+        &self,
+        replicas: &Replicas,
+        visitor: &'a Visitor,
+        mount: &str,
+        request: Option<&Id>,
+    ) -> Result<(&'a str, Arc<Stored>), Refusal> {
+        let id = visitor.header(header::SESSION).unwrap_or_default();
+        let known = self.find_copy(visitor).map(|(_, copy)| copy.stored());
+        let Some(stored) =
+            replicas.records.read_beside(id, known).await.map_err(|error| refusal(&error, request))?
+        else {
+            self.find_copy(visitor).iter().for_each(|(session, _)| session.lapse());
+            return Err(unknown_session());
+        };
+        let is_own = stored.record.mount == mount
+            && stored.record.principal.as_deref() == visitor.sender.principal.as_deref();
+        is_own.then_some((id, stored)).ok_or_else(unknown_session)
+    }
+
     /// The session that a request names, as the store has it now.
     pub(super) async fn join(
         &self,
@@ -131,24 +172,8 @@ impl Server {
         mount: &str,
         request: Option<&Id>,
     ) -> Result<(InUse, Arc<Copy>), Refusal> {
-        let id = visitor.header(header::SESSION).unwrap_or_default();
-        let here = || {
-            let session = self.sessions.find(visitor, id).ok()?;
-            session.copy.get().cloned().map(|copy| (session, copy))
-        };
-        let known = here().map(|(_, copy)| copy.stored());
-        let Some(stored) =
-            replicas.records.read_beside(id, known).await.map_err(|error| refusal(&error, request))?
-        else {
-            here().iter().for_each(|(session, _)| session.lapse());
-            return Err(unknown_session());
-        };
-        if stored.record.mount != mount
-            || stored.record.principal.as_deref() != visitor.sender.principal.as_deref()
-        {
-            return Err(unknown_session());
-        }
-        let (session, copy) = match here() {
+        let (id, stored) = self.look_up(replicas, visitor, mount, request).await?;
+        let (session, copy) = match self.find_copy(visitor) {
             Some(found) => found,
             None => self.make_copy(replicas, visitor, id, &stored).await?,
         };
@@ -233,8 +258,11 @@ impl Replicas {
 
     async fn take_news(&self, copy: &Copy, stored: &Arc<Stored>) {
         let is_news = copy.note(stored);
-        // Whoever has the turn is changing the record, and reads it again.
-        let Ok(_turn) = copy.turn.try_lock() else { return };
+        let turn = copy.turn.try_lock();
+        if turn.is_err() && copy.is_holder.load(Relaxed) {
+            // It is changing the record, and reads it again.
+            return;
+        }
         let Record { holder, is_pinned, .. } = copy.stored().record;
         if holder != self.me {
             self.let_go(copy);

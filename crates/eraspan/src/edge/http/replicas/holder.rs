@@ -9,28 +9,39 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use eraspan_proto::message::{Message, Payload};
-use eraspan_proto::{Change, Filter, Json, Request, header, method};
+use eraspan_proto::{Change, Filter, Json, header};
 use http::{HeaderMap, StatusCode};
 use tokio::time::Instant;
 
 use super::super::Server;
 use super::super::response::{self, Body, Response};
-use super::copy::Copy;
+use super::copy::{Copy, Turn};
 use super::frame::Frame;
+use super::record::Record;
 use super::{Replicas, replica_of};
 use crate::edge::ReplicaId;
 use crate::outbox::Outbox;
-use crate::{Result, Session};
+use crate::{Error, ErrorKind, Result, Session};
 
 /// Served only to other replicas.
 pub(super) const RELEASE_PATH: &str = "/.replica/release";
+/// The serial of the record with which the new holder took the role.
+const SERIAL_HEADER: &str = "eraspan-serial";
 /// How long a stream waits for its subscriptions before it opens, and then for the old holder.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-/// Whether only the holder may take this request.
-pub(super) fn is_setting(request: &Request) -> bool {
-    [method::SUBSCRIBE, method::UNSUBSCRIBE, method::SET_LEVEL, method::INITIALIZE]
-        .contains(&request.method())
+/// From whom a replica takes the role.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Predecessor {
+    Anyone,
+    /// Only from this one, which is not worth waiting for. Another may have been quicker, and have the stream.
+    Absent(ReplicaId),
+}
+
+pub(super) enum Claim {
+    Won(Turn),
+    Lost,
+    Ended,
 }
 
 impl Replicas {
@@ -38,54 +49,96 @@ impl Replicas {
         copy.is_holder.load(Relaxed) && copy.stored().record.holder == self.me
     }
 
-    /// Makes this replica the holder, under the copy's turn. It gives `false` if the session has ended.
-    ///
-    /// `last_event` is the `Last-Event-ID` of a client that resumes its GET stream.
-    pub(super) async fn claim(&self, copy: &Copy, last_event: Option<&str>) -> Result<bool> {
+    /// Makes this replica the holder. `last_event` is the `Last-Event-ID` of a client that resumes its GET stream.
+    pub(super) async fn claim(
+        self: &Arc<Replicas>,
+        copy: &Arc<Copy>,
+        turn: Turn,
+        from: Predecessor,
+        last_event: Option<&str>,
+    ) -> Result<Claim> {
         if self.holds(copy) {
-            return Ok(true);
+            return Ok(Claim::Won(turn));
         }
+        let (replicas, copy, last_event) = (self.clone(), copy.clone(), last_event.map(String::from));
+        // In a task of its own, or a client that hangs up halfway would leave two replicas watching.
+        let claiming = tokio::spawn(async move { replicas.take_over(&copy, turn, from, last_event).await });
+        claiming.await.unwrap_or_else(|_| Err(Error::new(ErrorKind::Internal, "the gateway is stopping")))
+    }
+
+    async fn take_over(
+        self: Arc<Replicas>,
+        copy: &Copy,
+        turn: Turn,
+        from: Predecessor,
+        last_event: Option<String>,
+    ) -> Result<Claim> {
         copy.is_holder.store(true, Relaxed);
         copy.client.session.divert(None);
+        let watched = copy.stored();
         self.catch_up(copy, false).await;
-        let changed = self.records.change(&copy.id, |record| record.holder = self.me).await;
+        let changed = self.records.change(&copy.id, |record| {
+            if [Predecessor::Anyone, Predecessor::Absent(record.holder)].contains(&from) {
+                record.holder = self.me;
+            }
+        });
+        let changed = changed.await;
         let Ok(Some([before, after])) = changed else {
             self.let_go(copy);
-            return changed.map(|_| false);
+            return changed.map(|_| Claim::Ended);
         };
         copy.note(&after);
-        let handed_over = self.ask_for_release(before.record.holder, &copy.id, last_event).await;
+        let Record { holder, serial, .. } = after.record;
+        if holder != self.me {
+            self.let_go(copy);
+            copy.take_settings().await;
+            return Ok(Claim::Lost);
+        }
+        copy.claimed_with.send_replace(serial);
+        let is_resuming = last_event.is_some();
+        let asking = self.clone().ask_for_release(before.record.holder, copy.id.clone(), serial, last_event);
+        let handed_over = if from == Predecessor::Anyone || before.record.holder == self.me {
+            asking.await
+        } else {
+            // It may wake up again.
+            tokio::spawn(asking);
+            None
+        };
         // The old holder may have taken a setting before it let go.
         if let Ok(Some(stored)) = self.records.read_beside(&copy.id, Some(after)).await {
             copy.note(&stored);
         }
         copy.take_settings().await;
-        self.catch_up(copy, false).await;
+        if copy.stored().record.subscriptions != watched.record.subscriptions {
+            self.catch_up(copy, false).await;
+        }
         match handed_over {
             Some(messages) => {
                 messages.into_iter().for_each(|message| queue(&copy.client.session.standalone, message))
             }
             // The client asks for what it has missed, and nobody knows any more.
-            None if last_event.is_some() => {
+            None if is_resuming => {
                 let resources = copy.stored().record.subscriptions.clone().into_iter().map(Change::Resource);
                 copy.client.announce(Filter::lists().iter().cloned().chain(resources));
             }
             None => {}
         }
-        Ok(true)
+        Ok(Claim::Won(turn))
     }
 
     /// What the old holder had not delivered, unless it cannot say.
     async fn ask_for_release(
-        &self,
+        self: Arc<Replicas>,
         holder: ReplicaId,
-        session: &str,
-        last_event: Option<&str>,
+        session: String,
+        serial: u64,
+        last_event: Option<String>,
     ) -> Option<Vec<Bytes>> {
         if holder == self.me {
             return Some(Vec::new());
         }
-        let request = http::Request::post(RELEASE_PATH).header(header::SESSION, session);
+        let request =
+            http::Request::post(RELEASE_PATH).header(header::SESSION, session).header(SERIAL_HEADER, serial);
         let request =
             last_event.into_iter().fold(request, |request, id| request.header(header::LAST_EVENT, id));
         let (head, ()) = request.body(()).ok()?.into_parts();
@@ -113,7 +166,7 @@ impl Replicas {
     }
 
     /// Watches for what the record says. What cannot be had now is tried again later.
-    async fn catch_up(&self, copy: &Copy, is_late: bool) {
+    pub(super) async fn catch_up(&self, copy: &Copy, is_late: bool) {
         let (stored, sender) = (copy.stored(), copy.state.lock().sender.clone());
         let restoring = copy.client.restore_watches(&stored.record.subscriptions, &sender, is_late);
         let is_whole = tokio::time::timeout(PATIENCE, restoring).await == Ok(true);
@@ -131,35 +184,6 @@ impl Replicas {
             });
         }
     }
-
-    /// Writes down what these requests have set, under the copy's turn. If that fails, it is undone.
-    pub(super) async fn save(&self, copy: &Copy, settings: &[Request]) -> Result<()> {
-        let client = &copy.client;
-        let changed = self.records.change(&copy.id, |record| {
-            record.greeting = client.greeting().to_string();
-            record.log_level = client.session.log_level().map(|level| level.name().to_owned());
-            for request in settings {
-                let Some(uri) = request.params().str("uri") else { continue };
-                match request.method() {
-                    _ if client.is_subscribed(&uri) => _ = record.subscriptions.insert(uri.into_owned()),
-                    method::UNSUBSCRIBE => _ = record.subscriptions.remove(&*uri),
-                    _ => {}
-                }
-            }
-        });
-        match changed.await {
-            Ok(changed) => changed.iter().for_each(|[_, after]| _ = copy.note(after)),
-            Err(error) => {
-                copy.take_settings().await;
-                self.catch_up(copy, false).await;
-                return Err(error);
-            }
-        }
-        if !self.holds(copy) {
-            self.let_go(copy);
-        }
-        Ok(())
-    }
 }
 
 /// Queues a message that another replica had for a session's GET stream.
@@ -175,16 +199,27 @@ pub(super) fn queue(standalone: &Outbox, message: Bytes) {
 
 impl Server {
     /// Gives up a session to its new holder, with the messages that its client has not seen.
-    pub(super) async fn release(&self, headers: &HeaderMap) -> Response {
+    pub(super) async fn release(self: Arc<Server>, headers: HeaderMap) -> Response {
         let text = |name| headers.get(name).and_then(|value| value.to_str().ok());
         let copy = text(header::SESSION).and_then(|id| self.sessions.get(id)?.copy.get().cloned());
         let (Some(replicas), Some(copy)) = (&self.replicas, copy) else {
             return response::empty(StatusCode::NOT_FOUND);
         };
-        let _turn = copy.turn.lock().await;
+        let serial: u64 = text(SERIAL_HEADER).and_then(|serial| serial.parse().ok()).unwrap_or(u64::MAX);
+        let mut claims = copy.claimed_with.subscribe();
+        let _turn = tokio::select! {
+            biased;
+            // We have taken the role back since, and may be waiting, with the turn, for the one that asks.
+            _ = claims.wait_for(|ours| *ours > serial) => return response::json(StatusCode::OK, Bytes::from("[]")),
+            turn = copy.turn() => turn,
+        };
         let session = &copy.client.session;
         session.open();
         replicas.let_go(&copy);
+        if session.standalone.is_finished() {
+            // It has kept nothing since this replica began to shut down.
+            return response::empty(StatusCode::GONE);
+        }
         if let Some((stream, seen)) = text(header::LAST_EVENT).and_then(response::parse_event_id)
             && replica_of(stream) == Some(replicas.me)
         {

@@ -1,8 +1,8 @@
 //! Several processes as one edge, behind a balancer that knows nothing of sessions.
 //!
 //! A legacy session is a `record` in the store, of which each replica makes a `copy`. One `holder` watches for its
-//! changes. Whatever names work in progress (a question's id, an event's id, a `requestState`, a channel) also names
-//! its replica, so `route` needs no table to `relay` a request there through a `tunnel`.
+//! changes and takes its `settings`. Whatever names work in progress (a question's id, an event's id, a `requestState`,
+//! a channel) also names its replica, so `route` needs no table to `relay` a request there through a `tunnel`.
 
 mod copy;
 mod frame;
@@ -11,6 +11,7 @@ mod post;
 mod record;
 mod relay;
 mod route;
+mod settings;
 mod tunnel;
 
 use std::sync::Arc;
@@ -18,7 +19,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use bytes::Bytes;
-use eraspan_proto::message::Id;
+use eraspan_proto::message::{Id, Message, Payload};
 use eraspan_proto::{Json, Notification, Object, method};
 use http::StatusCode;
 use http::header::RETRY_AFTER;
@@ -33,6 +34,7 @@ use self::record::Records;
 pub(super) use self::relay::Relayed;
 use self::tunnel::Tunnels;
 use super::Server;
+use super::body::Parsed;
 use super::response::{self, Refusal};
 use crate::edge::{Backplane, EdgeOptions, ReplicaId};
 use crate::text::Throttle;
@@ -87,6 +89,10 @@ fn replica_of(number: u64) -> Option<ReplicaId> {
     ReplicaId::new((number >> 32) as u32)
 }
 
+fn request_id(payload: &Parsed) -> Option<&Id> {
+    if let Ok(Payload::Single(Message::Request(id, _))) = payload { Some(id) } else { None }
+}
+
 /// The answer to a request that the store could not serve.
 fn refusal(error: &Error, id: Option<&Id>) -> Refusal {
     if error.kind() == ErrorKind::Protocol {
@@ -132,6 +138,12 @@ impl Replicas {
     /// What a shutdown waits for.
     pub fn relayed_requests(&self) -> &TaskTracker {
         &self.tunnels.pumps
+    }
+
+    /// From here on the others find this replica gone. What they have already sent is still answered.
+    pub async fn leave(&self) {
+        self.backplane.leave().await;
+        self.tunnels.pumps.wait().await;
     }
 
     async fn announce(&self, frame: &Frame) -> Result<()> {

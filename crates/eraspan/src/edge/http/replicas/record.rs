@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use aws_lc_rs::digest::{SHA256, digest};
 use base64::Engine;
@@ -51,6 +51,19 @@ pub(super) struct Records {
 /// A session's id is a secret, and a store's keys are not.
 fn key_of(session: &str) -> String {
     URL_SAFE_NO_PAD.encode(digest(&SHA256, session.as_bytes()))
+}
+
+/// What a session is called where others may see it.
+pub(super) fn name_of(session: &str) -> u64 {
+    u64::from_be_bytes(
+        digest(&SHA256, session.as_bytes()).as_ref().first_chunk().copied().unwrap_or_default(),
+    )
+}
+
+/// By the clock, so that it also passes the serials that a store lost when it went back to a snapshot.
+fn serial_after(serial: u64) -> u64 {
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    (serial + 1).max(now.as_micros() as u64)
 }
 
 fn failure(why: impl AsRef<str>) -> Error {
@@ -120,7 +133,7 @@ impl Records {
     ) -> Result<Option<[Arc<Stored>; 2]>> {
         for _ in 0..MAX_ATTEMPTS {
             let Some(before) = self.read(session).await? else { return Ok(None) };
-            let mut record = Record { serial: before.record.serial + 1, ..before.record.clone() };
+            let mut record = Record { serial: serial_after(before.record.serial), ..before.record.clone() };
             edit(&mut record);
             if let Some(after) = self.write(session, Some(&before), record).await? {
                 return Ok(Some([before, after]));

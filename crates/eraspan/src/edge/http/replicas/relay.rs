@@ -24,13 +24,18 @@ use crate::edge::ReplicaId;
 /// Read only from a tunnel.
 const HOPS_HEADER: &str = "eraspan-hops";
 /// A session's holder can change under a request, which then follows it this often.
-const MAX_HOPS: u8 = 3;
+pub(super) const MAX_HOPS: u8 = 3;
 
 /// Marks a request that came through this many tunnels, and that was paid for where it arrived.
 #[derive(Clone, Copy)]
 pub(in crate::edge::http) struct Relayed(u8);
 
 impl Fault {
+    pub fn restless() -> Fault {
+        let why = "it keeps moving between replicas; try again";
+        Fault::Local(crate::Error::new(crate::ErrorKind::Internal, why))
+    }
+
     /// `work` is what the other replica held, and `remedy` what to do without it.
     pub fn refusal(&self, id: Option<&Id>, work: &str, remedy: &str) -> Refusal {
         let (status, message) = self.explain(work, remedy);
@@ -40,9 +45,15 @@ impl Fault {
     fn explain(&self, work: &str, remedy: &str) -> (StatusCode, String) {
         match self {
             Fault::Gone => (StatusCode::GONE, format!("the replica that held {work} is gone; {remedy}")),
-            Fault::Lost => (
+            Fault::Lost | Fault::Silent => (
                 StatusCode::BAD_GATEWAY,
                 format!("the replica that held {work} stopped answering, and the request may have run"),
+            ),
+            Fault::Cut(error) => (
+                StatusCode::SERVICE_UNAVAILABLE,
+                format!(
+                    "the way to the replica that holds {work} broke, and the request may have run: {error}"
+                ),
             ),
             Fault::Local(error) => (
                 StatusCode::SERVICE_UNAVAILABLE,
@@ -69,9 +80,9 @@ impl Replicas {
     ) -> Result<Response, Fault> {
         let hops = head.extensions.get::<Relayed>().map_or(0, |relayed| relayed.0) + 1;
         if hops > MAX_HOPS {
-            let why = "it keeps moving between replicas; try again";
-            return Err(Fault::Local(crate::Error::new(crate::ErrorKind::Internal, why)));
+            return Err(Fault::restless());
         }
+        self.check().map_err(Fault::Local)?;
         let mut request = http::Request::from_parts(head.clone(), Full::new(body));
         *request.version_mut() = http::Version::HTTP_11;
         drop_hop_by_hop(request.headers_mut());
@@ -136,13 +147,16 @@ impl Server {
     pub(super) async fn serve_tunnel(self: Arc<Server>, stream: DuplexStream) {
         let service = hyper::service::service_fn(|mut request: http::Request<Incoming>| {
             let server = self.clone();
+            // It starts here, since a replica that wakes up finds the request already hung up on.
+            let release = (request.uri().path() == super::holder::RELEASE_PATH)
+                .then(|| tokio::spawn(self.clone().release(request.headers().clone())));
             async move {
                 let hops =
                     request.headers().get(HOPS_HEADER).and_then(|hops| hops.to_str().ok()?.parse().ok());
                 request.extensions_mut().insert(Relayed(hops.unwrap_or(MAX_HOPS).min(MAX_HOPS)));
-                Ok::<_, Infallible>(match request.uri().path() {
-                    super::holder::RELEASE_PATH => server.release(request.headers()).await,
-                    _ => server.respond(request).await,
+                Ok::<_, Infallible>(match release {
+                    Some(release) => release.await.unwrap_or_else(|_| response::empty(StatusCode::GONE)),
+                    None => server.respond(request).await,
                 })
             }
         });

@@ -4,23 +4,27 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use eraspan_proto::message::{self, Id, Invalid, Message, Payload};
-use eraspan_proto::{Request, header, method};
+use eraspan_proto::{header, method};
+use futures_util::StreamExt;
 use http::StatusCode;
-use http::header::ACCEPT;
 
 use super::super::body::Parsed;
-use super::super::response::{self, Refusal, Response};
+use super::super::response::{self, Body, Refusal, Response};
 use super::super::sessions::{self, unknown_session};
 use super::super::{Server, Visitor};
-use super::copy::Copy;
+use super::copy::{Copy, Turn};
 use super::frame::Frame;
-use super::holder::is_setting;
+use super::holder::{Claim, Predecessor};
+use super::relay::{MAX_HOPS, Relayed};
+use super::settings::is_setting;
 use super::tunnel::Fault;
-use super::{Replicas, refusal, replica_of};
+use super::{Replicas, refusal, replica_of, request_id};
 use crate::edge::ReplicaId;
 
 const RUN_AGAIN: &str =
     "its call went with it and may have had effects; start the call again if that is safe";
+/// Between replicas: the request has not run, and the session needs another holder.
+const LEAVING: StatusCode = StatusCode::MISDIRECTED_REQUEST;
 
 /// The messages of a body that are well-formed.
 fn messages(payload: &Parsed) -> Vec<&Message> {
@@ -31,8 +35,22 @@ fn messages(payload: &Parsed) -> Vec<&Message> {
     }
 }
 
-fn request_id(payload: &Parsed) -> Option<&Id> {
-    if let Ok(Payload::Single(Message::Request(id, _))) = payload { Some(id) } else { None }
+/// Sends another replica's request for a session's holder back, if this one is shutting down.
+fn check_staying(visitor: &Visitor) -> Result<(), Refusal> {
+    if visitor.head.extensions.get::<Relayed>().is_some() && visitor.edge.closing.is_cancelled() {
+        return Err(response::empty(LEAVING).into());
+    }
+    Ok(())
+}
+
+/// A GET stream has no end of its own, and would hold up a shutdown.
+fn until_closing(response: Response, visitor: &Visitor) -> Response {
+    response.map(|body| match body {
+        Body::Relayed(events) => {
+            Body::Relayed(Box::pin(events.take_until(visitor.edge.closing.clone().cancelled_owned())))
+        }
+        body => body,
+    })
 }
 
 impl Replicas {
@@ -93,39 +111,55 @@ impl Replicas {
         Ok(None)
     }
 
-    /// Relays a request to the session's holder. With no response, this replica is the holder and has the turn.
+    /// Relays a request to the session's holder, or takes that role if the holder is absent.
     async fn reach_holder(
-        &self,
-        copy: &Copy,
+        self: &Arc<Replicas>,
+        copy: &Arc<Copy>,
         visitor: &Visitor,
         body: &Bytes,
         id: Option<&Id>,
         may_repeat: bool,
     ) -> Result<Reached, Refusal> {
-        let mut failure = None;
-        let mut turn = copy.turn.clone().lock_owned().await;
-        if let Some(holder) = self.other(Some(copy.stored().record.holder)) {
-            drop(turn);
-            match self.relay(holder, &visitor.head, body.clone(), id).await {
-                Ok(response) => return Ok(Reached::Elsewhere(response)),
-                Err(Fault::Gone) => {}
-                Err(Fault::Lost) => failure = Some(Fault::Lost).filter(|_| !may_repeat),
-                Err(fault) => return Err(fault.refusal(id, "this session", "")),
+        let (mut absent, mut failure) = (None, None);
+        let refuse = |fault: Fault| fault.refusal(id, "this session", "try again");
+        // Each move takes a round to relay and a round to claim.
+        for _ in 0..2 * MAX_HOPS {
+            let turn = copy.turn().await;
+            let holder = copy.stored().record.holder;
+            if holder == self.me || absent == Some(holder) {
+                let last_event = visitor.header(header::LAST_EVENT);
+                let claim = self.claim(copy, turn, Predecessor::Absent(holder), last_event).await;
+                if let Some(fault) = failure {
+                    return Err(refuse(fault));
+                }
+                match claim.map_err(|error| refusal(&error, id))? {
+                    Claim::Won(turn) => return Ok(Reached::Here(turn)),
+                    Claim::Lost => continue,
+                    Claim::Ended => return Err(unknown_session()),
+                }
             }
-            turn = copy.turn.clone().lock_owned().await;
+            drop(turn);
+            if failure.is_some() {
+                break;
+            }
+            match self.relay(holder, &visitor.head, body.clone(), id).await {
+                Ok(response) if response.status() != LEAVING => return Ok(Reached::Elsewhere(response)),
+                Ok(_) | Err(Fault::Gone) => absent = Some(holder),
+                Err(Fault::Silent) => {
+                    (absent, failure) = (Some(holder), (!may_repeat).then_some(Fault::Silent))
+                }
+                // If it was only a message that was lost, the holder and the session's processes are still there.
+                Err(Fault::Lost) if may_repeat => {}
+                Err(fault) => return Err(refuse(fault)),
+            }
         }
-        let last_event = visitor.header(header::LAST_EVENT);
-        match (self.claim(copy, last_event).await.map_err(|error| refusal(&error, id))?, failure) {
-            (false, _) => Err(unknown_session()),
-            (true, Some(fault)) => Err(fault.refusal(id, "this session", "")),
-            (true, None) => Ok(Reached::Here(turn)),
-        }
+        Err(refuse(failure.unwrap_or_else(Fault::restless)))
     }
 }
 
 enum Reached {
     Elsewhere(Response),
-    Here(tokio::sync::OwnedMutexGuard<()>),
+    Here(Turn),
 }
 
 impl Server {
@@ -178,10 +212,17 @@ impl Server {
                 _ => has_others = true,
             }
         }
-        let is_answer = matches!(payload, Ok(Payload::Single(Message::Response(..))));
+        let is_answer = matches!(
+            payload,
+            Ok(Payload::Single(Message::Response(..))) | Err(Invalid { is_response: true, .. })
+        );
+        let is_for_holder = !settings.is_empty() || is_pinned && !is_answer;
+        if is_for_holder {
+            check_staying(&visitor)?;
+        }
         let mut turn = None;
         // A pinned session's calls take no turn, or they would wait for each other's subscriptions.
-        if !settings.is_empty() || is_pinned && !is_answer && !replicas.holds(&copy) {
+        if !settings.is_empty() || is_for_holder && !replicas.holds(&copy) {
             match replicas.reach_holder(&copy, &visitor, &body, id.as_ref(), !has_others).await? {
                 Reached::Elsewhere(response) => return Ok(response),
                 Reached::Here(taken) => turn = Some(taken).filter(|_| !settings.is_empty()),
@@ -194,7 +235,7 @@ impl Server {
         for message in messages(&payload) {
             if let Message::Notification(notification) = message
                 && notification.method() == method::CANCELLED
-                && let Some(request) = notification.params().get("requestId").filter(|_| !is_pinned)
+                && let Some(request) = notification.params().get("requestId")
             {
                 let cancel =
                     Frame::Cancel(copy.id.clone().into(), Bytes::copy_from_slice(request.as_bytes()));
@@ -205,31 +246,6 @@ impl Server {
             Some(turn) => self.set(replicas, copy, turn, visitor, payload, settings).await,
             None => self.post_legacy(&visitor, payload).await,
         }
-    }
-
-    /// Takes a body that changes the session, and replies once the store has the change.
-    async fn set(
-        self: &Arc<Server>,
-        replicas: &Arc<Replicas>,
-        copy: Arc<Copy>,
-        turn: tokio::sync::OwnedMutexGuard<()>,
-        mut visitor: Visitor,
-        payload: Parsed,
-        settings: Vec<Request>,
-    ) -> Result<Response, Refusal> {
-        // Then the head waits for the reply, however slow that is.
-        visitor.head.headers.remove(ACCEPT);
-        let (server, replicas) = (self.clone(), replicas.clone());
-        // In a task of its own, since a client that hangs up cancels nothing.
-        let setting = tokio::spawn(async move {
-            let (_turn, id) = (turn, request_id(&payload).cloned());
-            let response = server.post_legacy(&visitor, payload).await?;
-            replicas.save(&copy, &settings).await.map_err(|error| refusal(&error, id.as_ref()))?;
-            Ok(response)
-        });
-        setting
-            .await
-            .unwrap_or_else(|_| Err(Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, "the request failed")))
     }
 
     async fn initialize_shared(
@@ -257,7 +273,7 @@ impl Server {
     /// A GET of `/mcp` in a session.
     pub(in crate::edge::http) async fn open_stream_among(
         &self,
-        replicas: &Replicas,
+        replicas: &Arc<Replicas>,
         mut visitor: Visitor,
         mount: &str,
     ) -> Result<Response, Refusal> {
@@ -269,16 +285,20 @@ impl Server {
             let relayed = replicas.relay(runner, &visitor.head, Bytes::new(), None).await;
             return relayed.map_err(|fault| fault.refusal(None, "this stream", RUN_AGAIN));
         }
+        check_staying(&visitor)?;
         let has_stayed = replicas.holds(&copy) && resumed.and_then(replica_of) == Some(replicas.me);
         let _turn = if copy.stored().record.is_pinned {
             match replicas.reach_holder(&copy, &visitor, &Bytes::new(), None, true).await? {
-                Reached::Elsewhere(response) => return Ok(response),
+                Reached::Elsewhere(response) => return Ok(until_closing(response, &visitor)),
                 Reached::Here(turn) => turn,
             }
         } else {
-            let turn = copy.turn.clone().lock_owned().await;
-            let claimed = replicas.claim(&copy, visitor.header(header::LAST_EVENT)).await;
-            claimed.map_err(|error| refusal(&error, None))?.then_some(turn).ok_or_else(unknown_session)?
+            let (turn, last_event) = (copy.turn().await, visitor.header(header::LAST_EVENT));
+            let claim = replicas.claim(&copy, turn, Predecessor::Anyone, last_event).await;
+            let Claim::Won(turn) = claim.map_err(|error| refusal(&error, None))? else {
+                return Err(unknown_session());
+            };
+            turn
         };
         if !has_stayed {
             // It counts another stream's events.
@@ -294,11 +314,11 @@ impl Server {
         visitor: Visitor,
         mount: &str,
     ) -> Result<Response, Refusal> {
-        let (session, _) = self.join(replicas, &visitor, mount, None).await?;
-        replicas.records.remove(&session.id).await.map_err(|error| refusal(&error, None))?;
-        self.sessions.end(&session.id);
+        let (id, _) = self.look_up(replicas, &visitor, mount, None).await?;
+        replicas.records.remove(id).await.map_err(|error| refusal(&error, None))?;
+        self.sessions.end(id);
         // A replica that misses this finds the record gone.
-        _ = replicas.announce(&Frame::Ended(session.id.clone().into())).await;
+        _ = replicas.announce(&Frame::Ended(id.to_owned().into())).await;
         Ok(response::empty(StatusCode::OK))
     }
 

@@ -33,9 +33,13 @@ const SILENCE: Duration = Duration::from_secs(5);
 pub(super) enum Fault {
     /// The other replica was gone before it got anything.
     Gone,
-    /// It died, or fell silent, and may have got all of it.
+    /// It died, or a message went missing, and it may have got all of it.
     Lost,
-    /// The store is down, or this replica is full.
+    /// It still listens, says nothing, and may have got all of it.
+    Silent,
+    /// The store failed, and may have passed on all of it.
+    Cut(Error),
+    /// Nothing was sent, since the store is down or this replica is full.
     Local(Error),
 }
 
@@ -213,7 +217,7 @@ impl Tunnels {
             Ok(true) => {}
             Ok(false) if matches!(frame, Frame::Open(..)) => tunnel.fail(Fault::Gone),
             Ok(false) => tunnel.fail(Fault::Lost),
-            Err(error) => tunnel.fail(Fault::Local(error)),
+            Err(error) => tunnel.fail(Fault::Cut(error)),
         }
     }
 
@@ -257,7 +261,7 @@ impl Tunnels {
             let mut by_peer: HashMap<ReplicaId, Vec<Arc<Tunnel>>> = HashMap::new();
             for tunnel in self.by_id.lock().values() {
                 if tunnel.state.lock().heard_at.elapsed() >= SILENCE {
-                    tunnel.fail(Fault::Lost);
+                    tunnel.fail(Fault::Silent);
                 }
                 if tunnel.is_open() && (!tunnel.is_ours || tunnel.progress().sent > 0) {
                     by_peer.entry(tunnel.peer).or_default().push(tunnel.clone());
@@ -268,7 +272,7 @@ impl Tunnels {
                 let fault = match self.post.send(peer, &status).await {
                     Ok(true) => return,
                     Ok(false) => Fault::Lost,
-                    Err(error) => Fault::Local(error),
+                    Err(error) => Fault::Cut(error),
                 };
                 tunnels.iter().for_each(|tunnel| tunnel.fail(fault.clone()));
             };
@@ -331,6 +335,10 @@ mod tests {
 
         fn listen(&self, sink: Box<dyn Fn(Bytes) + Send + Sync>) {
             self.ends.lock().insert(self.replica, sink);
+        }
+
+        fn leave(&self) -> BoxFuture<'_, ()> {
+            panic!("a tunnel ends no replica")
         }
     }
 
