@@ -67,7 +67,7 @@ async fn a_file_that_is_saved_while_the_gateway_starts_is_read_again() {
     let folder = tempfile::tempdir().unwrap();
     let files = [folder.path().join("mcp.json")];
     std::fs::write(&files[0], r#"{"eraspan": {"builtins": ["events"]}}"#).unwrap();
-    let config = Config::load(&files).unwrap();
+    let config = Config::read(&files).unwrap();
     std::fs::write(&files[0], "{}").unwrap();
     let (gateway, (loading, mut loaded)) = (Gateway::start(config), tokio::sync::mpsc::channel(1));
     gateway.follow_config(move || loading.try_send(()).map(|()| Config::default()));
