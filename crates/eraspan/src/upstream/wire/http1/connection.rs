@@ -56,7 +56,20 @@ impl Connection {
 
     /// Whether the server has neither closed it nor sent anything. The runtime knows, so this takes no system call.
     pub(super) fn is_quiet(&mut self) -> bool {
-        pin!(self.stream.read_u8()).poll(&mut Context::from_waker(Waker::noop())).is_pending()
+        // A task that has spent its budget would be told `Pending` of a closed connection too.
+        let read = tokio::task::coop::unconstrained(self.stream.read_u8());
+        pin!(read).poll(&mut Context::from_waker(Waker::noop())).is_pending()
+    }
+
+    /// Sends what is left of the request.
+    pub(super) async fn finish_sending(&mut self) -> io::Result<()> {
+        match std::mem::replace(&mut self.sending, Sending::Done) {
+            Sending::Rest(mut rest) => {
+                std::future::poll_fn(|context| poll_send(&mut self.stream, &mut rest, context)).await
+            }
+            Sending::Done => Ok(()),
+            Sending::Failed(error) => Err(error),
+        }
     }
 
     pub(super) fn poll_head(

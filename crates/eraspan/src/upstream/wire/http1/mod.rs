@@ -16,7 +16,8 @@ use std::time::Duration;
 
 use bytes::{Buf, Bytes};
 use eraspan_proto::message::Pieces;
-use http::{HeaderName, HeaderValue, Method, Response, Uri};
+use http::header::CONNECTION;
+use http::{HeaderName, HeaderValue, Method, Response, StatusCode, Uri};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -28,6 +29,8 @@ pub(super) struct Request {
     head: Bytes,
     body: Pieces,
     is_head_only: bool,
+    /// Whether it asks the server to close the connection, which need not say so in turn.
+    is_last: bool,
 }
 
 impl Request {
@@ -39,8 +42,13 @@ impl Request {
         headers: impl Iterator<Item = (&'h HeaderName, &'h HeaderValue)>,
         body: Pieces,
     ) -> Request {
+        let mut is_last = false;
+        let headers = headers.inspect(|(name, value)| {
+            is_last |=
+                *name == CONNECTION && head::items(value).any(|item| item.eq_ignore_ascii_case(b"close"));
+        });
         let head = head::write(method, uri, to_proxy, headers, body.remaining());
-        Request { head, body, is_head_only: method == Method::HEAD }
+        Request { head, body, is_head_only: method == Method::HEAD, is_last }
     }
 }
 
@@ -81,7 +89,11 @@ impl Pool {
         connection.queue(request.head, request.body);
         let mut reader = head::Reader::new(request.is_head_only);
         let head = std::future::poll_fn(|context| connection.poll_head(context, &mut reader)).await?;
-        let home = if head.keeps_alive { Arc::downgrade(self) } else { Weak::new() };
+        // A server may accept a message before it has read it, and nothing else would send the rest.
+        if head.response.status() == StatusCode::ACCEPTED {
+            connection.finish_sending().await?;
+        }
+        let home = if head.keeps_alive && !request.is_last { Arc::downgrade(self) } else { Weak::new() };
         Ok(head.response.map(|framing| Incoming::new(connection, framing, home)))
     }
 

@@ -167,6 +167,37 @@ async fn a_response_may_begin_or_end_before_its_request_is_sent() {
 }
 
 #[tokio::test]
+async fn a_message_that_is_accepted_early_is_still_sent_whole() {
+    let (client, mut server) = duplex(64);
+    let received = tokio::spawn(async move {
+        read_head(&mut server).await;
+        server.write_all(b"HTTP/1.1 202 Accepted\r\ncontent-length: 0\r\n\r\n").await.unwrap();
+        server.read_exact(&mut vec![0; 100_000]).await
+    });
+    drop(Pool::new(IDLE).send(Connection::new(client), post(vec![b'x'; 100_000])).await.unwrap());
+    assert_eq!(received.await.unwrap().unwrap(), 100_000);
+}
+
+#[tokio::test]
+async fn a_connection_is_not_used_again_after_a_request_to_close_it() {
+    let (pool, (client, mut server), close) =
+        (Pool::new(IDLE), duplex(1 << 10), HeaderValue::from_static("Close"));
+    server.write_all(OK.as_bytes()).await.unwrap();
+    let headers = http::HeaderMap::from_iter([(CONNECTION, close)]);
+    let request =
+        Request::new(&Method::GET, &Uri::from_static("/"), false, headers.iter(), Pieces::default());
+    pool.send(Connection::new(client), request).await.unwrap().into_body().collect().await.unwrap();
+    assert!(pool.take().is_none());
+}
+
+#[tokio::test]
+async fn no_closed_connection_passes_for_live_however_many_there_are() {
+    let pool = Pool::new(IDLE);
+    (0..300).for_each(|_| pool.put(Connection::new(duplex(1).0)));
+    assert!(pool.take().is_none());
+}
+
+#[tokio::test]
 async fn a_head_without_end_is_refused() {
     let endless = format!("HTTP/1.1 200 OK\r\nx: {}", "y".repeat(2 * head::MAX_HEAD_BYTES));
     let error =
