@@ -14,7 +14,7 @@ use crate::{tools, workspace};
 use goals::{GOALS, Goal};
 use score::Score;
 use subject::{Programs, Started, Subject};
-use suite::Suite;
+pub use suite::Suite;
 
 const USAGE: &str = "usage: cargo xtask conformance [--built FOLDER] [FILTER]...
 

@@ -15,7 +15,7 @@ use std::fs;
 use anyhow::{Context, Result, bail};
 
 use crate::{tools, workspace};
-use peers::Peers;
+pub use peers::Peers;
 use run::{Run, Setting};
 use servers::Servers;
 use tally::Tally;

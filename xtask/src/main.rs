@@ -13,6 +13,7 @@ use anyhow::{Result, bail};
 
 const USAGE: &str = "usage: cargo xtask <task> [arguments]
 
+  install       install what interop, conformance and cluster need, as each would by itself
   interop       drive the gateway with the official SDKs, in front of real servers
   conformance   score the library and the gateway on the official conformance suite
   cluster       test replicas on Valkey or Redis, behind nginx
@@ -24,6 +25,7 @@ const USAGE: &str = "usage: cargo xtask <task> [arguments]
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     match arguments.split_first() {
+        Some((task, [])) if task == "install" => install(),
         Some((task, rest)) if task == "interop" => interop::run(rest),
         Some((task, rest)) if task == "conformance" => conformance::run(rest),
         Some((task, rest)) if task == "cluster" => cluster::run(rest),
@@ -32,4 +34,10 @@ fn main() -> Result<()> {
         Some((task, rest)) if task == "soak" || task == "scaling" => soak::run(task, rest),
         _ => bail!("{USAGE}"),
     }
+}
+
+fn install() -> Result<()> {
+    conformance::Suite::install()?;
+    tools::store::find_or_install()?;
+    interop::Peers::install().map(drop)
 }
