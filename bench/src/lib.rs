@@ -53,6 +53,8 @@ enum Role {
     Drill(cluster::drill::Options),
     /// Run replicas, a store and a balancer until a signal comes
     Cluster(cluster::Options),
+    /// Install nginx beside this program, unless the system has one
+    InstallNginx,
     #[command(hide = true)]
     SoakServer(soak::server::Options),
     #[command(hide = true)]
@@ -68,6 +70,7 @@ pub fn run() -> Result<()> {
         Some(Role::Scaling(options)) => runtime()?.block_on(until_signal(scaling::run(&options))),
         Some(Role::Drill(options)) => runtime()?.block_on(until_signal(cluster::drill::run(&options))),
         Some(Role::Cluster(options)) => runtime()?.block_on(until_signal(cluster::serve(&options))),
+        Some(Role::InstallNginx) => proxy::nginx::find_or_install().map(drop),
         Some(Role::SoakServer(options)) => runtime()?.block_on(soak::server::serve(options)),
         None => runtime()?.block_on(until_signal(compare::run(&arguments.compare))),
     }

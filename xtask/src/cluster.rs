@@ -1,5 +1,6 @@
 //! Everything that needs a real store: its tests, the official suite through a balancer, and the drill.
 
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Result, bail};
@@ -14,12 +15,19 @@ const USAGE: &str = "usage: cargo xtask cluster [tests] [conformance] [drill]
   conformance   score three replicas behind nginx on the official suite
   drill         make calls while a replica is killed and the store is restarted";
 
+/// Returns the store's server, and the folder of our programs.
+pub fn install() -> Result<(PathBuf, PathBuf)> {
+    let (store, built) = (store::find_or_install()?, workspace::build_with_examples()?);
+    workspace::run(Command::new(built.join("eraspan-bench")).arg("install-nginx"))?;
+    Ok((store, built))
+}
+
 pub fn run(arguments: &[String]) -> Result<()> {
     if arguments.iter().any(|argument| !STEPS.contains(&argument.as_str())) {
         bail!(USAGE);
     }
     let wants = |step: &str| arguments.is_empty() || arguments.iter().any(|argument| argument == step);
-    let (store, built) = (store::find_or_install()?, workspace::build_with_examples()?);
+    let (store, built) = install()?;
     if wants("tests") {
         let mut tests = workspace::cargo();
         tests.args(["test", "--workspace", "--test", "cli", "--", "--ignored"]);

@@ -38,6 +38,6 @@ fn main() -> Result<()> {
 
 fn install() -> Result<()> {
     conformance::Suite::install()?;
-    tools::store::find_or_install()?;
-    interop::Peers::install().map(drop)
+    interop::Peers::install()?;
+    cluster::install().map(drop)
 }
