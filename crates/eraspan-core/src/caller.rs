@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 
 use crate::session::Session;
 use crate::types::{Elicited, Progress, Root, Sampled, Sampling};
-use crate::{BoxFuture, ClientId, Error, ErrorKind, Extensions, Question, Result, question};
+use crate::{BoxFuture, ClientId, Error, ErrorKind, Extensions, KnownClient, Question, Result, question};
 
 /// The client behind a request, and the way back to it.
 #[derive(Clone)]
@@ -47,6 +47,8 @@ impl fmt::Display for ClientAddress {
 #[derive(Clone)]
 pub struct Profile {
     pub client: ClientId,
+    /// There is none for an anonymous request.
+    pub known: Option<Arc<KnownClient>>,
     pub revision: Revision,
     pub capabilities: ClientCapabilities,
     pub info: Option<Json>,
@@ -183,6 +185,10 @@ pub fn new(profile: Arc<Profile>, link: Arc<dyn Link>, extensions: Extensions) -
 
 pub fn profile(caller: &Caller) -> &Profile {
     &caller.profile
+}
+
+pub fn known_client(caller: &Caller) -> Option<&Arc<KnownClient>> {
+    caller.profile.known.as_ref()
 }
 
 pub fn with_link(caller: &Caller, link: Arc<dyn Link>) -> Caller {

@@ -7,6 +7,7 @@
 #[allow(missing_docs, reason = "the facade exports only `Caller` and `ClientAddress`")]
 pub mod caller;
 mod changes;
+mod client;
 mod error;
 mod extensions;
 pub mod files;
@@ -29,6 +30,7 @@ pub mod wait;
 
 pub use caller::{Caller, ClientAddress};
 pub use changes::{Announcement, ChangeHub, ChangeSink, Watch};
+pub use client::{ClientId, ClientKind, ClientUse, KnownClient};
 pub use eraspan_proto::{
     Change, ClientCapabilities, Era, Filter, Json, ListKind, LogLevel, Notification, Object, Request,
     Revision, RpcError, SyntaxError, code, method,
@@ -39,7 +41,7 @@ pub use listing::{Entry, Listing, Pages};
 pub use question::Question;
 pub use seal::random_token;
 pub use service::{Description, InputRound, Outcome, Reply, Service, answer_list};
-pub use session::{ClientId, Session};
+pub use session::Session;
 pub use text::printable;
 pub use tool::PreparedTool;
 

@@ -1,25 +1,15 @@
-//! A client's identity within this process, and the session of a legacy client.
+//! The session of a legacy client, as a service sees it.
 
 use std::fmt;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-/// Tells clients apart: a legacy session, a stdio pipe, or one modern HTTP request.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ClientId(pub u64);
-
-impl ClientId {
-    /// One that no other client in this process has.
-    pub fn next() -> ClientId {
-        static NEXT: AtomicU64 = AtomicU64::new(1);
-        ClientId(NEXT.fetch_add(1, Ordering::Relaxed))
-    }
-}
+use crate::KnownClient;
 
 /// A legacy client's session, from `initialize` until it is deleted, expires or its pipe closes.
 pub struct Session {
-    client: ClientId,
+    client: Arc<KnownClient>,
     state: Mutex<State>,
 }
 
@@ -27,19 +17,17 @@ pub struct Session {
 struct State {
     is_pinned: bool,
     shared_key: Option<u64>,
-    ended: bool,
-    on_end: Vec<Box<dyn FnOnce() + Send>>,
 }
 
 impl Session {
     /// A session that has just begun. The edge makes them.
-    pub fn new(client: ClientId) -> Session {
+    pub fn new(client: Arc<KnownClient>) -> Session {
         Session { client, state: Mutex::default() }
     }
 
     /// A number that no other session in this process has. It is not the secret `Mcp-Session-Id`.
     pub fn key(&self) -> u64 {
-        self.client.0
+        self.client.id().0
     }
 
     /// Among replicas, a number that the session has on each of them. It is no secret either.
@@ -64,22 +52,12 @@ impl Session {
 
     /// Runs `action` when the session ends, or at once if it has.
     pub fn on_end(&self, action: impl FnOnce() + Send + 'static) {
-        let mut state = self.state.lock();
-        if !state.ended {
-            return state.on_end.push(Box::new(action));
-        }
-        drop(state);
-        action();
+        self.client.on_end(action);
     }
 
     /// Runs the actions of [`Session::on_end`]. The edge calls it.
     pub fn end(&self) {
-        let actions = {
-            let mut state = self.state.lock();
-            state.ended = true;
-            std::mem::take(&mut state.on_end)
-        };
-        actions.into_iter().for_each(|action| action());
+        self.client.end();
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use eraspan_core::outbox::Outbox;
 use eraspan_core::text::Throttle;
-use eraspan_core::{ClientId, settings};
+use eraspan_core::{ClientId, ClientKind, KnownClient, settings};
 use eraspan_proto::message::{self, Answer, Id, Invalid, Message, Payload};
 use eraspan_proto::{Era, Notification, Object, Request, RpcError, method};
 use parking_lot::Mutex;
@@ -23,7 +23,7 @@ const MAX_PENDING_NOTIFICATIONS: usize = 1_024;
 
 pub struct Duplex {
     edge: Arc<Edge>,
-    client: ClientId,
+    pub client: Arc<KnownClient>,
     pub outbox: Arc<Outbox>,
     pub in_flight: Arc<InFlight>,
     legacy: Mutex<Option<Arc<LegacyClient>>>,
@@ -36,7 +36,7 @@ impl Duplex {
     pub fn new(edge: Arc<Edge>) -> Duplex {
         Duplex {
             edge,
-            client: ClientId::next(),
+            client: KnownClient::new(ClientId::next(), ClientKind::Stream),
             outbox: Arc::default(),
             in_flight: Arc::default(),
             legacy: Mutex::default(),
@@ -93,7 +93,7 @@ impl Duplex {
             let accepted = ModernRequest::new(
                 &request,
                 self.edge.modern.read_stamp(&request)?,
-                self.client,
+                Some(self.client.clone()),
                 identity.clone(),
                 self.outbox.clone(),
             );
@@ -110,7 +110,7 @@ impl Duplex {
             (None, method::INITIALIZE) => {
                 let (principal, standalone, in_flight) =
                     (identity.principal.clone(), self.outbox.clone(), self.in_flight.clone());
-                let init = SessionInit { client: self.client, principal, standalone, in_flight };
+                let init = SessionInit { client: self.client.clone(), principal, standalone, in_flight };
                 self.legacy.lock().insert(LegacyClient::new(&self.edge.legacy, &request, init)?).clone()
             }
             // The legacy era allows a ping before the handshake.
@@ -133,7 +133,9 @@ impl Duplex {
         let rest = match legacy {
             _ if notification.method() == method::CANCELLED => return self.in_flight.cancel(&notification),
             Some(legacy) => legacy.on_notification(notification, identity),
-            None => self.edge.modern.on_notification(notification, self.client, identity.clone()),
+            None => {
+                self.edge.modern.on_notification(notification, Some(self.client.clone()), identity.clone())
+            }
         };
         let Some(rest) = rest else { return };
         match self.notifications.clone().try_acquire_owned() {
@@ -182,6 +184,7 @@ impl Duplex {
         self.in_flight.close();
         let legacy = self.legacy.lock().take();
         legacy.iter().for_each(|legacy| legacy.end());
+        self.client.end();
         self.outbox.finish();
     }
 }

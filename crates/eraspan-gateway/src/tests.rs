@@ -49,6 +49,7 @@ fn caller_with(principal: Option<&str>, extensions: Extensions) -> Caller {
     let capabilities = ClientCapabilities::new(json!({"elicitation": {}}).into(), revision);
     let profile = Profile {
         client: ClientId::next(),
+        known: None,
         revision,
         capabilities,
         info: None,

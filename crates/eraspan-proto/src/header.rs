@@ -12,6 +12,8 @@ pub const METHOD: &str = "mcp-method";
 pub const NAME: &str = "mcp-name";
 pub const PARAM_PREFIX: &str = "mcp-param-";
 pub const SESSION: &str = "mcp-session-id";
+/// Ours: the name that a modern client gives itself.
+pub const CLIENT: &str = "eraspan-client";
 pub const LAST_EVENT: &str = "last-event-id";
 
 const ANNOTATION: &str = "x-mcp-header";

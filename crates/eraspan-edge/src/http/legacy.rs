@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use eraspan_core::ClientId;
 use eraspan_core::outbox::Outbox;
+use eraspan_core::{ClientId, ClientKind, KnownClient};
 use eraspan_proto::message::{Id, Message, Payload};
 use eraspan_proto::{Request, Revision, RpcError, header, method};
 use http::{HeaderName, HeaderValue, StatusCode};
@@ -113,7 +113,7 @@ impl HttpServer {
         initialize: &Request,
     ) -> Result<Arc<LegacyClient>, RpcError> {
         let init = SessionInit {
-            client: ClientId::next(),
+            client: KnownClient::new(ClientId::next(), ClientKind::Session),
             principal: incoming.identity.principal.clone(),
             standalone: Arc::new(Outbox::resumable()),
             in_flight: Arc::default(),

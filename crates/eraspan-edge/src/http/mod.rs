@@ -9,6 +9,7 @@ mod legacy;
 mod listener;
 mod modern;
 mod mounts;
+mod named_clients;
 mod pages;
 pub mod response;
 mod server;

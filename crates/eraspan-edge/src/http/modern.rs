@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use eraspan_core::io::ForwardedHeaders;
 use eraspan_core::outbox::Outbox;
-use eraspan_core::{ClientId, PreparedTool, Result};
+use eraspan_core::{KnownClient, PreparedTool, Result};
 use eraspan_proto::message::{self, Id};
 use eraspan_proto::{Notification, Object, Request, RpcError, code, header, meta, method};
 use http::{HeaderMap, StatusCode};
@@ -19,7 +19,12 @@ use crate::modern::ModernRequest;
 /// The status depends on the answer, so the head waits this long for it.
 const HOLD_HEAD: Duration = Duration::from_secs(15);
 
-pub async fn post(incoming: HttpRequest, id: Id, request: Request) -> Result<Response, Refusal> {
+pub async fn post(
+    incoming: HttpRequest,
+    client: Option<Arc<KnownClient>>,
+    id: Id,
+    request: Request,
+) -> Result<Response, Refusal> {
     let HttpRequest { edge, identity, head } = incoming;
     let refuse = |error| Refusal::rpc(StatusCode::BAD_REQUEST, Some(&id), error);
     check_revision_header(&head.headers, &request).map_err(refuse)?;
@@ -28,7 +33,8 @@ pub async fn post(incoming: HttpRequest, id: Id, request: Request) -> Result<Res
 
     let stream = Arc::new(Outbox::default());
     let reader = stream.attach();
-    let mut accepted = ModernRequest::new(&request, stamp, ClientId::next(), identity, stream.clone());
+    let in_use = client.as_ref().map(KnownClient::begin_use);
+    let mut accepted = ModernRequest::new(&request, stamp, client, identity, stream.clone());
     // Only these are needed while the work runs, and most requests have none.
     let params: HeaderMap = (head.headers.iter())
         .filter(|(name, _)| name.as_str().starts_with(header::PARAM_PREFIX))
@@ -36,6 +42,7 @@ pub async fn post(incoming: HttpRequest, id: Id, request: Request) -> Result<Res
         .collect();
     let request_id = id.clone();
     let mut work = Box::pin(async move {
+        let _in_use = in_use;
         let answer = async {
             if request.method() == method::CALL_TOOL
                 && let Some(name) = request.target()
@@ -74,10 +81,12 @@ pub async fn post(incoming: HttpRequest, id: Id, request: Request) -> Result<Res
     Ok(Events::new(reader, AbortOnDropHandle::new(rest)).into())
 }
 
-pub async fn on_notification(incoming: HttpRequest, notification: Notification) -> Response {
-    if let Some(rest) =
-        incoming.edge.modern.on_notification(notification, ClientId::next(), incoming.identity)
-    {
+pub async fn on_notification(
+    incoming: HttpRequest,
+    client: Option<Arc<KnownClient>>,
+    notification: Notification,
+) -> Response {
+    if let Some(rest) = incoming.edge.modern.on_notification(notification, client, incoming.identity) {
         rest.await;
     }
     response::empty(StatusCode::ACCEPTED)

@@ -13,6 +13,7 @@ use http::{Method, StatusCode};
 
 use super::gate::{Charged, StreamLimit};
 use super::guard::{self, Guard};
+use super::named_clients::NamedClients;
 use super::pages::Refusals;
 use super::response::{self, Refusal, Response};
 use super::sessions::Sessions;
@@ -34,6 +35,7 @@ pub struct HttpServer {
     pub(super) edge: HttpEdge,
     guard: Guard,
     pub sessions: Sessions,
+    named_clients: NamedClients,
     pub(super) write_batch: WriteBatch,
     pub(super) refusals: Refusals,
 }
@@ -78,9 +80,9 @@ impl HttpServer {
                 &edge.options,
                 edge.mounts.replica_label.get().map(|label| label.replica),
             ),
+            named_clients: NamedClients::default(),
             write_batch: WriteBatch::default(),
             refusals: Refusals::default(),
-
             edge,
         })
     }
@@ -221,12 +223,18 @@ impl HttpServer {
     }
 
     pub async fn post(&self, incoming: HttpRequest, payload: body::Parsed) -> Result<Response, Refusal> {
+        let client = |id| {
+            let found = self.named_clients.find(&incoming);
+            found.map_err(|error| Refusal::rpc(StatusCode::BAD_REQUEST, id, error))
+        };
         match (incoming.is_modern(&payload), payload) {
             (true, Ok(Payload::Single(Message::Request(id, request)))) => {
-                modern::post(incoming, id, request).await
+                let client = client(Some(&id))?;
+                modern::post(incoming, client, id, request).await
             }
             (true, Ok(Payload::Single(Message::Notification(notification)))) => {
-                Ok(modern::on_notification(incoming, notification).await)
+                let client = client(None)?;
+                Ok(modern::on_notification(incoming, client, notification).await)
             }
             (_, payload) => self.post_legacy(&incoming, payload).await,
         }

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use eraspan_core::outbox::Outbox;
-use eraspan_core::random_token;
+use eraspan_core::{ClientUse, KnownClient, random_token};
 use http::StatusCode;
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -48,6 +48,15 @@ pub enum Client {
     Sse(Duplex),
 }
 
+impl Client {
+    pub fn known(&self) -> &Arc<KnownClient> {
+        match self {
+            Client::Streamable(client) => &client.session.client,
+            Client::Sse(duplex) => &duplex.client,
+        }
+    }
+}
+
 pub struct HttpSession {
     pub id: String,
     pub client: Client,
@@ -59,9 +68,6 @@ pub struct HttpSession {
 }
 
 struct State {
-    /// Requests and streams that are open.
-    users: usize,
-    last_used: Instant,
     has_expired: bool,
     last_stream: u64,
     running: BTreeMap<u64, Arc<Outbox>>,
@@ -97,8 +103,7 @@ impl HttpSession {
 
     /// For how long it has had no request and no stream, unless it has one now.
     pub fn idle_time(&self) -> Option<Duration> {
-        let state = self.state.lock();
-        (state.users == 0).then(|| state.last_used.elapsed())
+        self.client.known().idle_time()
     }
 
     /// The store no longer has it. It takes no more requests, but those that run still get their replies.
@@ -120,12 +125,8 @@ impl HttpSession {
         state.ended.retain(|(_, stream, ended)| {
             ended.elapsed() < if stream.is_delivered() { KEEP_DELIVERED } else { KEEP_UNDELIVERED }
         });
-        let is_over = if self.shared.get().is_some() {
-            state.has_expired
-        } else {
-            state.last_used.elapsed() >= timeout
-        };
-        state.users == 0 && is_over || self.edge.closing.is_cancelled()
+        let is_over = |idle| if self.shared.get().is_some() { state.has_expired } else { idle >= timeout };
+        self.idle_time().is_some_and(is_over) || self.edge.closing.is_cancelled()
     }
 
     fn finish_standalone(&self) {
@@ -145,18 +146,15 @@ impl HttpSession {
 }
 
 /// Keeps a session from counting as idle.
-pub struct InUse(Arc<HttpSession>);
+#[derive(Clone)]
+pub struct InUse {
+    session: Arc<HttpSession>,
+    _use: ClientUse,
+}
 
 impl InUse {
     fn new(session: Arc<HttpSession>) -> InUse {
-        session.state.lock().users += 1;
-        InUse(session)
-    }
-}
-
-impl Clone for InUse {
-    fn clone(&self) -> InUse {
-        InUse::new(self.0.clone())
+        InUse { _use: session.client.known().begin_use(), session }
     }
 }
 
@@ -164,15 +162,7 @@ impl std::ops::Deref for InUse {
     type Target = HttpSession;
 
     fn deref(&self) -> &HttpSession {
-        &self.0
-    }
-}
-
-impl Drop for InUse {
-    fn drop(&mut self) {
-        let mut state = self.0.state.lock();
-        state.users -= 1;
-        state.last_used = Instant::now();
+        &self.session
     }
 }
 
@@ -182,7 +172,7 @@ pub struct Sessions {
     replica: Option<ReplicaId>,
     /// That of the GET stream. A session's other streams and its questions count on from it.
     pub first_number: u64,
-    by_id: Mutex<HashMap<String, Arc<HttpSession>>>,
+    by_id: Arc<Mutex<HashMap<String, Arc<HttpSession>>>>,
 }
 
 impl Sessions {
@@ -192,7 +182,7 @@ impl Sessions {
             idle_timeout: options.session_idle_timeout,
             replica,
             first_number: replica.map_or(0, first_number),
-            by_id: Mutex::default(),
+            by_id: Arc::default(),
         }
     }
 
@@ -219,8 +209,6 @@ impl Sessions {
             )));
         }
         let state = State {
-            users: 0,
-            last_used: Instant::now(),
             has_expired: false,
             last_stream: self.first_number,
             running: BTreeMap::new(),
@@ -235,7 +223,17 @@ impl Sessions {
             principal,
             state: Mutex::new(state),
         });
-        by_id.insert(id, session.clone());
+        by_id.insert(id.clone(), session.clone());
+        drop(by_id);
+        // A service ends the client when it evicts it.
+        let (by_id, opened) = (Arc::downgrade(&self.by_id), Arc::downgrade(&session));
+        session.client.known().on_end(move || {
+            let (Some(by_id), Some(opened)) = (by_id.upgrade(), opened.upgrade()) else { return };
+            if opened.client.known().was_evicted() {
+                by_id.lock().remove(&id);
+                opened.end();
+            }
+        });
         Ok(InUse::new(session))
     }
 

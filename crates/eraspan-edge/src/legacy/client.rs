@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use eraspan_core::caller::{self, Profile};
 use eraspan_core::outbox::Outbox;
-use eraspan_core::{BoxFuture, Caller, ChangeSink, ClientId, Error, Result, Watch, rounds, settings};
+use eraspan_core::{BoxFuture, Caller, ChangeSink, Error, KnownClient, Result, Watch, rounds, settings};
 use eraspan_proto::message::{self, Answer, Id, Invalid, Message, Pieces};
 use eraspan_proto::{
     Change, ClientCapabilities, Era, Filter, Json, LogLevel, Notification, Object, Request, Revision,
@@ -34,7 +34,7 @@ pub struct LegacyClient {
 
 /// What a transport knows of a client before its handshake.
 pub struct SessionInit {
-    pub client: ClientId,
+    pub client: Arc<KnownClient>,
     pub principal: Option<Arc<str>>,
     pub standalone: Arc<Outbox>,
     pub in_flight: Arc<InFlight>,
@@ -73,9 +73,10 @@ impl LegacyClient {
     ) -> Result<Arc<LegacyClient>, RpcError> {
         let Handshake { revision, capabilities, info } = Handshake::read(adapter, initialize)?;
         let SessionInit { client, principal, standalone, in_flight } = init;
-        let session = Arc::new(LegacySession::new(client, standalone));
+        let session = Arc::new(LegacySession::new(client.clone(), standalone));
         let profile = Profile {
-            client,
+            client: client.id(),
+            known: Some(client),
             revision,
             capabilities,
             info,

@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 use bytes::Bytes;
 use eraspan_core::caller::{self, Link, Profile};
 use eraspan_core::outbox::Outbox;
-use eraspan_core::{BoxFuture, ClientId, Question, Result, Session};
+use eraspan_core::{BoxFuture, KnownClient, Question, Result, Session};
 use eraspan_proto::message::{self, Answer, Id};
 use eraspan_proto::{Json, LogLevel, Notification, Object, convert};
 use parking_lot::Mutex;
@@ -19,6 +19,7 @@ const MAX_EARLY_MESSAGES: usize = 256;
 pub struct LegacySession {
     /// The part that services see.
     pub shared: Arc<Session>,
+    pub client: Arc<KnownClient>,
     /// For messages outside any call: the GET stream, or the one channel of stdio and HTTP+SSE.
     pub standalone: Arc<Outbox>,
     state: Mutex<State>,
@@ -36,9 +37,10 @@ struct State {
 }
 
 impl LegacySession {
-    pub fn new(client: ClientId, standalone: Arc<Outbox>) -> LegacySession {
+    pub fn new(client: Arc<KnownClient>, standalone: Arc<Outbox>) -> LegacySession {
         LegacySession {
-            shared: Arc::new(Session::new(client)),
+            shared: Arc::new(Session::new(client.clone())),
+            client,
             standalone,
             state: Mutex::new(State { early: Some(Vec::new()), ..State::default() }),
         }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use eraspan_core::caller::{self, Profile};
 use eraspan_core::outbox::Outbox;
 use eraspan_core::{
-    BoxFuture, Caller, ClientId, Error, ErrorKind, InputRound, Outcome, Reply, Result, Service,
+    BoxFuture, Caller, ClientId, Error, ErrorKind, InputRound, KnownClient, Outcome, Reply, Result, Service,
 };
 use eraspan_proto::message::{Answer, Id};
 use eraspan_proto::meta::{self, Stamp};
@@ -50,7 +50,7 @@ impl ModernRequest {
     pub fn new(
         request: &Request,
         stamp: Stamp,
-        client: ClientId,
+        known: Option<Arc<KnownClient>>,
         Identity { principal, extensions }: Identity,
         stream: Arc<Outbox>,
     ) -> ModernRequest {
@@ -59,7 +59,8 @@ impl ModernRequest {
         let binding =
             Binding { stream: stream.clone(), progress_token, log_level, capabilities: capabilities.clone() };
         let link = Arc::new(ModernLink::new(binding, method::target_key(request.method()).is_some()));
-        let profile = Profile { client, revision, capabilities, info, principal, session: None };
+        let client = known.as_ref().map_or_else(ClientId::next, |known| known.id());
+        let profile = Profile { client, known, revision, capabilities, info, principal, session: None };
         ModernRequest { caller: caller::new(Arc::new(profile), link.clone(), extensions), link, stream }
     }
 }
@@ -111,7 +112,7 @@ impl ModernAdapter {
     pub fn on_notification(
         &self,
         notification: Notification,
-        client: ClientId,
+        client: Option<Arc<KnownClient>>,
         identity: Identity,
     ) -> Option<BoxFuture<'static, ()>> {
         if matches!(notification.method(), method::CANCELLED | method::INITIALIZED) {

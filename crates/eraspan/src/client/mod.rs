@@ -78,6 +78,7 @@ impl Client {
         let (ClientBuilder { info, capabilities, handlers }, revision) = (builder, detect::MODERN);
         let profile = Profile {
             client: ClientId::next(),
+            known: None,
             revision,
             capabilities: ClientCapabilities::new(capabilities.into(), revision),
             info: Some(info),
