@@ -4,6 +4,7 @@
 
 mod channel;
 mod command;
+mod deadline;
 mod detect;
 mod legacy;
 mod lists;

@@ -31,6 +31,7 @@ pub use self::factory::{ChannelFactory, OwnedChannel};
 pub use self::pending::Clock;
 use self::pending::{Pending, PendingRequest};
 use super::peer::Peer;
+use crate::deadline;
 use crate::lists::Lists;
 use crate::transport::{Fault, Mode, Wire};
 
@@ -227,7 +228,7 @@ impl Channel {
         let Some(mut clock) = clock else { return std::future::pending().await };
         let mut check = Some(clock.deadline());
         while let Some(at) = check {
-            tokio::time::sleep_until(at).await;
+            deadline::passed(at).await;
             clock = self.pending.lock().clock(id).map_or(clock, |current| *current);
             check = clock.next_check();
         }
@@ -245,10 +246,10 @@ impl Channel {
 
     /// Sends a message that gets no answer, and waits until it is on its way.
     pub async fn send(&self, message: Bytes, mode: Mode) -> Result<(), Error> {
-        let sent = tokio::time::timeout(INTERNAL_TIMEOUT, self.wire.send(message, mode)).await;
+        let sent = deadline::within(INTERNAL_TIMEOUT, self.wire.send(message, mode)).await;
         let stuck =
-            |_| self.peer.error(ErrorKind::Timeout, format!("it took no message for {INTERNAL_TIMEOUT:?}"));
-        sent.map_err(stuck)?.map_err(|fault| fault.into_error(&self.peer))
+            || self.peer.error(ErrorKind::Timeout, format!("it took no message for {INTERNAL_TIMEOUT:?}"));
+        sent.ok_or_else(stuck)?.map_err(|fault| fault.into_error(&self.peer))
     }
 
     /// [`Channel::send`] without waiting, followed by `then`. A failure is logged.

@@ -15,7 +15,6 @@ pub use self::recheck::refused_unread;
 use super::channel::Channel;
 use super::options::{SseAttempt, Target};
 use super::peer::Peer;
-use crate::Topic;
 use crate::channel::{ChannelFactory, Clients, Connection, OwnedChannel};
 use crate::legacy::LegacyAdapter;
 use crate::lists::Lists;
@@ -23,6 +22,7 @@ use crate::modern::ModernAdapter;
 use crate::transport::Fault;
 use crate::transport::child::{Stderr, vacancy};
 use crate::transport::http::HttpClient;
+use crate::{Topic, deadline};
 
 const PINNED: &str = "its protocol is pinned";
 const REMEMBERED: &str = "it was legacy when last probed";
@@ -79,7 +79,7 @@ pub async fn startup_time_passes(peer: &Peer, clients: &Clients, duration: std::
     clients.claimed().await;
     match &peer.oauth {
         Some(oauth) => oauth.sleep_outside_logins(duration).await,
-        None => tokio::time::sleep(duration).await,
+        None => deadline::after(duration).await,
     }
 }
 

@@ -10,6 +10,7 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::channel::{Channel, Exchange, INTERNAL_TIMEOUT};
+use crate::deadline;
 use crate::transport::Fault;
 
 /// Dropping it ends the subscription.
@@ -91,7 +92,7 @@ async fn listen(channel: &Arc<Channel>, filter: &Filter, on_acknowledged: impl F
             on_acknowledged(honoured);
             return explain(channel, exchange.await);
         }
-        () = tokio::time::sleep(INTERNAL_TIMEOUT) => None,
+        () = deadline::after(INTERNAL_TIMEOUT) => None,
     };
     // A stream can be acknowledged and closed in one read.
     if let Ok(honoured) = acknowledgement.try_recv() {

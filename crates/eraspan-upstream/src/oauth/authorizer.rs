@@ -22,6 +22,7 @@ use super::agent::Agent;
 use super::challenge::Challenge;
 use super::records::{self, Login};
 use super::renewal::{Cause, STORE_POLL};
+use crate::deadline;
 use crate::net::resolver::AddressCheck;
 use crate::secrets::SHORTEST_SECRET;
 
@@ -232,7 +233,7 @@ impl Authorizer {
     /// Sleeps, and begins again after each login in the browser.
     pub async fn sleep_outside_logins(&self, duration: Duration) {
         let mut is_browsing = self.is_browsing.subscribe();
-        while tokio::time::timeout(duration, is_browsing.wait_for(|is| *is)).await.is_ok() {
+        while deadline::within(duration, async { _ = is_browsing.wait_for(|is| *is).await }).await.is_some() {
             _ = is_browsing.wait_for(|is| !*is).await;
         }
     }

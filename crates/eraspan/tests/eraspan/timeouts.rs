@@ -82,3 +82,24 @@ async fn a_call_beyond_the_concurrency_waits_and_says_so_if_it_never_ran() {
     client.reply(&client.call("waiting")).await.assert_error(-32603, "concurrency");
     assert_eq!(server.count(CALL), 1);
 }
+
+/// The runtime sees a timer that is long overdue before it has read anything, as when the process was suspended.
+#[tokio::test]
+async fn a_reply_that_arrived_during_a_pause_beats_the_timeout() {
+    for era in ERAS {
+        let (server, site) = (Server::plain(era), Site::start(Server::plain(era)));
+        let (on_pipe, on_http) =
+            (Bridge::new(&server).client(Legacy).await, site.bridge().client(Legacy).await);
+        let (pipe_id, pipe_call) = on_pipe.reach(&server, "t").await;
+        let (http_id, http_call) = (on_http.call("t"), site.next(CALL).await);
+
+        tokio::time::pause();
+        tokio::time::advance(Duration::from_secs(3_600)).await;
+        tokio::time::resume();
+        let large = text(&"x".repeat(1 << 20));
+        server.reply(&pipe_call, large.clone());
+        http_call.respond(Page::json(200, success(&http_call["id"], large)));
+        assert_eq!(on_pipe.reply(&pipe_id).await.text().len(), 1 << 20);
+        assert_eq!(on_http.reply(&http_id).await.text().len(), 1 << 20);
+    }
+}
