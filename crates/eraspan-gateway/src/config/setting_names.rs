@@ -22,8 +22,11 @@ const NAMES: &[(&str, &str)] = &[
     ("`private_key`", r#""privateKeyFile""#),
     ("with `add_header`", r#"with --header, or in its "headers""#),
     ("what `add_header` was given", r#"its "headers""#),
-    ("`exclusive` or a `concurrency` of 1", r#""isolation": "session" or "concurrency": 1"#),
-    ("`exclusive`", r#""isolation": "session""#),
+    (
+        "give each HTTP client an `exclusive` upstream",
+        r#"have each HTTP client send its own name in an Eraspan-Client header, with this server at "isolation": "auto" (the default)"#,
+    ),
+    ("give each client an `exclusive` upstream", r#"set "isolation": "auto" for this server"#),
     ("`concurrency`", r#""concurrency""#),
     ("`protocol` to `Era::Legacy`", r#""protocol": "legacy""#),
     ("`protocol` to `Auto`", r#""protocol" to "auto""#),

@@ -1,10 +1,12 @@
-//! Cancels a request whose future was dropped, and finds out when the server has seen the cancellation.
+//! Cancels a request whose future was dropped.
 
 use std::sync::Arc;
 
-use eraspan_proto::{Object, Request, message};
+use eraspan_core::wait;
+use eraspan_proto::message;
+use tokio::time::Instant;
 
-use super::{Channel, Exchange};
+use super::Channel;
 
 /// Takes a request out of the tables when its exchange ends, however it ends.
 pub(super) struct Registered<'a> {
@@ -19,49 +21,17 @@ impl Drop for Registered<'_> {
         let Registered { channel, id, cancel } = *self;
         let mut pending = channel.pending.lock();
         let Some(_entry) = pending.by_id.remove(&id) else { return };
-        let still_counts = cancel && pending.attribution.cancel(id);
-        if !still_counts {
+        if cancel {
+            // A server may ignore a cancellation, and need not answer the call if it heeds one.
+            pending.attribution.cancel(id, wait::after(Instant::now(), channel.peer.options.call_timeout));
+        } else {
             pending.attribution.end(id);
         }
         drop(pending);
         channel.completed.notify_waiters();
         // On modern HTTP, closing the stream was the cancellation.
         if cancel && channel.adapter().is_multiplexed(&channel.wire) {
-            let fence = still_counts.then(|| Fence { channel: channel.clone(), id });
-            channel.send_in_background(
-                message::encode_cancellation(id, "the request is no longer wanted"),
-                async {
-                    if let Some(fence) = fence {
-                        fence.wait().await;
-                    }
-                },
-            );
+            channel.send_in_background(message::encode_cancellation(id, "the request is no longer wanted"));
         }
-    }
-}
-
-/// Keeps a cancelled call among the candidates for questions until the server has seen the cancellation.
-struct Fence {
-    channel: Arc<Channel>,
-    id: u64,
-}
-
-impl Fence {
-    fn wait(self) -> eraspan_core::BoxFuture<'static, ()> {
-        Box::pin(async move {
-            let method = self.channel.adapter().cheapest_method();
-            let mut request = Request::new(method, Object::new());
-            _ = self
-                .channel
-                .exchange(Exchange { fences: Some(self.id), ..Exchange::internal(&mut request) })
-                .await;
-        })
-    }
-}
-
-impl Drop for Fence {
-    fn drop(&mut self) {
-        self.channel.pending.lock().attribution.end(self.id);
-        self.channel.completed.notify_waiters();
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use eraspan_core::{Announcement, Caller, Error, Result};
 use eraspan_proto::message::{Answer, Id, Invalid, Message, Payload};
 use eraspan_proto::{Filter, LogLevel, Notification, meta, method};
+use tokio::time::Instant;
 
 use super::Channel;
 use crate::Topic;
@@ -105,9 +106,11 @@ impl Channel {
     /// Sends a log message, or a notification that we do not know, to the one client that it can be for.
     fn pass_on(&self, notification: Notification, origin: Option<u64>) {
         let callers: Vec<Caller> = {
-            let pending = self.pending.lock();
-            let calls =
-                origin.map_or_else(|| pending.attribution.sole_clients_calls(), |origin| vec![origin]);
+            let mut pending = self.pending.lock();
+            let calls = match origin {
+                Some(origin) => vec![origin],
+                None => pending.attribution.sole_clients_calls(Instant::now()),
+            };
             calls.into_iter().filter_map(|id| pending.caller(id).cloned()).collect()
         };
         let keenest = callers

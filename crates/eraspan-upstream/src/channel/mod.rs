@@ -23,7 +23,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::adapter::{Adapter, IsWanted, Refusals, Subscriber, is_about_one_client, refuse_all};
 pub use self::attribution::Decision;
-use self::attribution::ItemKey;
+use self::attribution::{ItemKey, Mark};
 use self::cancel::Registered;
 pub use self::clients::Clients;
 pub use self::connection::Connection;
@@ -73,7 +73,6 @@ pub struct Exchange<'a> {
     pub tool: Option<&'a PreparedTool>,
     pub clock: Option<Clock>,
     pub acknowledged: Option<oneshot::Sender<Filter>>,
-    pub fences: Option<u64>,
     /// In place of the channel's own, for a probe of the other era.
     pub adapter: Option<&'a dyn Adapter>,
 }
@@ -81,15 +80,7 @@ pub struct Exchange<'a> {
 impl<'a> Exchange<'a> {
     /// A request of our own, with no timeout.
     pub fn own(request: &'a mut Request) -> Exchange<'a> {
-        Exchange {
-            request,
-            caller: None,
-            tool: None,
-            clock: None,
-            acknowledged: None,
-            fences: None,
-            adapter: None,
-        }
+        Exchange { request, caller: None, tool: None, clock: None, acknowledged: None, adapter: None }
     }
 
     pub fn internal(request: &'a mut Request) -> Exchange<'a> {
@@ -100,6 +91,16 @@ impl<'a> Exchange<'a> {
 /// How we introduce ourselves where no client speaks through us.
 pub fn own_info() -> Json {
     Object::new().with("name", "eraspan").with("version", env!("CARGO_PKG_VERSION")).into()
+}
+
+/// How these callers can stop sharing a connection.
+pub fn sharing_remedy<'a>(callers: impl IntoIterator<Item = &'a Caller>) -> &'static str {
+    // An HTTP request outside a session may be anonymous, and then no setting alone tells its client from others.
+    if callers.into_iter().any(|caller| caller.address().is_some() && caller.session().is_none()) {
+        "give each HTTP client an `exclusive` upstream"
+    } else {
+        "give each client an `exclusive` upstream"
+    }
 }
 
 impl Channel {
@@ -154,12 +155,11 @@ impl Channel {
 
     /// Sends a request and waits for its answer. Dropping the future cancels the request.
     pub async fn exchange(self: &Arc<Channel>, exchange: Exchange<'_>) -> Result<Answer, Fault> {
-        let Exchange { request, caller, tool, clock, acknowledged, fences, adapter } = exchange;
+        let Exchange { request, caller, tool, clock, acknowledged, adapter } = exchange;
         let adapter = adapter.unwrap_or_else(|| self.adapter());
         let mode = adapter.prepare_request(self, request, caller, tool)?;
         let (sender, reply) = oneshot::channel();
-        let entry =
-            PendingRequest { caller: caller.cloned(), reply: Some(sender), clock, acknowledged, fences };
+        let entry = PendingRequest { caller: caller.cloned(), reply: Some(sender), clock, acknowledged };
         let name = || request.target().map(|name| ItemKey::new(request.method(), &name));
         let target = adapter.is_multiplexed(&self.wire).then(name).flatten();
         let id = self.register(entry, target).await?;
@@ -177,8 +177,7 @@ impl Channel {
             answered = self.wire.request(id, message, mode, self) => answered,
             timeout = self.time_up(id, clock) => Err(Fault::Failed(timeout)),
         };
-        registered.cancel &=
-            matches!(&ended, Err(Fault::Failed(error)) if error.kind() != ErrorKind::Unauthorized);
+        registered.cancel &= ended.as_ref().is_err_and(Fault::may_still_run);
         ended
     }
 
@@ -189,9 +188,11 @@ impl Channel {
 
     /// Mints an id, once the call's turn has come.
     async fn register(&self, entry: PendingRequest, target: Option<ItemKey>) -> Result<u64, Error> {
-        let waits_for = target.filter(|target| {
-            self.clients.owner().is_none() && self.pending.lock().attribution.takes_turns(*target)
-        });
+        let is_shared = self.clients.owner().is_none();
+        let mark =
+            target.filter(|_| is_shared).and_then(|target| self.pending.lock().attribution.mark_of(target));
+        let waits_for = mark.and(target);
+        let remedy = mark.map(|_| sharing_remedy(&entry.caller));
         let (deadline, mut entry) = (entry.clock.map(|clock| clock.deadline()), Some(entry));
         let mut try_register = || {
             let mut pending = self.pending.lock();
@@ -210,16 +211,19 @@ impl Channel {
             pending.by_id.insert(id, entry);
             Some(Ok(id))
         };
-        let Some(deadline) = deadline.filter(|_| waits_for.is_some()) else {
+        let (Some(deadline), Some(remedy)) = (deadline, remedy) else {
             return wait::until(&self.completed, try_register).await;
         };
         let in_turn = async {
-            let _head_of_queue = self.turns.lock().await;
+            // A suspect stays out of the queue, whose head may be waiting for a client's answer.
+            let _head_of_queue = if mark == Some(Mark::Asks) { Some(self.turns.lock().await) } else { None };
             wait::until(&self.completed, &mut try_register).await
         };
         Box::pin(tokio::time::timeout_at(deadline, in_turn)).await.unwrap_or_else(|_| {
-            let why = "the call did not run: `call_timeout` passed while another call that asks questions had its turn; \
-                       try again, or set `exclusive`";
+            let why = format!(
+                "the call did not run: `call_timeout` passed while another call that asks questions had its turn; \
+                 try again, or {remedy}"
+            );
             Err(self.peer.error(ErrorKind::Timeout, why))
         })
     }
@@ -252,12 +256,8 @@ impl Channel {
         sent.ok_or_else(stuck)?.map_err(|fault| fault.into_error(&self.peer))
     }
 
-    /// [`Channel::send`] without waiting, followed by `then`. A failure is logged.
-    pub fn send_in_background(
-        self: &Arc<Channel>,
-        message: Bytes,
-        then: impl Future<Output = ()> + Send + 'static,
-    ) {
+    /// [`Channel::send`] without waiting. A failure is logged.
+    pub fn send_in_background(self: &Arc<Channel>, message: Bytes) {
         let unsent = self.wire.offer(message);
         let (Ok(permit), Ok(runtime)) =
             (self.queued_sends.clone().try_acquire_owned(), tokio::runtime::Handle::try_current())
@@ -271,7 +271,6 @@ impl Channel {
             {
                 channel.peer.complain(format!("a message did not reach it ({error})"));
             }
-            then.await;
             drop(permit);
         };
         self.peer.tasks.spawn_on(internal, &runtime);

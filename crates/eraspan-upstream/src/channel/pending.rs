@@ -1,6 +1,6 @@
 //! The table of requests that wait for a reply, with their timeouts.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use eraspan_core::{Caller, Error, FastMap, Result, wait};
@@ -30,8 +30,6 @@ pub struct PendingRequest {
     pub reply: Option<oneshot::Sender<Result<Answer>>>,
     pub clock: Option<Clock>,
     pub acknowledged: Option<oneshot::Sender<Filter>>,
-    /// The cancelled call that the server is done with once it has answered this request.
-    pub fences: Option<u64>,
 }
 
 impl Pending {
@@ -39,8 +37,6 @@ impl Pending {
     pub fn complete(&mut self, id: u64, reply: Result<Answer>) -> bool {
         self.attribution.end(id);
         let Some(entry) = self.by_id.remove(&id) else { return false };
-        // Here and not in the fence's task, since the next message of the same read may be a question.
-        entry.fences.into_iter().for_each(|cancelled| self.attribution.end(cancelled));
         entry.reply.is_some_and(|sender| sender.send(reply).is_ok())
     }
 
@@ -49,6 +45,24 @@ impl Pending {
         if let Some(sender) = self.by_id.get_mut(&id).and_then(|entry| entry.reply.take()) {
             _ = sender.send(Err(why));
         }
+    }
+
+    /// The server takes a question back.
+    pub fn withdraw(&mut self, id: &Id) {
+        for (number, _) in self.questions.extract_if(.., |_, (asked, _)| asked == id) {
+            self.attribution.settle(number);
+        }
+    }
+
+    /// How much longer any candidate for this question could take if its clock ran, and it gave no sign of life.
+    pub fn longest_time_left(&self, question: u64) -> Duration {
+        let asked: BTreeSet<u64> = self.attribution.asked_calls().collect();
+        let time_left = |id: &u64| {
+            let clock = self.by_id.get(id)?.clock?;
+            let silence = if asked.contains(id) { Duration::ZERO } else { clock.active_at.elapsed() };
+            Some(clock.timeout.saturating_sub(silence))
+        };
+        self.attribution.candidates(question).iter().filter_map(time_left).max().unwrap_or_default()
     }
 
     pub fn caller(&self, id: u64) -> Option<&Caller> {
@@ -66,6 +80,8 @@ pub struct Clock {
     pub timeout: Duration,
     deadline: Instant,
     limit: Instant,
+    /// When it began, last had progress, or last got an answer.
+    active_at: Instant,
     paused_at: Instant,
     pauses: usize,
 }
@@ -74,7 +90,14 @@ impl Clock {
     pub fn start(timeout: Duration) -> Clock {
         let now = Instant::now();
         let limit = wait::after(now, timeout.max(LONGEST_CALL));
-        Clock { timeout, deadline: wait::after(now, timeout), limit, paused_at: now, pauses: 0 }
+        Clock {
+            timeout,
+            deadline: wait::after(now, timeout),
+            limit,
+            active_at: now,
+            paused_at: now,
+            pauses: 0,
+        }
     }
 
     pub fn deadline(&self) -> Instant {
@@ -82,7 +105,8 @@ impl Clock {
     }
 
     pub fn restart(&mut self) {
-        let now = if self.pauses > 0 { self.paused_at } else { Instant::now() };
+        self.active_at = Instant::now();
+        let now = if self.pauses > 0 { self.paused_at } else { self.active_at };
         self.deadline = wait::after(now, self.timeout).min(self.limit);
     }
 
@@ -94,6 +118,7 @@ impl Clock {
     }
 
     pub fn resume(&mut self) {
+        self.active_at = Instant::now();
         self.pauses = self.pauses.saturating_sub(1);
         if self.pauses == 0 {
             let paused_for = self.paused_at.elapsed();

@@ -96,15 +96,13 @@ impl Adapter for LegacyAdapter {
     ) {
         match request {
             Ok(request) => questions::take(channel, self.revision, id, request, origin),
-            Err(error) => {
-                channel.send_in_background(message::encode_response(Some(&id), &Err(error)), async {})
-            }
+            Err(error) => channel.send_in_background(message::encode_response(Some(&id), &Err(error))),
         }
     }
 
     /// The server takes a question back.
     fn on_cancelled(&self, channel: &Channel, id: &Id) {
-        channel.pending.lock().questions.retain(|_, (asked, _)| asked != id);
+        channel.pending.lock().withdraw(id);
     }
 
     fn send_log_level<'a>(&'a self, channel: &'a Arc<Channel>) -> BoxFuture<'a, ()> {

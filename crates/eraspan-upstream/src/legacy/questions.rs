@@ -1,19 +1,17 @@
 //! Handles a legacy server's requests: finds the client that each is for, asks it, and returns its answer.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use eraspan_core::caller::MAX_OPEN_QUESTIONS;
 use eraspan_core::{Caller, ErrorKind, Question, settings, wait};
 use eraspan_proto::message::{self, Answer, Id};
 use eraspan_proto::{ClientCapabilities, Object, Request, Revision, RpcError, code, convert, detect, method};
 use tokio::sync::oneshot;
+use tokio::time::Instant;
 
-use crate::channel::{Channel, Decision};
+use crate::channel::{Channel, Decision, sharing_remedy};
+use crate::deadline;
 use crate::transport::Mode;
-
-/// How long a question waits for the calls of other clients to end.
-const HOLD: Duration = Duration::from_secs(2);
 
 /// What the handshake declares.
 pub fn declared_capabilities(channel: &Channel) -> ClientCapabilities {
@@ -51,8 +49,7 @@ fn answer_here(channel: &Channel, request: &Request) -> Option<Answer> {
 }
 
 pub fn take(channel: &Arc<Channel>, revision: Revision, id: Id, request: Request, origin: Option<u64>) {
-    let reply =
-        |answer: Answer| channel.send_in_background(message::encode_response(Some(&id), &answer), async {});
+    let reply = |answer: Answer| channel.send_in_background(message::encode_response(Some(&id), &answer));
     if let Some(answer) = answer_here(channel, &request) {
         return reply(answer);
     }
@@ -63,10 +60,12 @@ pub fn take(channel: &Arc<Channel>, revision: Revision, id: Id, request: Request
         return reply(Err(eraspan_core::caller::too_many_questions().to_rpc()));
     }
     // Here and not in the task: the candidates are the calls in flight at this moment.
-    let number = pending.attribution.open(origin);
+    let number = pending.attribution.open(origin, Instant::now());
     pending.questions.insert(number, (id.clone(), keep));
+    let to_pause = pending.attribution.candidates_to_pause(number);
     drop(pending);
     let mut open = OpenQuestion { channel: channel.clone(), revision, number, paused: Vec::new() };
+    open.pause_clocks(to_pause);
     channel.spawn(async move {
         let answer = tokio::select! {
             biased;
@@ -74,6 +73,9 @@ pub fn take(channel: &Arc<Channel>, revision: Revision, id: Id, request: Request
             answer = open.resolve(request) => answer,
         };
         open.resume_clocks();
+        if !open.settle() {
+            return;
+        }
         if let Err(error) =
             open.channel.send(message::encode_response(Some(&id), &answer), Mode::Session).await
         {
@@ -94,7 +96,10 @@ impl OpenQuestion {
     async fn resolve(&mut self, request: Request) -> Answer {
         let caller = self.find_caller().await?;
         let channel = self.channel.clone();
-        self.pause_clocks();
+        let candidates = channel.pending.lock().attribution.candidates(self.number).to_vec();
+        self.pause_clocks(candidates);
+        // Some calls wait for their turn only while no question is put to a client.
+        channel.completed.notify_waiters();
         let method = request.owned_method();
         let asked = caller.ask(Question::new(request).with_timeout(channel.peer.options.input_timeout));
         let answered = tokio::select! {
@@ -110,7 +115,7 @@ impl OpenQuestion {
                 Ok(answer)
             }
             Err(error) => {
-                // The cancellation goes first, or the server might take the refusal as leave to go on.
+                // The call is cancelled and gets no answer, which the server might take as leave to go on.
                 if error.kind() == ErrorKind::Timeout && self.fail_sole_call(error.clone()) {
                     self.calls_ended().await;
                 }
@@ -122,30 +127,62 @@ impl OpenQuestion {
 
     async fn find_caller(&self) -> Result<Caller, RpcError> {
         let (channel, number) = (&self.channel, self.number);
-        let decided = wait::until(&channel.completed, || {
+        let refusal = match (self.hold().await, channel.clients.owner()) {
+            (Ok(caller), _) => return Ok(caller),
+            (Err(_), Some(owner)) => return Ok(owner.clone()),
+            (Err(refusal), None) => refusal,
+        };
+        let mut pending = channel.pending.lock();
+        let why = match refusal {
+            Decision::NoCall => "it came outside any call, and clients share this connection",
+            Decision::Cancelled => "it may belong to a call that was cancelled",
+            _ => {
+                pending.attribution.refuse_ambiguous(number);
+                "calls of several clients are in flight, and the server does not say whose it is"
+            }
+        };
+        let remedy = sharing_remedy(
+            pending.attribution.candidates(number).iter().filter_map(|id| pending.caller(*id)),
+        );
+        drop(pending);
+        channel.completed.notify_waiters();
+        let message = format!("a question was refused because {why}; call again later, or {remedy}");
+        channel.peer.complain(&message);
+        Err(RpcError::new(code::INTERNAL_ERROR, settings::named(message)))
+    }
+
+    /// Waits until the candidates are one client's, for as long as any of them may still end.
+    ///
+    /// Their clocks are paused, so this also ends once all of them have been silent for `call_timeout`. That happens
+    /// when the server keeps the other calls waiting for the one that asked.
+    async fn hold(&self) -> Result<Caller, Decision> {
+        let (channel, began) = (&self.channel, Instant::now());
+        let mut decided = std::pin::pin!(wait::until(&channel.completed, || {
             let mut pending = channel.pending.lock();
-            match pending.attribution.decide(number) {
+            match pending.attribution.decide(self.number) {
                 Decision::Hold => None,
                 Decision::Ask(id) => Some(pending.caller(id).cloned().ok_or(Decision::NoCall)),
                 refusal => Some(Err(refusal)),
             }
-        });
-        let why = match (
-            tokio::time::timeout(HOLD, decided).await.unwrap_or(Err(Decision::Hold)),
-            channel.clients.owner(),
-        ) {
-            (Ok(caller), _) => return Ok(caller),
-            (Err(_), Some(owner)) => return Ok(owner.clone()),
-            (Err(Decision::NoCall), _) => "it came outside any call, and clients share this connection",
-            (Err(Decision::Cancelled), _) => "it may belong to a call that was cancelled",
-            (Err(_), _) => "calls of several clients are in flight, and the server does not say whose it is",
+        }));
+        let time_left = || {
+            let for_input = channel.peer.options.input_timeout.saturating_sub(began.elapsed());
+            channel.pending.lock().longest_time_left(self.number).min(for_input)
         };
-        channel.pending.lock().attribution.refuse(number);
-        let message = format!(
-            "a question was refused because {why}; call again, or set `exclusive` or a `concurrency` of 1 for this server"
-        );
-        channel.peer.complain(&message);
-        Err(RpcError::new(code::INTERNAL_ERROR, settings::named(message)))
+        loop {
+            match deadline::within(time_left(), &mut decided).await {
+                Some(decided) => return decided,
+                None if time_left().is_zero() => return Err(Decision::Ambiguous),
+                None => {}
+            }
+        }
+    }
+
+    /// Returns whether the server gets the answer. A cancelled call that has none cannot go on and ask again.
+    ///
+    /// An owner's server always gets it, since whatever it asks next is for the same client.
+    fn settle(&self) -> bool {
+        self.channel.pending.lock().attribution.settle(self.number) || self.channel.clients.owner().is_some()
     }
 
     /// An owner's question need not belong to any call, so it outlives them.
@@ -169,15 +206,23 @@ impl OpenQuestion {
         true
     }
 
-    fn pause_clocks(&mut self) {
+    /// Pauses the clocks of these calls, in place of those that this question had paused before.
+    fn pause_clocks(&mut self, calls: Vec<u64>) {
         let mut pending = self.channel.pending.lock();
-        self.paused = pending.attribution.candidates(self.number).to_vec();
-        self.paused.iter().for_each(|id| pending.clock(*id).into_iter().for_each(|clock| clock.pause()));
+        for id in &calls {
+            if let Some(clock) = pending.clock(*id) {
+                clock.pause();
+            }
+        }
+        for id in std::mem::replace(&mut self.paused, calls) {
+            if let Some(clock) = pending.clock(id) {
+                clock.resume();
+            }
+        }
     }
 
     fn resume_clocks(&mut self) {
-        let mut pending = self.channel.pending.lock();
-        self.paused.drain(..).for_each(|id| pending.clock(id).into_iter().for_each(|clock| clock.resume()));
+        self.pause_clocks(Vec::new());
     }
 }
 

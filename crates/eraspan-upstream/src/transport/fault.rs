@@ -1,6 +1,8 @@
 //! The ways in which a request can fail before it gets a JSON-RPC answer.
 
-use eraspan_core::{Error, ErrorKind};
+use std::fmt;
+
+use eraspan_core::{BoxError, Error, ErrorKind};
 use eraspan_proto::message::Invalid;
 use eraspan_proto::{RpcError, code};
 use http::StatusCode;
@@ -21,6 +23,22 @@ pub enum Fault {
     Failed(Error),
 }
 
+/// The cause of a failure that came before anything was sent.
+#[derive(Debug)]
+pub struct NotConnected(pub BoxError);
+
+impl fmt::Display for NotConnected {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("could not connect")
+    }
+}
+
+impl std::error::Error for NotConnected {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(&*self.0)
+    }
+}
+
 impl From<Error> for Fault {
     fn from(error: Error) -> Fault {
         Fault::Failed(error)
@@ -36,6 +54,19 @@ impl Fault {
                 error.code() == code::UNSUPPORTED_REVISION
             }
             _ => false,
+        }
+    }
+
+    /// Whether the server may have begun the request, and may not have finished it.
+    pub fn may_still_run(&self) -> bool {
+        match self {
+            // A proxy has stopped waiting for the server.
+            Fault::Status { status, error, .. } => *status == 504 && error.is_none(),
+            Fault::Failed(error) => {
+                let was_sent =
+                    !std::error::Error::source(error).is_some_and(|cause| cause.is::<NotConnected>());
+                was_sent && error.kind() != ErrorKind::Unauthorized
+            }
         }
     }
 

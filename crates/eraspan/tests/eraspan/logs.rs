@@ -89,6 +89,24 @@ async fn a_message_that_could_be_for_either_of_two_clients_goes_to_neither() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_message_that_could_be_a_cancelled_calls_goes_to_no_other_client() {
+    for era in ERAS {
+        let server = Server::new(era);
+        let bridge = Bridge::new(&server);
+        let (quitter, other) = (bridge.client(Legacy).await, bridge.client(Legacy).await);
+        let (id, cancelled) = quitter.reach(&server, "t").await;
+        quitter.cancel(&id);
+        other.reach(&server, "t").await;
+        pass(60).await;
+        log(&server, "error");
+        server.reply(&cancelled, text("late"));
+        log(&server, "warning");
+        quiet().await;
+        assert_eq!(levels(other.seen(MESSAGE)), ["warning"]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_unknown_level_is_refused() {
     let (client, _server) = pair(Legacy, Modern).await;
     client.request(SET_LEVEL, json!({"level": "loud"})).await.assert_error(-32602, "level");

@@ -116,7 +116,8 @@ async fn expiry_cancels_the_call_and_voids_its_state() {
     pass(59).await;
     assert_eq!(server.count(CANCELLED), 0);
     assert_eq!(server.next(CANCELLED).await["params"]["requestId"], call["id"]);
-    assert!(server.answer_to("q").await.get("error").is_some());
+    quiet().await;
+    assert!(!server.has_answer_to("q"));
     client.request(CALL, retry).await.assert_error(-32602, "expired");
 }
 

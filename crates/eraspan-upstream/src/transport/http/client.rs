@@ -23,7 +23,7 @@ use crate::net::connector::{Connector, connector, remedy};
 use crate::net::fetch::{MAX_REDIRECTS, USER_AGENT, basic_credentials};
 use crate::net::proxy::{proxy_for, to_uri};
 use crate::peer::Peer;
-use crate::transport::Fault;
+use crate::transport::fault::{Fault, NotConnected};
 
 /// Node and uvicorn close idle connections after 5 s, and a request that crosses the close cannot be sent again.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
@@ -209,7 +209,7 @@ impl HttpClient {
             let cause = with_causes(&*error);
             let why =
                 format!("could not connect to {}: {cause}; {}", self.place, remedy(&cause, self.is_proxied));
-            self.peer.error(ErrorKind::Unreachable, why).caused_by(error)
+            self.peer.error(ErrorKind::Unreachable, why).caused_by(NotConnected(error))
         })?;
         Ok(Connection::new(TokioIo::new(stream)))
     }

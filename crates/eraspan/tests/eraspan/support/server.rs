@@ -173,6 +173,10 @@ impl Server {
         self.inbox.take(&format!("the answer to {id}"), |message| message.answers(&id.into())).await
     }
 
+    pub fn has_answer_to(&self, id: &str) -> bool {
+        !self.inbox.all(|message| message.answers(&id.into())).is_empty()
+    }
+
     pub async fn next(&self, method: &str) -> Message {
         self.inbox.take(&format!("{method} at the server"), |message| message["method"] == method).await
     }
