@@ -66,6 +66,7 @@ impl ChannelFactory {
             queued_sends: Arc::new(Semaphore::new(MAX_QUEUED_SENDS)),
             followed: Mutex::default(),
             changes_settled: closed.child_token(),
+            updates_missed: Notify::new(),
             retired: closed.child_token(),
             closed,
             tools_are_overdue: AtomicBool::new(false),

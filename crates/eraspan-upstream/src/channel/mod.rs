@@ -58,6 +58,8 @@ pub struct Channel {
     followed: Mutex<Filter>,
     /// Cancelled once the first attempt to open the stream of changes has ended, either way.
     pub changes_settled: CancellationToken,
+    /// Notified when the stream of changes is back after a gap, in which updates to resources may have been lost.
+    pub updates_missed: Notify,
     pub closed: CancellationToken,
     /// Cancelled when new requests should use a new channel. Closing does that too.
     pub retired: CancellationToken,

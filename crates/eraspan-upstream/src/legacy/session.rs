@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use eraspan_core::wait::Backoff;
 use eraspan_proto::framing::EventDecoder;
-use eraspan_proto::{Filter, Object, Request, code, method};
+use eraspan_proto::{Filter, Object, Request, RpcError, code, method};
 use tokio::time::Instant;
 
 use crate::channel::{Channel, Clock, Exchange};
@@ -21,6 +21,10 @@ pub async fn follow_standalone(channel: Arc<Channel>) {
         if opened.is_ok() {
             has_opened = true;
             channel.set_followed(Filter::lists());
+            // After any attempt but the first, there was a time with no stream.
+            if channel.changes_settled.is_cancelled() {
+                channel.updates_missed.notify_one();
+            }
         }
         channel.changes_settled.cancel();
         match opened {
@@ -28,12 +32,15 @@ pub async fn follow_standalone(channel: Arc<Channel>) {
                 _ = events.read_into(&mut decoder, &channel).await;
                 channel.set_followed(Filter::default());
             }
-            // It may be only the old events that are gone.
-            Err(Fault::Status { status: 204 | 400 | 410, .. }) if decoder.last_id().is_some() => {
-                decoder = EventDecoder::new(limit)
-            }
-            Err(Fault::Status { status: 400 | 404 | 405, .. }) if has_opened => {
+            // A GET has no id and can be refused for its method, so the ping need not be refused in the same way.
+            Err(Fault::Status { status: 400 | 404 | 405, .. })
+                if has_opened && refusal_of_ping(&channel).await.is_some() =>
+            {
                 return channel.retired.cancel();
+            }
+            // It may be only the old events that are gone.
+            Err(Fault::Status { status: 204 | 400 | 404 | 410, .. }) if decoder.last_id().is_some() => {
+                decoder = EventDecoder::new(limit)
             }
             Err(Fault::Status { status: ..408, .. }) if !has_opened => return,
             Err(fault) => channel
@@ -44,20 +51,35 @@ pub async fn follow_standalone(channel: Arc<Channel>) {
     }
 }
 
-/// Whether an error under the request's own id means that the session is gone: a ping then meets the same.
-pub async fn forgot_session(channel: &Arc<Channel>, fault: &Fault) -> bool {
-    let refusal = |fault: &Fault| match fault {
-        Fault::Status { status: status @ (400 | 404), error: Some(error), .. } => {
-            Some((*status, error.code())).filter(|_| error.code() != code::METHOD_NOT_FOUND)
-        }
-        _ => None,
-    };
-    let has_session = matches!(&channel.wire, Wire::Http(http) if http.has_session());
-    if !has_session || refusal(fault).is_none() {
-        return false;
+/// How a request was turned away, in the ways that a server turns away a session that it does not know.
+#[derive(PartialEq, Eq)]
+struct Refusal {
+    status: u16,
+    /// That of the JSON-RPC error for our id, if there was one.
+    code: Option<i64>,
+}
+
+impl Refusal {
+    fn of(fault: &Fault) -> Option<Refusal> {
+        let Fault::Status { status: status @ (400 | 404), error, .. } = fault else { return None };
+        let code = error.as_ref().map(RpcError::code);
+        (code != Some(code::METHOD_NOT_FOUND)).then_some(Refusal { status: *status, code })
     }
+}
+
+async fn refusal_of_ping(channel: &Arc<Channel>) -> Option<Refusal> {
     let mut ping = Request::new(method::PING, Object::new());
     let clock = Some(Clock::start(channel.peer.options.probe_timeout));
-    let pinged = channel.exchange(Exchange { clock, ..Exchange::own(&mut ping) }).await;
-    pinged.is_err_and(|again| refusal(&again) == refusal(fault))
+    Refusal::of(&channel.exchange(Exchange { clock, ..Exchange::own(&mut ping) }).await.err()?)
+}
+
+/// Whether a refusal was about the connection and not about the request. The proof is a ping that meets the same.
+pub async fn forgot_session(channel: &Arc<Channel>, fault: &Fault) -> bool {
+    let Some(refusal) = Refusal::of(fault) else { return false };
+    // A server with no session to forget has read a request that it answers by its id, unless it has changed its era.
+    let is_sessionless = matches!(&channel.wire, Wire::Http(http) if !http.has_session());
+    if is_sessionless && matches!(fault, Fault::Status { error: Some(error), .. } if !error.is_modern()) {
+        return false;
+    }
+    refusal_of_ping(channel).await == Some(refusal)
 }

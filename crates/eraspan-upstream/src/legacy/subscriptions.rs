@@ -49,7 +49,7 @@ async fn request_each(channel: &Arc<Channel>, method: &'static str, uris: Vec<St
             Ok(Ok(_)) => return None,
             Ok(Err(error)) => error.into(),
             Err(fault) => {
-                if fault.is_unread() || forgot_session(channel, &fault).await {
+                if forgot_session(channel, &fault).await {
                     channel.retired.cancel();
                 }
                 fault.into_error(&channel.peer)

@@ -9,6 +9,7 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::left_the_era;
 use crate::channel::{Channel, Exchange, INTERNAL_TIMEOUT};
 use crate::deadline;
 use crate::transport::Fault;
@@ -59,11 +60,11 @@ async fn keep_listening(channel: Arc<Channel>, filter: Filter, opened: oneshot::
         if carries_lists {
             channel.set_followed(Filter::default());
         }
-        let is_another_server = ended.is_unread();
+        // The list stream opens with each connection, so if that is refused, a new connection would be a loop.
+        let is_another_server = !(carries_lists && opened.is_some()) && left_the_era(&channel, &ended).await;
         let error = ended.into_error(&channel.peer);
         if let Some(opened) = opened.take() {
-            // The list stream opens with each connection, so for it a new connection would be a loop.
-            if is_another_server && !carries_lists {
+            if is_another_server {
                 channel.retired.cancel();
             }
             return drop(opened.send(Err(error)));

@@ -1,5 +1,6 @@
 //! The modern adapter: speaks to a server for which each request stands alone.
 
+mod era_change;
 mod headers;
 mod listener;
 mod subscriptions;
@@ -16,6 +17,7 @@ use eraspan_proto::{
     ClientCapabilities, Era, Filter, Notification, Object, Request, RpcError, code, detect, method,
 };
 
+pub use self::era_change::{left_the_era, refuses_the_probe};
 use self::subscriptions::ModernSubscriber;
 use crate::channel::{
     Adapter, Channel, Clock, Connection, Exchange, OwnedChannel, Subscriber, is_about_one_client,

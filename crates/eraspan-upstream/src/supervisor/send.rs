@@ -45,6 +45,13 @@ impl UpstreamState {
                 Err(Fault::Status { status, error: Some(error), .. }) if !matches!(status, 401 | 403) => {
                     Err(error)
                 }
+                Err(fault @ Fault::Status { status: 400 | 404, .. }) if !detected_again => {
+                    let why = format!(
+                        "it answered this request with {}, and the request may have run; see the server's log",
+                        fault.describe()
+                    );
+                    return Err(self.peer.error(ErrorKind::Protocol, why));
+                }
                 Err(fault) => return Err(fault.into_error(&self.peer)),
             };
             let stale_headers = matches!(&answer, Err(error) if error.code() == code::HEADER_MISMATCH);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use eraspan_core::Result;
 use eraspan_core::wait::Backoff;
 use eraspan_proto::{Change, RpcError, code};
+use futures_util::future::OptionFuture;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::Instant;
@@ -109,7 +110,11 @@ struct SubscriptionTask {
 impl SubscriptionTask {
     async fn run(mut self, mut demands: mpsc::Receiver<Demand>) {
         loop {
+            let channel = self.current.as_ref().map(|(channel, _)| channel.clone());
+            let updates_missed =
+                OptionFuture::from(channel.as_ref().map(|channel| channel.updates_missed.notified()));
             tokio::select! {
+                Some(()) = updates_missed => self.announce_subscribed(),
                 demand = demands.recv() => {
                     let Some((uris, done)) = demand else { return };
                     _ = done.send(self.meet(&uris).await);
@@ -124,6 +129,13 @@ impl SubscriptionTask {
                     }
                 }
             }
+        }
+    }
+
+    fn announce_subscribed(&self) {
+        let Some((_, subscriber)) = &self.current else { return };
+        for uri in subscriber.subscribed() {
+            self.upstream.lists.hub.announce_exactly(Change::Resource(uri.clone()));
         }
     }
 

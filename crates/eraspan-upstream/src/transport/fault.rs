@@ -3,8 +3,8 @@
 use std::fmt;
 
 use eraspan_core::{BoxError, Error, ErrorKind};
+use eraspan_proto::RpcError;
 use eraspan_proto::message::Invalid;
-use eraspan_proto::{RpcError, code};
 use http::StatusCode;
 
 use crate::peer::Peer;
@@ -46,17 +46,6 @@ impl From<Error> for Fault {
 }
 
 impl Fault {
-    /// Whether the request was turned away before anything ran, in any era.
-    pub fn is_unread(&self) -> bool {
-        match self {
-            Fault::Status { status: 400 | 404, error: None, .. } => true,
-            Fault::Status { status: 400, error: Some(error), .. } => {
-                error.code() == code::UNSUPPORTED_REVISION
-            }
-            _ => false,
-        }
-    }
-
     /// Whether the server may have begun the request, and may not have finished it.
     pub fn may_still_run(&self) -> bool {
         match self {

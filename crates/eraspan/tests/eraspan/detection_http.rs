@@ -180,10 +180,12 @@ async fn a_forgotten_session_costs_one_handshake_and_keeps_its_subscriptions() {
         let client = site.bridge().client(Legacy).await;
         client.subscribe("a:b").await;
         site.next("resources/subscribe").await;
-        site.on(CALL, move |call| match call.header("mcp-session-id") {
-            Some("session-1") => Page::json(status, failure(&Value::Null, error(-32000))),
-            _ => Page::json(200, success(&call["id"], text("done"))),
-        });
+        for method in [CALL, "ping"] {
+            site.on(method, move |call| match call.header("mcp-session-id") {
+                Some("session-1") => Page::json(status, failure(&Value::Null, error(-32000))),
+                _ => Page::json(200, success(&call["id"], text("done"))),
+            });
+        }
         for id in [(); 3].map(|()| client.call("t")) {
             assert_eq!(client.reply(&id).await.text(), "done");
         }
@@ -197,6 +199,7 @@ async fn a_request_is_sent_again_once_if_it_was_refused_unread_and_otherwise_nev
     for (status, sent) in [(404, 2), (500, 1), (401, 1)] {
         let site = Site::start(Server::plain(Legacy));
         site.on(CALL, move |_| Page::empty(status));
+        site.on("ping", move |_| Page::empty(status));
         let client = site.bridge().client(Legacy).await;
         client.reply(&client.call("t")).await.assert_error(-32603, &status.to_string());
         assert_eq!(site.count(CALL), sent);

@@ -31,6 +31,7 @@ mod proxy;
 mod questions;
 mod recovery;
 mod requests;
+mod resending;
 mod sharing;
 mod support;
 mod timeouts;

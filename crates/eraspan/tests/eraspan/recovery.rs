@@ -133,6 +133,7 @@ async fn a_session_that_the_get_stream_finds_forgotten_is_renewed_with_no_reques
     client.subscribe("a:b").await;
     site.next(SUBSCRIBE).await;
     site.on("GET", |_| Page::empty(404));
+    site.on("ping", |_| Page::empty(404));
     drop(feed);
     assert_eq!(site.next(SUBSCRIBE).await.header("mcp-session-id"), Some("session-2"));
 }
