@@ -58,7 +58,10 @@ pub enum Status {
         /// Why this era was chosen.
         reason: String,
     },
-    /// Requests fail with this error until a new attempt succeeds.
+    /// It is down, or has stopped answering.
+    ///
+    /// If its connection is still open, requests are sent all the same. Otherwise they fail with this error until a
+    /// new attempt succeeds.
     Failed(Error),
 }
 
@@ -85,6 +88,9 @@ impl Upstream {
         match self.0.upstream.state() {
             State::Asleep => Status::Idle,
             State::Starting => Status::Starting,
+            State::Ready(connection) if let Some(why) = connection.channel.liveness.problem() => {
+                Status::Failed(why)
+            }
             State::Ready(connection) => Status::Ready {
                 revision: connection.revision,
                 transport: connection.channel.wire.transport(),

@@ -10,7 +10,7 @@ use eraspan_core::{ErrorKind, Result};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore};
 
-use super::{Adapter, Channel, Clients, MAX_QUEUED_SENDS};
+use super::{Adapter, Channel, Clients, Liveness, MAX_QUEUED_SENDS};
 use crate::Command;
 use crate::lists::Lists;
 use crate::options::Streams;
@@ -61,6 +61,7 @@ impl ChannelFactory {
             opening_adapter: (self.opening_adapter)(),
             chosen_adapter: OnceLock::new(),
             pending: Mutex::default(),
+            liveness: Liveness::default(),
             completed: Notify::new(),
             turns: tokio::sync::Mutex::default(),
             queued_sends: Arc::new(Semaphore::new(MAX_QUEUED_SENDS)),

@@ -13,6 +13,7 @@ use crate::transport::{MessageSink, unusable_reply};
 
 impl MessageSink for Arc<Channel> {
     fn receive(&self, payload: Result<Payload, Invalid>, origin: Option<u64>) {
+        self.liveness.note_message();
         match payload {
             Ok(Payload::Single(message)) => self.dispatch(Ok(message), origin),
             Ok(Payload::Batch(batch)) => batch.into_iter().for_each(|message| self.dispatch(message, origin)),

@@ -7,6 +7,7 @@ mod clients;
 mod connection;
 mod factory;
 mod inbound;
+mod liveness;
 mod pending;
 
 use std::sync::atomic::AtomicBool;
@@ -28,6 +29,7 @@ use self::cancel::Registered;
 pub use self::clients::Clients;
 pub use self::connection::Connection;
 pub use self::factory::{ChannelFactory, OwnedChannel};
+pub use self::liveness::Liveness;
 pub use self::pending::Clock;
 use self::pending::{Pending, PendingRequest};
 use super::peer::Peer;
@@ -49,6 +51,7 @@ pub struct Channel {
     /// Set once, when the era is known.
     chosen_adapter: OnceLock<Box<dyn Adapter>>,
     pub pending: Mutex<Pending>,
+    pub liveness: Liveness,
     /// Notified when a request ends.
     pub completed: Notify,
     /// Queues the calls that wait for a turn, so that the first to come is the first to go.
@@ -180,6 +183,12 @@ impl Channel {
             timeout = self.time_up(id, clock) => Err(Fault::Failed(timeout)),
         };
         registered.cancel &= ended.as_ref().is_err_and(Fault::may_still_run);
+        if !ended.as_ref().is_err_and(Fault::is_unanswered) {
+            self.liveness.note_message();
+        } else if cancellable {
+            // The other requests are pings and probes, whose failure must not call for one more.
+            self.liveness.doubted.notify_one();
+        }
         ended
     }
 

@@ -43,9 +43,13 @@ pub async fn follow_standalone(channel: Arc<Channel>) {
                 decoder = EventDecoder::new(limit)
             }
             Err(Fault::Status { status: ..408, .. }) if !has_opened => return,
-            Err(fault) => channel
-                .peer
-                .complain(format!("its changes do not reach us, and we keep trying ({})", fault.describe())),
+            Err(fault) => {
+                if fault.is_unanswered() {
+                    channel.liveness.doubted.notify_one();
+                }
+                let why = format!("its changes do not reach us, and we keep trying ({})", fault.describe());
+                channel.peer.complain(why);
+            }
         }
         tokio::time::sleep(backoff.after_stream(began, decoder.retry())).await;
     }

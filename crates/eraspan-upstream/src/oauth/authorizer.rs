@@ -31,6 +31,15 @@ const MAX_RENEWALS: u32 = 3;
 /// For so many seconds, a new token that the server has only refused is not replaced by another like it.
 const TRIAL_SECONDS: u64 = 60;
 
+tokio::task_local! {
+    static WITHOUT_LOGIN: ();
+}
+
+/// Runs requests that nobody waits for. If their token is refused they fail, so that they never open a browser.
+pub async fn without_login<T>(requests: impl Future<Output = T>) -> T {
+    WITHOUT_LOGIN.scope((), requests).await
+}
+
 pub struct Authorizer {
     pub agent: Arc<Agent>,
     pub(super) stop: CancellationToken,
@@ -161,7 +170,10 @@ impl Authorizer {
         if status != StatusCode::UNAUTHORIZED {
             token.iter().for_each(|token| token.was_accepted.store(true, Relaxed));
         }
-        if !matches!(status.as_u16(), 401 | 403) || renewals >= MAX_RENEWALS {
+        if !matches!(status.as_u16(), 401 | 403)
+            || renewals >= MAX_RENEWALS
+            || WITHOUT_LOGIN.try_get().is_ok()
+        {
             return None;
         }
         let challenge = Challenge::of(status, headers)?;

@@ -1,5 +1,6 @@
 //! Keeps a server connected: opens it, follows its changes, and opens it again when it is lost.
 
+mod health;
 mod read_lists;
 mod send;
 mod sleep;
@@ -127,6 +128,7 @@ async fn serve(
         channel.wire.transport()
     ));
     upstream.set_state(State::Ready(connection.clone()));
+    channel.spawn(health::monitor(upstream.clone(), channel.clone()));
     wanted.review.notify_one();
     if was_down {
         // Clients have been given lists without it, or an error.

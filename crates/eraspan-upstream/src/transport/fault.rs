@@ -46,6 +46,14 @@ impl From<Error> for Fault {
 }
 
 impl Fault {
+    /// Whether nothing came from the server itself. A proxy in front of it may have said so.
+    pub fn is_unanswered(&self) -> bool {
+        match self {
+            Fault::Status { status, error, .. } => matches!(status, 502..=504) && error.is_none(),
+            Fault::Failed(error) => matches!(error.kind(), ErrorKind::Unreachable | ErrorKind::Timeout),
+        }
+    }
+
     /// Whether the server may have begun the request, and may not have finished it.
     pub fn may_still_run(&self) -> bool {
         match self {

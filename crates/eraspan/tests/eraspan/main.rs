@@ -11,6 +11,7 @@ mod edge_legacy;
 mod edge_limits;
 mod edge_modern;
 mod field_faults;
+mod health;
 mod library_axum;
 #[cfg(unix)]
 mod library_child;

@@ -172,7 +172,7 @@ async fn a_server_that_stops_reading_is_dropped_once_it_is_silent_too() {
     let error = loop {
         assert!(began.elapsed().as_secs() < 430);
         match bridge.0.status() {
-            Status::Failed(error) => break error,
+            Status::Failed(error) if error.kind() == eraspan::ErrorKind::Unreachable => break error,
             _ => quiet().await,
         }
     };
