@@ -31,7 +31,8 @@ pub async fn over_http(arguments: arguments::Serve) -> Result<ExitCode, Failure>
     let (arguments::Serve { listen: address, no_auth, tls_cert, tls_key, servers, aliases }, reader) =
         (arguments, inputs::reader());
     let mut config = servers.config_with(&reader)?;
-    aliases.apply(&mut config)?;
+    aliases.apply(&servers, &mut config)?;
+    config.keep_catalogues();
     if let Some((certificate, key)) = tls_cert.zip(tls_key) {
         config.use_certificate(certificate, key);
     }
@@ -45,6 +46,7 @@ pub async fn over_http(arguments: arguments::Serve) -> Result<ExitCode, Failure>
     let gateway = Gateway::start(config);
     gateway.follow_config(reader, move |reader| {
         let mut config = servers.config_with(reader)?;
+        aliases.apply(&servers, &mut config)?;
         config.prepare_guard(no_auth)?;
         config.listen_on(own_address)?;
         Ok::<_, Failure>(config)
@@ -56,7 +58,8 @@ pub async fn over_http(arguments: arguments::Serve) -> Result<ExitCode, Failure>
 
 pub async fn over_stdio(servers: Servers) -> Result<ExitCode, Failure> {
     let reader = Reader::default();
-    let (config, shutdown) = (servers.config_for_stdio(&reader)?, Shutdown::listen()?);
+    let (mut config, shutdown) = (servers.config_for_stdio(&reader)?, Shutdown::listen()?);
+    config.keep_catalogues();
     let _spans = SpanExport::from_environment();
     let gateway = Gateway::start_for_one_client(config);
     gateway.follow_config(reader, move |reader| servers.config_for_stdio(reader));

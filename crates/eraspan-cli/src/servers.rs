@@ -15,7 +15,7 @@ use crate::inputs;
 #[command(next_help_heading = "Servers (default: mcp.json in eraspan's config folder)")]
 pub struct Servers {
     /// A config file of ours or of any host; in a later one, an entry of the same name wins
-    #[arg(long, alias = "named-server-config", value_name = "FILE", group = "source")]
+    #[arg(long, value_name = "FILE", group = "source")]
     pub config: Vec<PathBuf>,
     /// One server at an http or https URL
     #[arg(long, group = "source")]
@@ -62,6 +62,7 @@ impl Servers {
         let mut config = match self.aliases.config(self.url.as_deref(), &self.header, &self.command)? {
             Some(config) => config,
             None if self.demo => Config::demo(&std::env::current_exe()?),
+            None if !self.aliases.named_server_config.is_empty() => read(&self.aliases.named_server_config)?,
             None if self.config.is_empty() => read(&[own_config()?])?,
             None => read(&self.config)?,
         };

@@ -238,6 +238,11 @@ impl Listing {
         self.result.get(self.kind.field()).unwrap_or(Json::NULL)
     }
 
+    /// Whether one list can stand for the other for good. One with a time to live cannot.
+    pub fn is_same(&self, other: &Listing) -> bool {
+        self.hint.is_none() && other.hint.is_none() && self.result.iter().eq(other.result.iter())
+    }
+
     /// The whole list as one page.
     pub fn to_result(&self) -> Object {
         let result = self.result.clone();

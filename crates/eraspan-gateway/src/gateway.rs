@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use eraspan::client::ClientBuilder;
 use eraspan::edge::{self, HttpEdge};
-use eraspan::upstream::{Status, Upstream};
+use eraspan::upstream::Status;
 use eraspan::{Client, LogLevel};
 use eraspan_cluster::{Replicas, SharedStore};
 use eraspan_edge::http::{Denial, Hooks, Mounts};
@@ -22,6 +22,7 @@ use crate::admin::{self, Admin, ServerStatus};
 use crate::config::{
     AccessLimits, Config, Isolation, Reader, ServerConfig, Settings, Stamps, use_setting_names,
 };
+use crate::pool::{Pool, Process};
 use crate::reload;
 use crate::routing::ServerSet;
 use crate::server::ManagedServer;
@@ -151,7 +152,7 @@ impl Gateway {
     ) -> io::Result<()> {
         let (gateway, settings) = (self.clone(), &self.0.settings);
         let mut edge = HttpEdge::new(settings.edge.clone(), settings.http.clone()).ready_when(move || {
-            !gateway.servers().iter().any(|server| matches!(server.status(), Status::Starting))
+            !gateway.servers().iter().any(|server| server.pool().is_some_and(Pool::is_in_first_start))
         });
         let mut hooks = Hooks { tls: settings.tls.clone().map(|tls| tls.0), ..Hooks::default() };
         let is_open_to_all = settings.http.allow_anonymous || settings.authenticates();
@@ -199,7 +200,7 @@ impl Gateway {
             // Taken before the sessions end, which would drop theirs with nobody waiting for them.
             let shutdown = async {
                 shutdown.await;
-                _ = stop.send(self.upstreams());
+                _ = stop.send(self.close_pools());
             };
             edge.serve(listener, shutdown).await
         };
@@ -246,12 +247,12 @@ impl Gateway {
             server_set.retiring.close();
             server_set.retiring.clone()
         };
-        let upstreams = self.upstreams();
+        let upstreams = self.close_pools();
         tokio::join!(join_all(upstreams.iter().map(|upstream| upstream.stop())), retiring.wait());
     }
 
-    fn upstreams(&self) -> Vec<Arc<Upstream>> {
-        self.servers().iter().flat_map(|server| server.processes()).collect()
+    fn close_pools(&self) -> Vec<Arc<Process>> {
+        self.servers().iter().flat_map(|server| server.close()).collect()
     }
 }
 

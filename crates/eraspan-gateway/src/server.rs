@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use eraspan::upstream::{Status, Upstream};
+use eraspan::upstream::Status;
 use eraspan::{
     BoxFuture, Caller, ChangeSink, Description, Error, ErrorKind, Filter, LogLevel, Outcome, Request, Result,
     Service, Watch,
@@ -11,18 +11,20 @@ use eraspan::{
 use eraspan_cluster::SharedStore;
 use eraspan_context::Runtime;
 
-use crate::config::{Entry, Isolation, ServerConfig};
+use crate::config::{Entry, ServerConfig};
 use crate::layers::{
     AddContext, Authorize, Confirm, Expose, FilterTools, FixedLists, HoldLease, Measure, Recheck, Remainders,
     ToolRules, Truncate,
 };
-use crate::pool::Pool;
+use crate::pool::{Pool, PoolSet, Process};
 use crate::telemetry::{Category, Events, Meter, Reporter};
 
 pub(crate) struct ManagedServer {
     pub name: String,
     pub prefix: String,
     pub meter: Arc<Meter>,
+    /// How long after its start began the combined endpoint waits for it, if nothing is known of it.
+    pub list_timeout: Duration,
     /// Every endpoint reaches the server through this, so its policies hold on all of them.
     pub stack: Arc<dyn Service>,
     pub remainders: Option<Arc<Remainders>>,
@@ -44,7 +46,10 @@ enum Kind {
 pub(crate) struct Facilities {
     pub runtime: Runtime,
     pub events: Events,
+    pub pools: Arc<PoolSet>,
     pub store: Option<SharedStore>,
+    /// For the entries that set none.
+    pub list_timeout: Duration,
 }
 
 fn bad_entry(name: &str, why: &str) -> Error {
@@ -82,8 +87,14 @@ impl ManagedServer {
             reporter.observer(move |tool| rules.hides(tool))
         });
         let open_rounds = replaced.and_then(ManagedServer::pool).map(|pool| pool.open_rounds.clone());
-        let pool =
-            Arc::new(Pool::start(options, isolation, reporter, observer, open_rounds.unwrap_or_default()));
+        let pool = Pool::start(
+            options,
+            isolation,
+            reporter,
+            observer,
+            open_rounds.unwrap_or_default(),
+            &facilities.pools,
+        );
         let remainders = entry.max_result_chars.map(|_| Arc::new(Remainders::new(facilities.store.as_ref())));
 
         // From the innermost layer to the outermost. One that the entry does not ask for costs its calls nothing.
@@ -112,9 +123,10 @@ impl ManagedServer {
             runtime: (entry.context == Some(true)).then(|| facilities.runtime.clone()),
             inner,
         });
-        inner = Arc::new(HoldLease { pool: pool.clone(), inner });
+        inner = Arc::new(HoldLease { server: name.clone(), pool: pool.clone(), inner });
         ManagedServer {
             prefix,
+            list_timeout: entry.list_timeout.unwrap_or(facilities.list_timeout),
             entry,
             remainders,
             ..ManagedServer::new(name, meter, inner, Kind::Running(pool, rules))
@@ -136,6 +148,7 @@ impl ManagedServer {
             prefix: name.clone(),
             name,
             meter,
+            list_timeout: Duration::ZERO,
             remainders: None,
             successor: OnceLock::new(),
             entry: Entry::default(),
@@ -170,7 +183,7 @@ impl ManagedServer {
 
     pub fn status(&self) -> Status {
         match &self.kind {
-            Kind::Running(pool, _) => pool.first().status(),
+            Kind::Running(pool, _) => pool.representative().status(),
             Kind::Misconfigured(error) => Status::Failed(error.clone()),
             Kind::Builtin => Status::Idle,
         }
@@ -180,8 +193,9 @@ impl ManagedServer {
         self.entry.context == Some(true)
     }
 
-    pub fn isolates_sessions(&self) -> bool {
-        self.pool().is_some_and(|pool| pool.isolation == Isolation::Session)
+    /// Why this caller's calls would fail now, if its process is down.
+    pub fn failure_for(&self, caller: &Caller) -> Option<Error> {
+        self.pool()?.failure_for(caller)
     }
 
     pub fn startup_timeout(&self) -> Duration {
@@ -191,18 +205,18 @@ impl ManagedServer {
     /// How many of its own tools are offered, where that can be told without starting it.
     pub async fn count_tools(&self) -> Option<usize> {
         let Kind::Running(pool, rules) = &self.kind else { return None };
-        let tools = pool.first().known_tools().await?;
+        let tools = pool.representative().known_tools().await?;
         Some(rules.offered(&tools, &self.meter.reporter).entries().len())
     }
 
     /// Restarts each of its processes, and tells whether its entry allows any.
     pub fn restart(&self) -> bool {
-        self.processes().iter().for_each(|process| process.restart());
-        self.pool().is_some()
+        self.pool().map(Pool::restart).is_some()
     }
 
-    pub fn processes(&self) -> Vec<Arc<Upstream>> {
-        self.pool().map(Pool::processes).unwrap_or_default()
+    /// See [`Pool::close`].
+    pub fn close(&self) -> Vec<Arc<Process>> {
+        self.pool().map(Pool::close).unwrap_or_default()
     }
 }
 

@@ -156,9 +156,9 @@ pub struct UpstreamOptions {
     pub log_folder: Option<PathBuf>,
     /// What a shared legacy connection declares, in place of form elicitation and sampling.
     pub capabilities: Option<Json>,
-    /// The array of roots with which a legacy server's `roots/list` is answered.
+    /// The array of roots with which a legacy server's `roots/list` is answered, in place of any client's.
     pub roots: Option<Json>,
-    /// Whether the connection belongs to its first caller, if that is a legacy client.
+    /// Whether the connection belongs to its first caller, unless that is an anonymous modern HTTP request.
     ///
     /// It then declares that client's capabilities and passes everything both ways, so the handshake
     /// waits for the first request. The default is that many clients share it.
@@ -257,6 +257,16 @@ impl UpstreamOptions {
     pub fn add_secret(&mut self, secret: &str) {
         self.secrets.extend(secret.lines().filter(|line| line.len() >= SHORTEST_SECRET).map(String::from));
         self.secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+    }
+
+    /// Whether the server is a child process.
+    pub fn is_command(&self) -> bool {
+        matches!(self.target, Target::Command(_))
+    }
+
+    /// Whether the server is at a URL.
+    pub fn is_url(&self) -> bool {
+        matches!(self.target, Target::Url { .. })
     }
 
     /// The command, if the server is a child process.

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use eraspan_core::text::Throttle;
 use eraspan_core::{Error, ErrorKind, printable, settings};
@@ -14,18 +15,30 @@ use crate::oauth::Authorizer;
 use crate::options::Target;
 use crate::{Topic, UpstreamOptions};
 
+/// Is called when `max_children` is reached. It may stop an idle child, and tells whether it did.
+pub type MakeRoom = Box<dyn Fn() -> bool + Send + Sync>;
+
 /// A server's identity and settings, which outlive any one connection to it.
 pub struct Peer {
+    /// No other upstream in this program has it.
+    pub(crate) id: u64,
     pub name: String,
     pub options: UpstreamOptions,
     pub(crate) oauth: Option<Arc<Authorizer>>,
     pub(crate) stopping: CancellationToken,
     pub(crate) tasks: TaskTracker,
+    pub(crate) make_room: Option<MakeRoom>,
     complaints: Throttle,
 }
 
 impl Peer {
     pub fn new(name: impl Into<String>, options: UpstreamOptions) -> Arc<Peer> {
+        Peer::in_pool(name.into(), options, None)
+    }
+
+    pub(crate) fn in_pool(name: String, options: UpstreamOptions, make_room: Option<MakeRoom>) -> Arc<Peer> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
         let (stopping, tasks) = (CancellationToken::new(), TaskTracker::new());
         let oauth = match (&options.target, &options.oauth) {
             (Target::Url { url, .. }, Some(settings)) => {
@@ -33,7 +46,16 @@ impl Peer {
             }
             _ => None,
         };
-        Arc::new(Peer { name: name.into(), options, oauth, stopping, tasks, complaints: Throttle::default() })
+        Arc::new(Peer {
+            id,
+            name,
+            options,
+            oauth,
+            stopping,
+            tasks,
+            make_room,
+            complaints: Throttle::default(),
+        })
     }
 
     /// Stops every child and ends every session, and waits until they are gone.

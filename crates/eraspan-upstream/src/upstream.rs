@@ -16,7 +16,7 @@ use tokio_util::sync::DropGuard;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use crate::channel::Clock;
-use crate::supervisor::{self, State, Subscriptions, UpstreamState};
+use crate::supervisor::{self, Setup, State, Subscriptions, UpstreamState};
 use crate::{Transport, UpstreamOptions};
 
 /// Enough for a child that ignores every signal but the last.
@@ -72,7 +72,12 @@ impl Upstream {
     ///
     /// Outside a tokio runtime.
     pub fn start(name: impl Into<String>, options: UpstreamOptions) -> Upstream {
-        let upstream = Arc::new(UpstreamState::new(name.into(), options));
+        let setup = Setup::alone(&options);
+        Upstream::start_with(name.into(), options, setup)
+    }
+
+    pub(crate) fn start_with(name: String, options: UpstreamOptions, setup: Setup) -> Upstream {
+        let upstream = Arc::new(UpstreamState::new(name, options, setup));
         let wanted = Arc::default();
         upstream.peer.tasks.spawn(supervisor::supervise(upstream.clone(), Arc::clone(&wanted)));
         let subscriptions = Subscriptions::start(&upstream, wanted);
@@ -81,6 +86,14 @@ impl Upstream {
             upstream,
             subscriptions,
         }))
+    }
+
+    pub(crate) fn state(&self) -> &Arc<UpstreamState> {
+        &self.0.upstream
+    }
+
+    pub(crate) fn has_subscriptions(&self) -> bool {
+        !self.0.subscriptions.is_empty()
     }
 
     /// How it is doing now.
@@ -115,31 +128,10 @@ impl Upstream {
         self.0.upstream.lists.hub.watch(Filter::lists(), sink)
     }
 
-    /// Lets an exclusive connection's handshake go ahead for this caller, who may only want to listen.
-    pub fn claim(&self, caller: &Caller) {
-        self.0.upstream.clients.claim(Some(caller));
-    }
-
     /// Fails what is in flight and starts the server again, with no backoff.
     pub fn restart(&self) {
         self.0.upstream.restart.notify_waiters();
         self.0.upstream.wake();
-    }
-
-    /// Its tools, if they can be told without starting it or waiting for its start.
-    pub async fn known_tools(&self) -> Option<Arc<Listing>> {
-        let (upstream, kind) = (&self.0.upstream, ListKind::Tools);
-        match upstream.state() {
-            State::Asleep => upstream.list_asleep(kind, None)?.ok(),
-            State::Ready(connection) if connection.description.capability(kind.capability()).is_none() => {
-                Some(Arc::new(Listing::empty(kind)))
-            }
-            State::Ready(_) => match upstream.lists.unchanged(kind) {
-                Some(listing) => Some(listing),
-                None => upstream.list(kind, None, None).await.ok(),
-            },
-            _ => None,
-        }
     }
 
     /// Keeps the server from being stopped for idleness until the lease is dropped.
@@ -198,11 +190,7 @@ impl Upstream {
             oauth.calls.fetch_add(1, Ordering::Relaxed);
         }
         upstream.ready(Some(caller)).await?;
-        if caller.principal().is_some()
-            && let Some(catalogue) = &upstream.lists.catalogue
-        {
-            catalogue.make_private();
-        }
+        upstream.begin_use().await;
         let clock = Clock::start(upstream.peer.options.call_timeout);
         let _permit = wait::within(clock.timeout, upstream.permits.acquire()).await.ok_or_else(|| {
             let limit = upstream.peer.options.concurrency;
@@ -237,6 +225,7 @@ impl Upstream {
         if uris.is_empty() {
             return Ok(watch);
         }
+        upstream.begin_use().await;
         // Registered first, since a server may send an update before it confirms.
         let register = |uri: &String| {
             upstream.lists.hub.watch(Filter::from_iter([Change::Resource(uri.clone())]), sink.clone())
@@ -265,7 +254,12 @@ impl Upstream {
         let State::Ready(connection) = upstream.state() else { return Ok(()) };
         let channel = &connection.channel;
         match channel.adapter().prepare_notification(channel, &mut notification, caller)? {
-            Some(mode) => channel.send(message::encode_notification(&notification), mode).await,
+            Some(mode) => {
+                if notification.method() != method::ROOTS_CHANGED {
+                    upstream.begin_use().await;
+                }
+                channel.send(message::encode_notification(&notification), mode).await
+            }
             None => Ok(()),
         }
     }

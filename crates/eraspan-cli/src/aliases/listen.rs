@@ -5,6 +5,7 @@ use eraspan_gateway::Config;
 
 use super::refused::refuse;
 use crate::failure::Failure;
+use crate::servers::Servers;
 
 #[derive(Args)]
 #[command(next_help_heading = super::HEADING)]
@@ -37,14 +38,25 @@ impl ListenAliases {
         format!("{host}:{}", self.port.map_or(port.to_owned(), |port| port.to_string()))
     }
 
-    pub fn apply(&self, config: &mut Config) -> Result<(), Failure> {
+    pub fn apply(&self, servers: &Servers, config: &mut Config) -> Result<(), Failure> {
         if self.cors.iter().any(|origin| origin.starts_with('/')) {
             return Err(refuse("--cors with a regular expression", "list the origins"));
         }
         config.http_options().allowed_origins.extend(self.cors.iter().chain(&self.allow_origin).cloned());
         if self.stateful {
             config.isolate_sessions();
+        } else if self.replaces_a_bridge(servers) {
+            config.share_by_default();
         }
         Ok(())
+    }
+
+    /// Whether the command line is one of supergateway or mcp-proxy, whose clients share one process.
+    fn replaces_a_bridge(&self, servers: &Servers) -> bool {
+        let has_own_flag = self.port.is_some()
+            || self.host.is_some()
+            || !self.cors.is_empty()
+            || !self.allow_origin.is_empty();
+        servers.aliases.come_from_a_bridge() || has_own_flag && !servers.command.is_empty()
     }
 }

@@ -31,6 +31,9 @@ pub struct ServerAliases {
     /// A server under this name, at /servers/NAME/mcp; repeatable
     #[arg(long, num_args = 2, value_names = ["NAME", "LINE"], group = "source", hide_short_help = true)]
     named_server: Vec<String>,
+    /// The same as --config
+    #[arg(long, value_name = "FILE", group = "source", hide_short_help = true)]
+    pub named_server_config: Vec<PathBuf>,
     /// The transports to try on a URL
     #[arg(long, value_enum, hide_short_help = true)]
     transport: Option<Transport>,
@@ -79,6 +82,15 @@ impl ServerAliases {
 
     pub fn has_children(&self) -> bool {
         self.stdio.is_some() || !self.named_server.is_empty()
+    }
+
+    /// Whether the servers are given in a way that only supergateway or mcp-proxy has.
+    pub fn come_from_a_bridge(&self) -> bool {
+        let places_a_command = !self.env.is_empty() || self.cwd.is_some();
+        self.has_children()
+            || self.url().is_some()
+            || !self.named_server_config.is_empty()
+            || places_a_command
     }
 
     /// The servers that these flags, `--url` or `--` name, if any do.

@@ -26,11 +26,12 @@ pub struct Visit {
 
 /// Starts the servers, runs `work` unless a signal cancels it, and stops them.
 async fn visit(
-    config: Config,
+    mut config: Config,
     answers: Vec<Pair>,
     work: impl AsyncFnOnce(&Visit) -> Result<ExitCode, Failure>,
 ) -> Result<ExitCode, Failure> {
     let (stop, answerer) = (stop_requested()?, Answerer::new(answers));
+    config.wait_for_servers();
     let gateway = Gateway::start_for_one_client(config);
     let visit = Visit { client: gateway.client(answerer.install(Client::builder())), gateway, answerer };
     let ended = tokio::select! {

@@ -20,4 +20,4 @@ pub(crate) use self::grant::{
     allows, demand, is_admin, is_restricted, keep_allowed, on_forgotten, shapes_lists,
 };
 pub use self::own_user::OwnUser;
-pub(crate) use self::revocation::{end_when_revoked, limit_watch, unless_revoked};
+pub(crate) use self::revocation::{Membership, end_when_revoked, limit_watch, unless_revoked};

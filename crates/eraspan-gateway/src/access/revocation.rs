@@ -3,11 +3,32 @@
 use std::sync::Arc;
 
 use eraspan::{Announcement, Caller, Change, ChangeSink, Error, ErrorKind, Filter, Result, Watch};
+use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::allows;
+use super::gate::AccessPolicy;
 use super::grant::Grant;
-use crate::config::rules::Item;
+use crate::config::rules::{Item, Subject};
+
+/// Follows a principal's rights after its request has ended, without keeping the principal from being forgotten.
+pub(crate) struct Membership {
+    current: watch::Receiver<Arc<AccessPolicy>>,
+    subject: Subject,
+}
+
+impl Membership {
+    /// There is none for a caller to which no rule applies.
+    pub fn of(caller: &Caller) -> Option<Membership> {
+        Grant::of(caller)
+            .map(|grant| Membership { current: grant.current.clone(), subject: grant.subject.clone() })
+    }
+
+    pub fn may_use(&self, server: &str) -> bool {
+        let policy = self.current.borrow();
+        policy.knows(&self.subject) && policy.allows(&self.subject, server, &Item::Basics)
+    }
+}
 
 /// Runs a request for an item, and fails it as soon as the caller loses its token or its right to that item.
 pub(crate) async fn unless_revoked<T>(

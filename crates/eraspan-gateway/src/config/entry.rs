@@ -49,6 +49,8 @@ keys! {
         "probeTimeout" probe_timeout: Duration,
         /// How long the server may take to start. The default is "60s".
         "startupTimeout" startup_timeout: Duration,
+        /// How long after its start began the lists of /mcp wait for a server that has no catalogue. The default is "8s".
+        "listTimeout" list_timeout: Duration,
         /// How long a request may go without a reply or progress. The default is "5m".
         "callTimeout" call_timeout: Duration,
         /// How long a client may take to answer a question. The default is "10m".
@@ -65,7 +67,7 @@ keys! {
         "maxResultChars" max_result_chars: Count<1>,
         /// Offers its resources and prompts as tools too: true, or a list of "resources" and "prompts".
         "exposeAsTools" expose_as_tools: Exposure,
-        /// Who shares one process or upstream session. The default is "principal".
+        /// Who shares one process or upstream session. The default is "auto": each client has its own of a legacy server.
         "isolation" isolation: Isolation,
         /// How many requests may be in flight; more wait. The default is 1024.
         "concurrency" concurrency: Count<1>,
@@ -73,7 +75,7 @@ keys! {
         "start" start: Start,
         /// How long it may go with no call and no subscription before it is stopped until the next. The default is for ever.
         "idleTimeout" idle_timeout: Duration,
-        /// The paths or URIs that answer a legacy server's roots/list.
+        /// The paths or URIs that answer a legacy server's roots/list, in place of any client's roots.
         "roots" roots: Vec<Root>,
         /// The client capabilities that a shared legacy connection declares.
         "capabilities" capabilities: Capabilities,
@@ -110,6 +112,7 @@ choices! {
 choices! {
     /// Who shares one process or upstream session.
     enum Isolation {
+        Auto: "auto",
         Principal: "principal",
         Session: "session",
         Shared: "shared",
@@ -196,7 +199,7 @@ impl Entry {
         set(&mut options.concurrency, self.concurrency.map(|Count(count)| count));
         options.idle_timeout = self.idle_timeout;
         if self.start == Some(Start::Lazy) {
-            options.lazy_folder = own_file::cache_folder().map(|folder| folder.join("catalogues"));
+            options.lazy_folder = own_file::catalogue_folder();
         }
         options.strict_fallback = self.fallback == Some(Fallback::Strict);
         options.capabilities = self.capabilities.clone().map(|Capabilities(declared)| declared);

@@ -89,6 +89,12 @@ impl Config {
         Ok(())
     }
 
+    /// Makes a principal's clients share each server whose entry does not say otherwise.
+    pub fn share_by_default(&mut self) {
+        let unset = self.servers.iter_mut().filter(|server| server.entry.isolation.is_none());
+        unset.for_each(|server| server.isolation = Isolation::Principal);
+    }
+
     /// Gives each legacy session its own process or upstream session.
     pub fn isolate_sessions(&mut self) {
         self.servers.iter_mut().for_each(|server| server.isolation = Isolation::Session);

@@ -96,7 +96,7 @@ pub(crate) struct ServerConfig {
 impl ServerConfig {
     fn new(name: &str, entry: Entry, options: Result<UpstreamOptions, String>) -> ServerConfig {
         let prefix = entry.prefix.as_ref().map_or(name, |prefix| &prefix.0).to_owned();
-        let isolation = entry.isolation.unwrap_or(Isolation::Principal);
+        let isolation = entry.isolation.unwrap_or(Isolation::Auto);
         ServerConfig { name: name.to_owned(), prefix, isolation, entry, excluded: Vec::new(), options }
     }
 }
@@ -157,6 +157,16 @@ impl Config {
     pub fn start_eagerly(&mut self) {
         let options = self.servers.iter_mut().filter_map(|server| server.options.as_mut().ok());
         options.for_each(|options| options.lazy_folder = None);
+    }
+
+    /// Makes openings and lists wait until each server has started or failed, as a command should.
+    pub fn wait_for_servers(&mut self) {
+        self.settings.waits_for_servers = true;
+    }
+
+    /// Keeps each server's catalogue in the user's cache folder, so that the next run can list it while it starts.
+    pub fn keep_catalogues(&mut self) {
+        self.settings.catalogue_folder = own_file::catalogue_folder();
     }
 
     /// The scheme of the URL at which it is served.

@@ -4,12 +4,16 @@ use std::path::PathBuf;
 
 use eraspan_core::files::folders;
 
-pub(super) use eraspan_core::files::folders::{cache as cache_folder, logs as log_folder};
+pub(super) use eraspan_core::files::folders::logs as log_folder;
 
 pub(super) const NAME: &str = "mcp.json";
 
 pub(super) fn home() -> Option<PathBuf> {
     etcetera::home_dir().ok()
+}
+
+pub(super) fn catalogue_folder() -> Option<PathBuf> {
+    Some(folders::cache()?.join("catalogues"))
 }
 
 /// The file that is read when no servers are named. It may not exist.

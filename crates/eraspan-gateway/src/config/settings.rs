@@ -1,5 +1,6 @@
 //! The settings under `"eraspan"`. To add one, add a line to [`Written`].
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use eraspan::Revision;
@@ -33,6 +34,8 @@ keys! {
         "maxChildren" max_children: Count<1>,
         /// How long a session lasts with no request and no open stream. The default is "30m".
         "sessionIdleTimeout" session_idle_timeout: Duration,
+        /// The "listTimeout" of the entries that set none. The default is "8s".
+        "listTimeout" list_timeout: Duration,
         /// The longest name of a tool or prompt, with its prefix. The default is 64.
         "maxNameLength" max_name_length: Count<SHORTEST_NAME_LIMIT>,
         /// The revisions that clients may speak. The default is all.
@@ -71,6 +74,10 @@ pub(crate) struct Settings {
     pub tls: Option<Tls>,
     pub store: Option<StoreConfig>,
     pub max_name_length: usize,
+    pub list_timeout: Duration,
+    /// Whether openings and lists wait for every server, whatever `list_timeout` says.
+    pub waits_for_servers: bool,
+    pub catalogue_folder: Option<PathBuf>,
     pub builtins: Vec<Builtin>,
     /// Of two with one key the later counts.
     pub providers: Vec<ProviderConfig>,
@@ -89,6 +96,9 @@ impl Default for Settings {
             tls: None,
             store: None,
             max_name_length: 64,
+            list_timeout: Duration::from_secs(8),
+            waits_for_servers: false,
+            catalogue_folder: None,
             builtins: Vec::new(),
             providers: Vec::new(),
             max_children: None,
@@ -138,6 +148,7 @@ impl Settings {
         self.max_children = written.max_children.map(|count| count.0).or(self.max_children);
         set(&mut self.edge.session_idle_timeout, written.session_idle_timeout);
         set(&mut self.max_name_length, written.max_name_length.map(|count| count.0));
+        set(&mut self.list_timeout, written.list_timeout);
         set(&mut self.edge.revisions, written.protocols.map(|revisions| revisions.0));
         set(&mut self.http.allowed_origins, written.allowed_origins);
         set(&mut self.http.allowed_hosts, written.allowed_hosts);

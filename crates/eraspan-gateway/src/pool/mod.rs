@@ -1,66 +1,101 @@
 //! One server's processes or upstream sessions. The pool alone decides which of them a caller gets.
+//!
+//! A process is either *owned*, by a client or by those who share it, or it is a *spare*. Spares answer the openings
+//! and lists of callers that have no process, mostly from the catalogue. A caller's first call adopts a running spare
+//! that has its capabilities, or starts a new process.
 
+mod eviction;
+mod lease;
 mod open_rounds;
-mod tenants;
+mod owner;
+mod process;
+mod roots;
+mod service;
+mod spares;
+mod status;
+mod watchers;
 
-use std::sync::{Arc, OnceLock, Weak};
+use std::collections::{HashSet, VecDeque};
+use std::path::PathBuf;
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Weak};
 
-use eraspan::upstream::{Lease, Observer, Upstream, UpstreamOptions};
-use eraspan::{
-    BoxFuture, Caller, ChangeSink, Description, Filter, InputRound, Json, ListKind, Listing, LogLevel,
-    Notification, Outcome, PreparedTool, Request, Result, Service, Watch,
-};
+use eraspan::ListKind;
+use eraspan::upstream::{Observer, UpstreamOptions};
+use eraspan_core::FastMap;
+use eraspan_upstream::{Catalogue, Declaration};
+use parking_lot::Mutex;
+use tokio_util::task::AbortOnDropHandle;
 
+pub(crate) use self::lease::{ProcessLease, bind_failure};
 pub(crate) use self::open_rounds::OpenRounds;
-pub(crate) use self::tenants::Tenants;
+use self::owner::Owner;
+pub(crate) use self::process::Process;
+pub(crate) use self::watchers::Watchers;
 use crate::config::Isolation;
 use crate::telemetry::Reporter;
 
 /// Makes the observer of a process that has this reporter.
 pub(crate) type ObserverFactory = Box<dyn Fn(&Reporter) -> Observer + Send + Sync>;
 
-pub(crate) struct Pool {
-    pub options: UpstreamOptions,
-    pub isolation: Isolation,
-    pub open_rounds: Arc<OpenRounds>,
-    observer: ObserverFactory,
-    /// Started at once, and adopted by the first principal that comes.
-    first: Arc<Upstream>,
-    first_reporter: Reporter,
-    /// It keeps the process for good, since no later principal may be given that.
-    first_owner: OnceLock<String>,
-    others: Tenants<Arc<Upstream>>,
+/// What the pools of one gateway share.
+#[derive(Default)]
+pub(crate) struct PoolSet {
+    /// They share `maxChildren`, so one may give up a process for another.
+    pools: Mutex<Vec<Weak<Pool>>>,
+    /// Those who follow the lists of every server.
+    pub watchers: Watchers,
+    /// Where catalogues are kept between runs, if they are.
+    catalogue_folder: Option<PathBuf>,
 }
 
-/// A logical call's hold on one process. Idle stops and reloads wait until it is dropped.
-pub(crate) struct ProcessLease {
-    /// Weak, so that a process still ends with its session or its principal.
-    process: Weak<Upstream>,
-    /// The name or URI of the request, which its retries repeat.
-    target: Option<Json>,
-    _lease: Lease,
-}
-
-/// The process that a call has leased, as an extension of its caller. It is weak, since a process may keep that caller.
-struct Leased(Weak<Upstream>);
-
-impl ProcessLease {
-    /// The same caller, whose requests go to the leased process.
-    pub fn bind(&self, caller: &Caller) -> Caller {
-        caller.with_extension(Leased(self.process.clone()))
+impl PoolSet {
+    pub fn new(catalogue_folder: Option<PathBuf>) -> Arc<PoolSet> {
+        Arc::new(PoolSet { catalogue_folder, ..PoolSet::default() })
     }
 }
 
-fn start(
-    options: &UpstreamOptions,
-    observer: &ObserverFactory,
-    reporter: &Reporter,
-    is_exclusive: bool,
-) -> Arc<Upstream> {
-    let mut options = options.clone();
-    options.observer = Some(observer(reporter));
-    options.exclusive |= is_exclusive;
-    Arc::new(Upstream::start(reporter.server(), options))
+pub(crate) struct Pool {
+    pub options: UpstreamOptions,
+    pub open_rounds: Arc<OpenRounds>,
+    isolation: Isolation,
+    reporter: Reporter,
+    observer: ObserverFactory,
+    catalogue: Arc<Catalogue>,
+    /// What a process declares that clients share.
+    shared: Declaration,
+    /// The same for anonymous requests that have roots, unless the entry settles the roots itself.
+    shared_with_roots: Option<Declaration>,
+    /// A process must be dropped after this is unlocked, because that can end its client, which locks it again.
+    processes: Mutex<Processes>,
+    /// Those who follow the lists of this server alone.
+    watchers: Watchers,
+    /// For each kind of list, how many changes any of the processes has announced.
+    changes: [AtomicU64; ListKind::ALL.len()],
+    set: Arc<PoolSet>,
+    me: Weak<Pool>,
+    _sweeper: Option<AbortOnDropHandle<()>>,
+}
+
+#[derive(Default)]
+struct Processes {
+    owned: FastMap<Owner, Arc<Process>>,
+    /// At most one for each set of capabilities. The most recently used is last.
+    spares: Vec<Arc<Process>>,
+    /// What the latest spare declared, which is the best guess for the next client.
+    last_declaration: Option<Declaration>,
+    /// The owners that have yet to hear that their process was given up, and why it was. The oldest is first.
+    evicted: VecDeque<(Owner, eviction::Reason)>,
+    /// The principals whose processes will be dropped when they are forgotten.
+    principals: HashSet<Arc<str>>,
+    /// Whether the server is being stopped or replaced.
+    is_closed: bool,
+}
+
+impl Processes {
+    fn all(&self) -> impl Iterator<Item = &Arc<Process>> {
+        self.spares.iter().rev().chain(self.owned.values())
+    }
 }
 
 impl Pool {
@@ -71,108 +106,48 @@ impl Pool {
         reporter: &Reporter,
         observer: ObserverFactory,
         open_rounds: Arc<OpenRounds>,
-    ) -> Pool {
-        let first_reporter = reporter.unowned();
-        let first = start(&options, &observer, &first_reporter, false);
-        Pool {
+        set: &Arc<PoolSet>,
+    ) -> Arc<Pool> {
+        let pool = Arc::new_cyclic(|me: &Weak<Pool>| Pool {
+            catalogue: Catalogue::open(&options, set.catalogue_folder.as_deref()),
+            shared: Declaration::shared(&options),
+            shared_with_roots: Some(Declaration::shared_with_roots(&options))
+                .filter(Declaration::has_client_roots),
             options,
-            isolation,
             open_rounds,
+            isolation,
+            reporter: reporter.unowned(),
             observer,
-            first,
-            first_reporter,
-            first_owner: OnceLock::new(),
-            others: Tenants::default(),
+            processes: Mutex::default(),
+            watchers: Watchers::default(),
+            changes: Default::default(),
+            set: set.clone(),
+            me: me.clone(),
+            _sweeper: (isolation != Isolation::Shared)
+                .then(|| AbortOnDropHandle::new(tokio::spawn(eviction::sweep_forever(me.clone())))),
+        });
+        let mut pools = set.pools.lock();
+        pools.retain(|pool| pool.strong_count() > 0);
+        pools.push(Arc::downgrade(&pool));
+        drop(pools);
+        if isolation == Isolation::Shared {
+            let declaration = (!pool.options.exclusive).then(|| pool.shared.clone());
+            let process = pool.start_process(declaration, pool.is_lazy(), Some(Owner::Everyone));
+            pool.processes.lock().owned.insert(Owner::Everyone, process);
+        } else if !pool.is_lazy() {
+            pool.start_warm_spare();
         }
+        pool
     }
 
-    /// The process that serves this caller, which is started if it is the first of its kind.
-    pub fn process(&self, caller: &Caller) -> Arc<Upstream> {
-        if let Some(leased) = caller.extensions().get().and_then(|Leased(process)| process.upgrade()) {
-            return leased;
-        }
-        let start = |is_exclusive| {
-            start(&self.options, &self.observer, &self.first_reporter.of(caller), is_exclusive)
-        };
-        if self.isolation == Isolation::Session
-            && let Some(session) = caller.session()
-        {
-            return self.others.of_session(session, || start(true));
-        }
-        let principal = tenants::principal(caller);
-        let adopt = || {
-            self.first_reporter.give_to(caller);
-            principal.to_owned()
-        };
-        if self.isolation == Isolation::Shared || self.first_owner.get_or_init(adopt) == principal {
-            return self.first.clone();
-        }
-        self.others.of_principal(caller, || start(false))
+    fn is_lazy(&self) -> bool {
+        self.options.lazy_folder.is_some()
     }
 
-    /// Leases the caller's process. A retry gets the lease of its earlier round, which may be from before a reload.
-    pub fn lease(&self, request: &Request, caller: &Caller) -> ProcessLease {
-        self.open_rounds.take(request, caller).unwrap_or_else(|| {
-            let process = self.process(caller);
-            ProcessLease {
-                process: Arc::downgrade(&process),
-                target: open_rounds::target_of(request),
-                _lease: process.lease(),
-            }
-        })
-    }
-
-    /// Keeps a lease until the round's retry comes, or until its questions expire.
-    pub fn keep_for_retry(&self, lease: ProcessLease, round: &InputRound, caller: &Caller) {
-        self.open_rounds.keep(lease, round.state(), caller, self.options.input_timeout);
-    }
-
-    /// The process that stands for the server in its status.
-    pub fn first(&self) -> &Upstream {
-        &self.first
-    }
-
-    pub fn processes(&self) -> Vec<Arc<Upstream>> {
-        self.others.all().into_iter().chain([self.first.clone()]).collect()
-    }
-}
-
-impl Service for Pool {
-    fn describe<'a>(&'a self, caller: &'a Caller) -> BoxFuture<'a, Result<Description>> {
-        Box::pin(async { self.process(caller).describe(caller).await })
-    }
-
-    fn call<'a>(&'a self, request: Request, caller: &'a Caller) -> BoxFuture<'a, Result<Outcome>> {
-        Box::pin(async { self.process(caller).forward(request, caller).await })
-    }
-
-    fn list<'a>(
-        &'a self,
-        kind: ListKind,
-        request: Option<&'a Request>,
-        caller: &'a Caller,
-    ) -> BoxFuture<'a, Result<Arc<Listing>>> {
-        Box::pin(async move { Upstream::list(&self.process(caller), kind, request, caller).await })
-    }
-
-    fn tool<'a>(&'a self, name: &'a str, caller: &'a Caller) -> BoxFuture<'a, Option<Arc<PreparedTool>>> {
-        Box::pin(async { self.process(caller).tool(name, caller).await })
-    }
-
-    fn watch<'a>(
-        &'a self,
-        filter: Filter,
-        sink: ChangeSink,
-        caller: &'a Caller,
-    ) -> BoxFuture<'a, Result<Watch>> {
-        Box::pin(async { self.process(caller).watch(filter, sink, caller).await })
-    }
-
-    fn notify<'a>(&'a self, notification: Notification, caller: &'a Caller) -> BoxFuture<'a, ()> {
-        Box::pin(async { self.process(caller).notify(notification, caller).await })
-    }
-
-    fn set_log_level<'a>(&'a self, level: LogLevel, caller: &'a Caller) -> BoxFuture<'a, ()> {
-        Box::pin(async move { self.process(caller).set_log_level(level, caller).await })
+    /// Returns the processes, for the caller to stop. From now on the pool starts none of its own accord.
+    pub fn close(&self) -> Vec<Arc<Process>> {
+        let mut processes = self.processes.lock();
+        processes.is_closed = true;
+        processes.all().cloned().collect()
     }
 }

@@ -7,20 +7,22 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use eraspan::{Caller, Json, Request, Session, method};
+use eraspan::{Caller, Json, Request, method};
+use eraspan_core::ClientId;
+use eraspan_core::caller::known_client;
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::ProcessLease;
+use super::lease::ProcessLease;
 
 /// Past this many, a round is still passed on, but nothing waits for its retry.
 const MAX_OPEN_ROUNDS: usize = 10_000;
 
-/// A retry must come from the same principal and session, for the same item, with the same `requestState`.
+/// A retry must come from the same principal and client, for the same item, with the same `requestState`.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct RoundKey {
     principal: String,
-    session: Option<u64>,
+    client: Option<ClientId>,
     target_and_state: u64,
 }
 
@@ -38,8 +40,8 @@ pub(crate) struct OpenRounds {
 impl OpenRounds {
     fn round_key(&self, target: Option<Json>, state: Option<Json>, caller: &Caller) -> RoundKey {
         RoundKey {
-            principal: super::tenants::principal(caller).to_owned(),
-            session: caller.session().map(Session::key),
+            principal: caller.principal().unwrap_or_default().to_owned(),
+            client: known_client(caller).map(|client| client.id()),
             target_and_state: self
                 .hasher
                 .hash_one([&target, &state].map(|json| json.as_ref().and_then(Json::as_str))),
@@ -76,9 +78,7 @@ impl OpenRounds {
             return None;
         }
         let key = self.round_key(target_of(request), request.params().present("requestState"), caller);
-        let (_, (mut lease, _)) =
-            rounds.extract_if((key.clone(), 0)..=(key, u64::MAX), |_, _| true).next()?;
-        lease.target = target_of(request);
+        let (_, (lease, _)) = rounds.extract_if((key.clone(), 0)..=(key, u64::MAX), |_, _| true).next()?;
         (lease.process.strong_count() > 0).then_some(lease)
     }
 }

@@ -2,8 +2,6 @@
 
 use std::borrow::Cow;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use eraspan::upstream::Status;
@@ -11,64 +9,64 @@ use eraspan::{
     BoxFuture, Caller, ChangeSink, Description, Error, Filter, Json, ListKind, LogLevel, Notification,
     Object, Outcome, PreparedTool, Request, Result, Revision, RpcError, Service, Watch, code, method,
 };
+use eraspan_core::caller::known_client;
 use futures_util::future::join_all;
 use parking_lot::RwLock;
 
-use super::description;
 use super::table::Route;
-use super::view::View;
+use super::tenants::Tenants;
+use super::view::{View, ViewSettings};
 use crate::access::audit;
-use crate::pool::Tenants;
+use crate::pool::PoolSet;
 use crate::server::ManagedServer;
 use crate::telemetry::Events;
 
 /// How long a client waits while every server is told of something.
 const BROADCAST_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub(crate) struct Combined {
+pub(super) struct Combined {
     servers: RwLock<Arc<[Arc<ManagedServer>]>>,
-    isolates_sessions: AtomicBool,
-    max_name_length: usize,
+    settings: ViewSettings,
     /// The log that clients hear when they set a log level, if it is offered.
     events: Option<Events>,
+    pools: Arc<PoolSet>,
     views: Tenants<Arc<View>>,
 }
 
 impl Combined {
-    pub fn new(servers: Vec<Arc<ManagedServer>>, max_name_length: usize, events: Option<Events>) -> Combined {
-        let isolates_sessions = servers.iter().any(|server| server.isolates_sessions()).into();
-        Combined {
-            servers: RwLock::new(servers.into()),
-            isolates_sessions,
-            max_name_length,
-            events,
-            views: Tenants::default(),
-        }
+    pub fn new(
+        servers: Vec<Arc<ManagedServer>>,
+        settings: ViewSettings,
+        events: Option<Events>,
+        pools: Arc<PoolSet>,
+    ) -> Combined {
+        Combined { servers: RwLock::new(servers.into()), settings, events, pools, views: Tenants::default() }
     }
 
     /// Routes to these servers from now on. Each name and URI keeps its owner, if that is still among them.
     pub fn set_servers(&self, configured: &[Arc<ManagedServer>]) {
         let builtin = self.servers.read().iter().find(|server| server.is_builtin()).cloned();
         let servers: Arc<[_]> = builtin.iter().chain(configured).cloned().collect();
-        *self.servers.write() = servers.clone();
-        self.isolates_sessions.store(servers.iter().any(|server| server.isolates_sessions()), Relaxed);
-        self.views.update(|view| Arc::new(View::new(&servers, self.max_name_length, Some(view))));
+        let _previous = std::mem::replace(&mut *self.servers.write(), servers.clone());
+        self.views.update(|view| Arc::new(View::new(&servers, self.settings, Some(view))));
     }
 
-    fn view(&self, caller: &Caller) -> Arc<View> {
-        let make = || Arc::new(View::new(&self.servers.read(), self.max_name_length, None));
-        let view = match caller.session() {
-            Some(session) if self.isolates_sessions.load(Relaxed) => self.views.of_session(session, make),
-            _ => self.views.of_principal(caller, make),
+    /// The caller's view, and the caller as the servers are to see it.
+    fn view<'a>(&self, caller: &'a Caller) -> (Arc<View>, Cow<'a, Caller>) {
+        let new = || Arc::new(View::new(&self.servers.read(), self.settings, None));
+        let of_principal = || self.views.of_principal(caller, new);
+        let view = match known_client(caller).filter(|client| client.has_own_process()) {
+            Some(client) => self.views.of_client(client, || Arc::new(of_principal().fork())),
+            None => of_principal(),
         };
-        view.join_all_once(caller);
-        view
+        // A legacy client uses tasks only if we advertise them, and a modern one would be handed them unasked.
+        let keeps_tasks = view.only.is_some() || caller.session().is_some();
+        (view, if keeps_tasks { Cow::Borrowed(caller) } else { without_tasks(caller) })
     }
 
     async fn route(&self, request: Request, caller: &Caller) -> Result<Outcome> {
-        let view = self.view(caller);
-
-        let caller = &*if view.only.is_some() { Cow::Borrowed(caller) } else { without_tasks(caller) };
+        let (view, caller) = self.view(caller);
+        let caller = &*caller;
         let kind = match request.method() {
             method::CALL_TOOL => ListKind::Tools,
             method::GET_PROMPT => ListKind::Prompts,
@@ -102,6 +100,12 @@ fn without_tasks(caller: &Caller) -> Cow<'_, Caller> {
     Cow::Owned(eraspan_core::caller::with_profile(caller, |profile| profile.capabilities = capabilities))
 }
 
+/// The stacks of the configured servers that this caller may use.
+fn stacks<'a>(view: &'a View, caller: &Caller) -> impl Iterator<Item = &'a dyn Service> {
+    let servers = view.allowed(caller).map(|server| &view.members[server].server);
+    servers.filter(|server| !server.is_builtin()).map(|server| &*server.stack)
+}
+
 fn unroutable(method: &str) -> Error {
     let message = format!(
         "method not found: {method:.100} names none of the servers behind this endpoint; send it to /servers/<name>/mcp"
@@ -128,8 +132,8 @@ async fn complete(view: &View, mut request: Request, caller: &Caller) -> Result<
         || Object::new().with("completion", Object::new().with("values", Json::array::<Json>([]))).into();
     let advertises = service.describe(caller).await?.capability("completions").is_some();
     let predates_capability = matches!(
-        view.members[route.server].server.pool().map(|pool| pool.process(caller).status()),
-        Some(Status::Ready { revision: Revision::V2024_11_05, .. })
+        view.members[route.server].server.status(),
+        Status::Ready { revision: Revision::V2024_11_05, .. }
     );
     if !advertises && !predates_capability {
         return Ok(nothing());
@@ -154,8 +158,10 @@ async fn route_template(view: &View, template: &str, caller: &Caller) -> Result<
 
 impl Service for Combined {
     fn describe<'a>(&'a self, caller: &'a Caller) -> BoxFuture<'a, Result<Description>> {
-        let servers = self.servers.read().clone();
-        Box::pin(async move { Ok(description::describe(&servers, caller).await) })
+        Box::pin(async move {
+            let (view, caller) = self.view(caller);
+            Ok(view.describe(&caller).await)
+        })
     }
 
     fn call<'a>(&'a self, request: Request, caller: &'a Caller) -> BoxFuture<'a, Result<Outcome>> {
@@ -164,10 +170,9 @@ impl Service for Combined {
 
     fn tool<'a>(&'a self, name: &'a str, caller: &'a Caller) -> BoxFuture<'a, Option<Arc<PreparedTool>>> {
         Box::pin(async {
-            let view = self.view(caller);
-            let route = view.route_name(ListKind::Tools, name, caller).await.ok()?;
-
-            view.service(route.server, caller).ok()?.tool(&route.key, caller).await
+            let (view, caller) = self.view(caller);
+            let route = view.route_name(ListKind::Tools, name, &caller).await.ok()?;
+            view.service(route.server, &caller).ok()?.tool(&route.key, &caller).await
         })
     }
 
@@ -178,25 +183,28 @@ impl Service for Combined {
         caller: &'a Caller,
     ) -> BoxFuture<'a, Result<Watch>> {
         Box::pin(async move {
-            let view = self.view(caller);
-            let mut watch = view.hub.watch(filter.only_lists(), sink.clone());
-            view.watch_resources(&filter, &sink, caller, &mut watch).await;
+            let ((view, caller), mut watch) = (self.view(caller), Watch::default());
+            for pool in view.allowed(&caller).filter_map(|server| view.members[server].server.pool()) {
+                pool.greet(&caller);
+            }
+            filter.only_lists().iter().for_each(|change| watch.honour(change.clone()));
+            self.pools.watchers.add(filter.only_lists(), sink.clone(), &caller, &mut watch);
+            view.watch_resources(&filter, &sink, &caller, &mut watch).await;
             Ok(watch)
         })
     }
 
     fn notify<'a>(&'a self, notification: Notification, caller: &'a Caller) -> BoxFuture<'a, ()> {
         Box::pin(async move {
-            let view = self.view(caller);
+            let (view, caller) = self.view(caller);
             if view.only.is_none() && notification.method() != method::ROOTS_CHANGED {
                 return tracing::debug!(
                     "{:.80?} names no one server, and went to none",
                     notification.method()
                 );
             }
-
             let told =
-                join_all(view.joined(caller).map(|service| service.notify(notification.clone(), caller)));
+                join_all(stacks(&view, &caller).map(|service| service.notify(notification.clone(), &caller)));
             if tokio::time::timeout(BROADCAST_TIMEOUT, told).await.is_err() {
                 tracing::warn!("a server did not take {:.80?} in time", notification.method());
             }
@@ -205,9 +213,9 @@ impl Service for Combined {
 
     fn set_log_level<'a>(&'a self, level: LogLevel, caller: &'a Caller) -> BoxFuture<'a, ()> {
         Box::pin(async move {
-            let view = self.view(caller);
-            self.events.iter().for_each(|events| events.tell(caller));
-            let told = join_all(view.joined(caller).map(|service| service.set_log_level(level, caller)));
+            let (view, caller) = self.view(caller);
+            self.events.iter().for_each(|events| events.tell(&caller));
+            let told = join_all(stacks(&view, &caller).map(|service| service.set_log_level(level, &caller)));
             // A server that is too slow for this is told before its next call.
             _ = tokio::time::timeout(BROADCAST_TIMEOUT, told).await;
         })

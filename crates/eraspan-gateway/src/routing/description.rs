@@ -1,68 +1,98 @@
 //! Builds the capabilities and instructions of an endpoint that has several servers.
 
-use std::sync::Arc;
-use std::time::Duration;
-
-use eraspan::{Caller, Description, Object};
+use eraspan::{Caller, Description, Error, Object, Result};
+use eraspan_core::printable;
 use futures_util::future::join_all;
 
-use crate::access;
-use crate::config::rules::Item;
-use crate::server::ManagedServer;
+use super::view::View;
 
-/// Hosts give a handshake little time, so one slow server must not use it up.
-const WAIT_LIMIT: Duration = Duration::from_secs(2);
 const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
+/// Hosts cut instructions short, so one server's error must leave room for the others.
+const MAX_CAUSE_CHARACTERS: usize = 480;
 
-pub(super) async fn describe(servers: &[Arc<ManagedServer>], caller: &Caller) -> Description {
-    // A task's id does not say whose it is, so tasks are offered only with one server.
-    let has_tasks = servers.iter().filter(|server| !server.is_builtin()).count() == 1;
-    // A session gets a process of its own only when it first needs one.
-    let sessionless = eraspan_core::caller::with_profile(caller, |profile| profile.session = None);
-    let describe = async |server: &ManagedServer| {
-        access::allows(caller, &server.name, &Item::Basics).then_some(())?;
-        if server.is_builtin() {
-            return None;
-        }
-        let caller = if server.isolates_sessions() { &sessionless } else { caller };
-        let late = |_: &_| {
-            let name = eraspan_core::printable(&server.name);
-            tracing::warn!(
-                "server \"{name}\": it is still starting, so a client was greeted without its instructions"
-            );
-        };
-        tokio::time::timeout(WAIT_LIMIT, server.stack.describe(caller)).await.inspect_err(late).ok()?.ok()
-    };
-    let described = join_all(servers.iter().map(|server| describe(server))).await;
-    let parts = || servers.iter().zip(&described).filter_map(|(server, part)| Some((server, part.as_ref()?)));
+/// One server's part in the description.
+struct Part<'a> {
+    name: &'a str,
+    described: Result<Description>,
+    /// Why it is down, if it is described all the same.
+    failure: Option<Error>,
+}
 
-    // A server that starts late may bring any of these, and a client asks only once.
-    let announced = || Object::new().with("listChanged", true);
-    let mut description = Description::new("eraspan", env!("CARGO_PKG_VERSION"))
-        .with_capability("tools", announced())
-        .with_capability("prompts", announced())
-        .with_capability("resources", announced().with("subscribe", true))
-        .with_capability("completions", Object::new())
-        .with_capability("logging", Object::new());
-    for name in ["experimental", "extensions"].into_iter().chain(has_tasks.then_some("tasks")) {
-        let mut merged = Object::new();
-        for settings in parts().filter_map(|(_, part)| part.capability(name)) {
-            for (key, value) in settings.iter().filter(|(key, _)| has_tasks || key != TASKS_EXTENSION) {
-                if !merged.contains(&key) {
-                    merged.set(key.into_owned(), value);
+impl View {
+    pub async fn describe(&self, caller: &Caller) -> Description {
+        let servers = self.allowed(caller).filter(|server| !self.members[*server].server.is_builtin());
+        let parts = join_all(servers.map(async |place| {
+            let server = &self.members[place].server;
+            let described = server.stack.describe(&self.with_deadline(place, self.list_wait(), caller)).await;
+            Part { name: &server.name, described, failure: server.failure_for(caller) }
+        }))
+        .await;
+
+        // A server that starts late may bring any of these, and a client asks only once.
+        let announced = || Object::new().with("listChanged", true);
+        let mut description = Description::new("eraspan", env!("CARGO_PKG_VERSION"))
+            .with_capability("tools", announced())
+            .with_capability("prompts", announced())
+            .with_capability("resources", announced().with("subscribe", true))
+            .with_capability("completions", Object::new())
+            .with_capability("logging", Object::new());
+        // A task's id does not say whose it is, so tasks are offered only with one server.
+        let has_tasks = self.only.is_some();
+        for name in ["experimental", "extensions"].into_iter().chain(has_tasks.then_some("tasks")) {
+            let mut merged = Object::new();
+            for settings in parts.iter().filter_map(|part| part.described.as_ref().ok()?.capability(name)) {
+                for (key, value) in settings.iter().filter(|(key, _)| has_tasks || key != TASKS_EXTENSION) {
+                    if !merged.contains(&key) {
+                        merged.set(key.into_owned(), value);
+                    }
                 }
             }
+            if !merged.is_empty() {
+                description = description.with_capability(name, merged);
+            }
         }
-        if !merged.is_empty() {
-            description = description.with_capability(name, merged);
+        if parts.is_empty() {
+            description
+        } else {
+            description.with_instructions(&instructions(&parts, caller))
         }
     }
-    let instructions: Vec<String> = parts()
-        .filter_map(|(server, part)| Some(format!("# {}\n\n{}", server.name, part.instructions()?)))
+}
+
+/// Hosts show `_meta` to nobody, so this is where a model learns which servers there are and which are missing.
+fn instructions(parts: &[Part<'_>], caller: &Caller) -> String {
+    let names: Vec<String> = parts.iter().map(|part| one_line(part.name)).collect();
+    let mut sections =
+        vec![format!("This gateway offers the tools of these MCP servers: {}.", names.join(", "))];
+    let unavailable: Vec<String> = (parts.iter())
+        .filter_map(|part| part.described.as_ref().err().or(part.failure.as_ref()))
+        .map(|error| format!("- {}", shortened(&one_line(&error.message_for(caller)))))
         .collect();
-    if instructions.is_empty() {
-        description
-    } else {
-        description.with_instructions(&instructions.join("\n\n"))
+    if !unavailable.is_empty() {
+        sections.push(format!(
+            "These are unavailable at the moment. If a task needs one, tell the user why; `eraspan status` checks them \
+             again.\n{}",
+            unavailable.join("\n")
+        ));
     }
+    for part in parts {
+        if let Some(own) = part.described.as_ref().ok().and_then(Description::instructions) {
+            sections.push(format!("# {}\n\n{own}", one_line(part.name)));
+        }
+    }
+    sections.join("\n\n")
+}
+
+fn one_line(text: &str) -> String {
+    printable(&text.split_whitespace().collect::<Vec<_>>().join(" "))
+}
+
+/// Leaves out the middle, because a message ends with its remedy or with the last line of a child's stderr.
+fn shortened(text: &str) -> String {
+    let characters: Vec<char> = text.chars().collect();
+    if characters.len() <= MAX_CAUSE_CHARACTERS {
+        return text.to_owned();
+    }
+    let half = MAX_CAUSE_CHARACTERS / 2;
+    characters[..half].iter().chain(&[' ', '…', ' ']).chain(&characters[characters.len() - half..]).collect()
 }

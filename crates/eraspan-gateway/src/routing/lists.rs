@@ -4,31 +4,46 @@ use std::time::Duration;
 
 use eraspan::{Caller, Error, ErrorKind, Json, ListKind, Object, Request, Result, RpcError};
 
+use super::staleness::is_late;
 use super::table::Route;
 use super::view::View;
 use crate::access;
 
 const UNAVAILABLE: &str = "eraspan/unavailable";
 
+fn none_available(failures: Vec<&Error>, caller: &Caller) -> Error {
+    let causes: Vec<String> = failures.iter().map(|error| error.message_for(caller)).collect();
+    let kind = match failures[..] {
+        [only] => only.kind(),
+        _ if failures.iter().all(|error| error.kind() == ErrorKind::Unauthorized) => ErrorKind::Unauthorized,
+        _ => ErrorKind::Unreachable,
+    };
+    Error::new(kind, format!("no server is available: {}", causes.join("; ")))
+}
+
 impl View {
     pub async fn list(&self, kind: ListKind, request: &Request, caller: &Caller) -> Result<Object> {
         if request.params().present("cursor").is_some_and(|cursor| cursor.as_str().as_deref() != Some("")) {
             return Err(RpcError::invalid_params("lists come whole here, so ask again with no cursor").into());
         }
-        let servers: Vec<usize> =
-            (0..self.members.len()).filter(|server| self.allows(*server, caller)).collect();
-        let lists = self.read_lists(kind, &servers, Some(request), caller).await;
-        let failures: Vec<(&str, &Error)> = (servers.iter().zip(&lists))
+        let servers: Vec<usize> = self.allowed(caller).collect();
+        let lists = self.read_lists(kind, &servers, Some(request), self.list_wait(), caller).await;
+        // An error would make a host give up on the whole endpoint, and miss the list that is announced later.
+        let may_come = !self.settings.waits_for_servers && lists.iter().any(is_late);
+        if !lists.is_empty() && lists.iter().all(Result::is_err) && !may_come {
+            return Err(none_available(
+                lists.iter().filter_map(|listed| listed.as_ref().err()).collect(),
+                caller,
+            ));
+        }
+        // A server that has gone down keeps its items, so that a host still knows them when it is back.
+        let failures: Vec<(&str, Error)> = (servers.iter().zip(&lists))
             .filter_map(|(server, listed)| {
-                Some((self.members[*server].server.name.as_str(), listed.as_ref().err()?))
+                let server = &self.members[*server].server;
+                let failure = listed.as_ref().err().cloned().or_else(|| server.failure_for(caller))?;
+                Some((server.name.as_str(), failure))
             })
             .collect();
-        if let Some((_, first)) = failures.first().filter(|_| failures.len() == lists.len()) {
-            let causes: Vec<String> = failures.iter().map(|(_, error)| error.message_for(caller)).collect();
-            let all_refuse = failures.iter().all(|(_, error)| error.kind() == ErrorKind::Unauthorized);
-            let kind = if failures.len() == 1 || all_refuse { first.kind() } else { ErrorKind::Unreachable };
-            return Err(Error::new(kind, format!("no server is available: {}", causes.join("; "))));
-        }
 
         let listings = || {
             servers
@@ -37,7 +52,7 @@ impl View {
                 .zip(&lists)
                 .filter_map(|(server, listed)| Some((server, listed.as_ref().ok()?.as_ref()?)))
         };
-        let (mut table, is_shaped) = (self.table(kind), access::shapes_lists(caller));
+        let (table, is_shaped) = (self.enter(kind, &servers, &lists), access::shapes_lists(caller));
         let page = if is_shaped {
             let allows = |route: Route| self.allows_item(kind, &route, caller);
             let items = listings().flat_map(|(server, _)| table.items(server));
@@ -62,7 +77,7 @@ impl View {
         }
         let names: Vec<&str> = failures.iter().map(|(name, _)| *name).collect();
         tracing::warn!(
-            "{} was answered without these servers: {}",
+            "{} was answered while these servers were unavailable: {}",
             kind.method(),
             eraspan_core::printable(&names.join(", "))
         );

@@ -8,6 +8,7 @@ mod resources;
 mod server_set;
 mod staleness;
 mod table;
+mod tenants;
 mod view;
 
 pub(crate) use self::server_set::ServerSet;

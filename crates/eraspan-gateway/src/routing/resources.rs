@@ -1,21 +1,25 @@
 //! Routes a URI to a server: by its lists, then by its templates, and then by trying each server.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
+use std::time::Duration;
 
 use eraspan::{
     Announcement, Caller, Change, ChangeSink, Error, ErrorKind, Filter, Json, ListKind, Object, Outcome,
     Request, Result, RpcError, Watch, code,
 };
-use futures_util::future::join_all;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use parking_lot::Mutex;
 
 use super::table::Route;
-use super::view::View;
+use super::view::{View, Wait};
 use crate::names::is_remainder;
 
 const MAX_ASKERS: usize = 10_000;
+/// How long a server that may not have a resource at all keeps the others from being asked.
+const GUESS_WAIT: Duration = Duration::from_secs(2);
 
 /// A server that may have a resource.
 pub(super) struct Candidate {
@@ -52,32 +56,50 @@ impl Askers {
 }
 
 impl View {
+    fn listed(&self, uri: &str, caller: &Caller) -> Option<Route> {
+        let route = self.table(ListKind::Resources).route(uri)?;
+        self.allows_item(ListKind::Resources, &route, caller).then_some(route)
+    }
+
+    /// Reads the lists that may have changed. A late server is waited for only while no other claims the URI.
+    async fn look_for_uri(&self, uri: &str, caller: &Caller) {
+        let servers: Vec<usize> = self.allowed(caller).collect();
+        let is_claimed = || {
+            let templates = self.table(ListKind::Templates).clone();
+            servers
+                .iter()
+                .flat_map(|server| templates.items(*server))
+                .any(|(template, _)| fits(template, uri))
+        };
+        if self.settings.waits_for_servers {
+            // One by one, so that the earlier of two servers that list a URI gets it, whichever starts first.
+            for server in &servers {
+                let wait = if is_claimed() { Wait::List } else { Wait::Full };
+                self.learn_resources(&[*server], wait, caller).await;
+                if self.listed(uri, caller).is_some() {
+                    break;
+                }
+            }
+            return;
+        }
+        let late = self.learn_resources(&servers, Wait::Routing, caller).await;
+        let learn = async |server: &usize| self.learn_resources(&[*server], Wait::List, caller).await;
+        let mut readings: FuturesUnordered<_> = late.iter().map(learn).collect();
+        while self.listed(uri, caller).is_none() && !is_claimed() && readings.next().await.is_some() {}
+    }
+
     /// The servers to try for a URI, in order.
     pub async fn candidates(&self, uri: &str, caller: &Caller) -> Vec<Candidate> {
-        let listed = || {
-            let route = self.table(ListKind::Resources).route(uri)?;
-            self.allows_item(ListKind::Resources, &route, caller)
-                .then(|| vec![Candidate { route, has_claim: true }])
-        };
-        if let Some(owner) = listed() {
-            return owner;
+        if self.listed(uri, caller).is_none() {
+            Box::pin(self.look_for_uri(uri, caller)).await;
         }
-        // One by one, so that a later server that is slow to start delays little or nothing.
-        let mut is_claimed = false;
-        for server in (0..self.members.len()).filter(|server| self.allows(*server, caller)) {
-            self.learn(ListKind::Resources, server, !is_claimed, caller).await;
-            if let Some(owner) = listed() {
-                return owner;
-            }
-            self.learn(ListKind::Templates, server, false, caller).await;
-            is_claimed |=
-                self.table(ListKind::Templates).items(server).iter().any(|(template, _)| fits(template, uri));
+        if let Some(route) = self.listed(uri, caller) {
+            return vec![Candidate { route, has_claim: true }];
         }
         let (mut claims, mut aliased, mut guesses) = (Vec::new(), Vec::new(), Vec::new());
         for (server, member) in
             self.members.iter().enumerate().filter(|(server, _)| self.allows(*server, caller))
         {
-            self.learn(ListKind::Templates, server, !is_claimed, caller).await;
             let candidate =
                 |key: &str, has_claim| Candidate { route: Route { server, key: key.into() }, has_claim };
             let templates = self.table(ListKind::Templates);
@@ -127,23 +149,40 @@ impl View {
         {
             candidates.retain(|candidate| candidate.route.server == asker);
         }
-        let mut failures = Vec::new();
-        for candidate in &candidates {
-            match self.read_from(candidate, &uri, request.clone(), caller).await {
-                Ok(None) => {}
-                Ok(Some(outcome)) => {
+        let (mut untried, mut reads, mut failures) = (candidates.iter(), FuturesUnordered::new(), Vec::new());
+        let read = async |candidate| {
+            let &Candidate { has_claim, .. } = candidate;
+            let wait = if has_claim || candidates.len() == 1 { Wait::Full } else { self.list_wait() };
+            (candidate, self.read_from(candidate, &uri, request.clone(), wait, caller).await)
+        };
+        let mut is_guess = false;
+        loop {
+            if let Some(candidate) = untried.next() {
+                is_guess = !candidate.has_claim;
+                reads.push(read(candidate));
+            }
+            let ended = tokio::select! {
+                biased;
+                ended = reads.next() => ended,
+                () = tokio::time::sleep(GUESS_WAIT), if is_guess && untried.len() > 0 => continue,
+            };
+            match ended {
+                None => return Err(self.explain(&uri, failures)),
+                Some((_, Ok(None))) => {}
+                Some((candidate, Ok(Some(outcome)))) => {
                     if matches!(outcome, Outcome::InputRequired(_)) {
                         self.askers.remember(&uri, candidate.route.server);
                     }
                     return Ok(outcome);
                 }
-                Err(error) if candidates.len() == 1 || candidate.has_claim && !is_missing(&error) => {
+                Some((candidate, Err(error)))
+                    if candidates.len() == 1 || candidate.has_claim && !is_missing(&error) =>
+                {
                     return Err(error);
                 }
-                Err(error) => failures.push((candidate, error)),
+                Some((candidate, Err(error))) => failures.push((candidate, error)),
             }
         }
-        Err(self.explain(&uri, failures))
     }
 
     /// It gives nothing if the server has no resources.
@@ -152,20 +191,16 @@ impl View {
         candidate: &Candidate,
         uri: &str,
         request: Request,
+        wait: Wait,
         caller: &Caller,
     ) -> Result<Option<Outcome>> {
-        if self
-            .service(candidate.route.server, caller)?
-            .describe(caller)
-            .await?
-            .capability("resources")
-            .is_none()
-        {
+        let server = candidate.route.server;
+        let description =
+            self.service(server, caller)?.describe(&self.with_deadline(server, wait, caller)).await?;
+        if description.capability("resources").is_none() {
             return Ok(None);
         }
-
         let alias = candidate.alias(uri);
-
         let mut outcome = self.call(&candidate.route, request, caller).await?;
         if let (Outcome::Complete(reply), false) = (&mut outcome, alias.is_empty()) {
             add_alias(reply.result_mut(), alias);
@@ -203,21 +238,35 @@ impl View {
         watch: &mut Watch,
     ) {
         let mut groups: BTreeMap<(usize, &str), Filter> = BTreeMap::new();
+        let mut owners = BTreeSet::new();
         for uri in filter.uris() {
             let candidates = self.candidates(uri, caller).await;
             let is_claimed = candidates.iter().any(|candidate| candidate.has_claim);
             // Many servers accept any subscription, so the first to accept need not be the owner.
             for candidate in candidates.iter().filter(|candidate| candidate.has_claim == is_claimed) {
-                let group = groups.entry((candidate.route.server, candidate.alias(uri))).or_default();
-                group.extend([Change::Resource(candidate.route.key.to_string())]);
+                let key = (candidate.route.server, candidate.alias(uri));
+                groups.entry(key).or_default().extend([Change::Resource(candidate.route.key.to_string())]);
+                owners.extend(is_claimed.then_some(key));
             }
         }
         let subscribe = |((server, alias), filter)| async move {
             let watched =
                 async { self.service(server, caller)?.watch(filter, aliased(sink, alias), caller).await };
-            (alias, watched.await)
+            (server, alias, watched.await)
         };
-        for (alias, watched) in join_all(groups.into_iter().map(subscribe)).await {
+        let mut subscribing: FuturesUnordered<_> = groups.into_iter().map(subscribe).collect();
+        let mut guesses_end = std::pin::pin!(tokio::time::sleep(GUESS_WAIT));
+        loop {
+            // Once every URI is followed somewhere, a server that is slow and claims none of them is left out.
+            let is_complete = owners.is_empty()
+                && filter.uris().all(|uri| watch.honoured().contains(&Change::Resource(uri.into())));
+            let next = tokio::select! {
+                biased;
+                next = subscribing.next() => next,
+                () = &mut guesses_end, if is_complete => None,
+            };
+            let Some((server, alias, watched)) = next else { return };
+            owners.remove(&(server, alias));
             match watched {
                 Ok(watched) => {
                     watched

@@ -13,7 +13,9 @@ use tokio_util::task::TaskTracker;
 
 use super::combined::Combined;
 use super::endpoint::Endpoint;
+use super::view::ViewSettings;
 use crate::config::{Builtin, ServerConfig, Settings};
+use crate::pool::PoolSet;
 use crate::server::{Facilities, ManagedServer};
 use crate::telemetry::{Category, Events};
 use crate::{builtins, context};
@@ -52,8 +54,10 @@ impl ServerSet {
     ) -> ServerSet {
         let runtime = context::runtime(&settings.providers, store);
         let events = Events::new(!settings.authenticates());
-        let facilities = Facilities { runtime, events, store: store.cloned() };
-        let Facilities { runtime, events, .. } = &facilities;
+        let pools = PoolSet::new(settings.catalogue_folder.clone().filter(|_| !is_transparent));
+        let facilities =
+            Facilities { runtime, events, pools, store: store.cloned(), list_timeout: settings.list_timeout };
+        let Facilities { runtime, events, pools, .. } = &facilities;
         let servers: Arc<[_]> = configs
             .into_iter()
             .map(|config| Arc::new(ManagedServer::start(config, &facilities, None)))
@@ -66,7 +70,12 @@ impl ServerSet {
                     .map(|server| ManagedServer::builtin(builtins::NAME, server, events));
                 let members = builtin.map(Arc::new).into_iter().chain(servers.iter().cloned());
                 let told = settings.builtins.contains(&Builtin::Events).then(|| events.clone());
-                let combined = Arc::new(Combined::new(members.collect(), settings.max_name_length, told));
+                let combined = Arc::new(Combined::new(
+                    members.collect(),
+                    ViewSettings::of(settings),
+                    told,
+                    pools.clone(),
+                ));
                 (combined.clone(), Some(combined))
             }
         };
@@ -156,7 +165,7 @@ impl ServerSet {
 
     /// Stops each of a server's processes once its leases have ended, or after `grace`.
     fn retire(&self, server: &ManagedServer, grace: Duration) {
-        for process in server.processes() {
+        for process in server.close() {
             let stopping = self.stopping.clone();
             self.retiring.spawn(async move {
                 _ = tokio::time::timeout(grace, stopping.run_until_cancelled(process.leases_ended())).await;

@@ -1,56 +1,61 @@
-//! Decides when routing a URI must read a server's list again, and how long it waits for that.
+//! Decides when routing a URI must read a server's lists again.
 
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::time::Duration;
 
-use eraspan::{Caller, Change, ListKind};
+use eraspan::{Caller, ErrorKind, ListKind};
 
-use super::view::View;
+use super::view::{Listed, View, Wait};
 
-/// How long a list is waited for where the URI can be routed without it.
-const WAIT_LIMIT: Duration = Duration::from_secs(2);
-
-/// How far the tables lag behind one server.
+/// For each kind of list, one more than the changes that its server had announced when the last reading began.
 #[derive(Default)]
-pub(super) struct Lag([ListLag; ListKind::ALL.len()]);
+pub(super) struct Readings([AtomicU64; ListKind::ALL.len()]);
 
-#[derive(Default)]
-struct ListLag {
-    changes: AtomicU64,
-    /// One more than the changes that had been heard of when the last reading began.
-    read_after: AtomicU64,
-    is_slow: AtomicBool,
-}
-
-impl Lag {
-    pub fn on_change(&self, change: &Change) {
-        for kind in ListKind::ALL.iter().filter(|kind| kind.change() == *change) {
-            let lag = &self.0[*kind as usize];
-            lag.changes.fetch_add(1, Relaxed);
-            lag.is_slow.store(false, Relaxed);
-        }
+impl Clone for Readings {
+    fn clone(&self) -> Readings {
+        Readings(self.0.each_ref().map(|reading| reading.load(Relaxed).into()))
     }
 }
 
+/// Whether the server has neither given a list nor failed yet.
+pub(super) fn is_late(listed: &Listed) -> bool {
+    listed.as_ref().is_err_and(|error| error.kind() == ErrorKind::Timeout)
+}
+
 impl View {
-    /// Reads a list, unless that was tried since its last change. A failure shows when the server is tried.
-    ///
-    /// Only a first list that `is_needed` is waited for in full, and a slow server delays other reads once for each change.
-    pub async fn learn(&self, kind: ListKind, server: usize, is_needed: bool, caller: &Caller) {
-        let lag = &self.members[server].lag.0[kind as usize];
-        let (changes, is_known) = (lag.changes.load(Relaxed), self.table(kind).knows(server));
-        if !self.allows(server, caller) || lag.read_after.load(Relaxed) > changes || is_known && changes == 0
-        {
-            return;
-        }
-        let servers = [server];
-        let reading = self.read_lists(kind, &servers, None, caller);
-        if is_needed && !is_known {
-            reading.await;
-        } else if lag.is_slow.load(Relaxed) || tokio::time::timeout(WAIT_LIMIT, reading).await.is_err() {
-            return lag.is_slow.store(true, Relaxed);
-        }
-        lag.read_after.fetch_max(changes + 1, Relaxed);
+    pub fn change_count(&self, kind: ListKind, server: usize) -> u64 {
+        self.members[server].server.pool().map_or(0, |pool| pool.change_count(kind))
+    }
+
+    /// A reading that failed counts too, since the server's recovery is announced as a change.
+    pub fn note_reading(&self, kind: ListKind, server: usize, change_count: u64) {
+        self.members[server].readings.0[kind as usize].fetch_max(change_count + 1, Relaxed);
+    }
+
+    fn is_stale(&self, kind: ListKind, server: usize) -> bool {
+        self.members[server].readings.0[kind as usize].load(Relaxed) <= self.change_count(kind, server)
+    }
+
+    /// Reads those of these servers' resources and templates that may have changed, and returns the late servers.
+    pub async fn learn_resources(&self, servers: &[usize], wait: Wait, caller: &Caller) -> Vec<usize> {
+        let learn = async |kind| {
+            let stale: Vec<usize> =
+                servers.iter().copied().filter(|server| self.is_stale(kind, *server)).collect();
+            let lists = self.read_lists(kind, &stale, None, wait, caller).await;
+            drop(self.enter(kind, &stale, &lists));
+            stale
+                .into_iter()
+                .zip(lists)
+                .filter(|(_, listed)| is_late(listed))
+                .map(|(server, _)| server)
+                .collect()
+        };
+        let (resources, templates): (Vec<usize>, Vec<usize>) =
+            tokio::join!(learn(ListKind::Resources), learn(ListKind::Templates));
+        servers
+            .iter()
+            .copied()
+            .filter(|server| resources.contains(server) || templates.contains(server))
+            .collect()
     }
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use eraspan::upstream::Listing;
 use eraspan::{Json, ListKind};
 use eraspan_core::FastMap;
+use parking_lot::Mutex;
 
 use crate::names::Naming;
 
@@ -21,9 +22,11 @@ pub(super) struct Table {
     kind: ListKind,
     routes: FastMap<String, Route>,
     by_server: Vec<ServerItems>,
-    /// The last page that was asked for, with its servers, until any list changes.
-    page: Option<(Vec<usize>, Json)>,
+    /// The last page that was asked for, with its servers, until any list changes. Copies of a table share it.
+    page: Arc<Mutex<Option<Page>>>,
 }
+
+type Page = (Vec<usize>, Json);
 
 #[derive(Clone, Default)]
 struct ServerItems {
@@ -38,7 +41,7 @@ impl Table {
     pub fn new(kind: ListKind, servers: usize) -> Table {
         Table {
             kind,
-            page: None,
+            page: Arc::default(),
             routes: FastMap::default(),
             by_server: (0..servers).map(|_| ServerItems::default()).collect(),
         }
@@ -55,15 +58,16 @@ impl Table {
         let routes = by_server.iter().enumerate().flat_map(|(server, offered)| {
             offered.names.iter().map(move |(key, name)| (name.clone(), Route { server, key: key.clone() }))
         });
-        Table { kind: self.kind, routes: routes.collect(), by_server, page: None }
+        Table { kind: self.kind, routes: routes.collect(), by_server, page: Arc::default() }
     }
 
     pub fn route(&self, name: &str) -> Option<Route> {
         self.routes.get(name).cloned()
     }
 
-    pub fn knows(&self, server: usize) -> bool {
-        self.by_server[server].listing.is_some()
+    /// Whether a server's items are those of this very list.
+    pub fn has(&self, server: usize, listing: &Arc<Listing>) -> bool {
+        self.by_server[server].listing.as_ref().is_some_and(|known| Arc::ptr_eq(known, listing))
     }
 
     /// A server's items under their offered names.
@@ -72,21 +76,22 @@ impl Table {
     }
 
     /// The definitions of all these servers' items, as one array.
-    pub fn page(&mut self, servers: Vec<usize>) -> Json {
-        if let Some((_, page)) = self.page.as_ref().filter(|(known, _)| *known == servers) {
+    pub fn page(&self, servers: Vec<usize>) -> Json {
+        let mut kept = self.page.lock();
+        if let Some((_, page)) = kept.as_ref().filter(|(known, _)| *known == servers) {
             return page.clone();
         }
         let page = Json::array(
             servers.iter().flat_map(|server| self.items(*server)).map(|(_, definition)| definition),
         );
-        self.page.insert((servers, page)).1.clone()
+        kept.insert((servers, page)).1.clone()
     }
 
     pub fn update(&mut self, server: usize, naming: &Naming, listing: &Arc<Listing>) {
-        if self.by_server[server].listing.as_ref().is_some_and(|known| Arc::ptr_eq(known, listing)) {
+        if self.has(server, listing) {
             return;
         }
-        self.page = None;
+        self.page = Arc::default();
         let keys: Vec<&str> = listing.entries().iter().map(|entry| entry.key()).collect();
         self.assign_names(server, naming, &keys);
         let (kind, offered, mut seen) = (self.kind, &mut self.by_server[server], HashSet::new());

@@ -1,18 +1,21 @@
-//! The routing tables of one principal, or of one isolated session.
+//! The routing tables of one principal, or of one client that has a process of its own.
 
-use std::sync::{Arc, Once, OnceLock};
+use std::borrow::Cow;
+use std::sync::Arc;
 
 use eraspan::upstream::Listing;
-use eraspan::{
-    Caller, ChangeHub, Error, ErrorKind, ListKind, Outcome, Request, Result, Service, Watch, code,
-};
+use eraspan::{Caller, Error, ErrorKind, ListKind, Outcome, Request, Result, Service, code};
+use eraspan_upstream::Deadline;
+use futures_util::StreamExt;
 use futures_util::future::join_all;
+use futures_util::stream::FuturesUnordered;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::resources::Askers;
-use super::staleness::Lag;
+use super::staleness::{Readings, is_late};
 use super::table::{Route, Table};
 use crate::access;
+use crate::config::Settings;
 use crate::config::rules::Item;
 use crate::layers::retarget;
 use crate::names::{Naming, claimants};
@@ -23,19 +26,44 @@ pub(super) struct View {
     pub members: Vec<Member>,
     /// The place of the one configured server, if there is no other.
     pub only: Option<usize>,
-    has_joined_all: Once,
-    /// Every member's list changes.
-    pub hub: ChangeHub,
-    pub askers: Askers,
-    tables: Vec<Mutex<Table>>,
+    pub askers: Arc<Askers>,
+    pub settings: ViewSettings,
+    /// A client's view shares each table with its principal's, until their lists differ.
+    tables: Vec<Mutex<Arc<Table>>>,
 }
 
+/// The gateway's settings that bear on a view.
+#[derive(Clone, Copy)]
+pub(super) struct ViewSettings {
+    pub max_name_length: usize,
+    pub waits_for_servers: bool,
+}
+
+impl ViewSettings {
+    pub fn of(settings: &Settings) -> ViewSettings {
+        ViewSettings {
+            max_name_length: settings.max_name_length,
+            waits_for_servers: settings.waits_for_servers,
+        }
+    }
+}
+
+#[derive(Clone)]
 pub(super) struct Member {
     pub server: Arc<ManagedServer>,
-    pub naming: Naming,
-    pub lag: Arc<Lag>,
-    /// Set once this view has had a process of the server, whose list changes it then follows.
-    list_changes: OnceLock<Watch>,
+    pub naming: Arc<Naming>,
+    pub readings: Readings,
+}
+
+/// How long a request waits for a server's description or list. After that, what was last known is used.
+#[derive(Clone, Copy)]
+pub(super) enum Wait {
+    /// Hardly at all, since the request is probably for another server.
+    Routing,
+    /// As long as a host waits without harm.
+    List,
+    /// Until the server has answered or failed.
+    Full,
 }
 
 /// A server's list, or nothing if it offers none.
@@ -43,7 +71,7 @@ pub(super) type Listed = Result<Option<Arc<Listing>>>;
 
 impl View {
     /// Each name in `earlier` keeps its owner, if that is among these servers.
-    pub fn new(servers: &[Arc<ManagedServer>], max_name_length: usize, earlier: Option<&View>) -> View {
+    pub fn new(servers: &[Arc<ManagedServer>], settings: ViewSettings, earlier: Option<&View>) -> View {
         let origin = |new: &Arc<ManagedServer>| {
             let is_same = |Member { server: old, .. }: &Member| {
                 (&old.name, &old.prefix, old.is_builtin()) == (&new.name, &new.prefix, new.is_builtin())
@@ -56,32 +84,50 @@ impl View {
             None => Table::new(*kind, servers.len()),
         };
         let member = |server: &Arc<ManagedServer>| Member {
-            naming: Naming::new(&server.name, &server.prefix, max_name_length),
+            naming: Arc::new(Naming::new(&server.name, &server.prefix, settings.max_name_length)),
             server: server.clone(),
-            lag: Arc::default(),
-            list_changes: OnceLock::new(),
+            readings: Readings::default(),
         };
         let configured: Vec<usize> =
             (0..servers.len()).filter(|server| !servers[*server].is_builtin()).collect();
         View {
             members: servers.iter().map(member).collect(),
             only: if let [only] = configured[..] { Some(only) } else { None },
-            has_joined_all: Once::new(),
-            hub: ChangeHub::default(),
-            askers: Askers::default(),
-            tables: ListKind::ALL.iter().map(table).map(Mutex::new).collect(),
+            askers: Arc::default(),
+            settings,
+            tables: ListKind::ALL.iter().map(|kind| Mutex::new(Arc::new(table(kind)))).collect(),
         }
     }
 
-    /// Starts the caller's processes, apart from a session's own, which wait until they are needed.
-    pub fn join_all_once(&self, caller: &Caller) {
-        self.has_joined_all.call_once(|| {
-            for (place, Member { server, .. }) in self.members.iter().enumerate() {
-                if !server.isolates_sessions() || caller.session().is_none() {
-                    _ = self.service(place, caller);
-                }
-            }
-        });
+    /// A view that starts with the same names as this one.
+    pub fn fork(&self) -> View {
+        View {
+            members: self.members.clone(),
+            only: self.only,
+            askers: self.askers.clone(),
+            settings: self.settings,
+            tables: self.tables.iter().map(|table| Mutex::new(table.lock().clone())).collect(),
+        }
+    }
+
+    /// How long an opening or a list waits.
+    pub fn list_wait(&self) -> Wait {
+        if self.settings.waits_for_servers { Wait::Full } else { Wait::List }
+    }
+
+    /// The same caller, for which this server's pool waits no longer than that.
+    pub fn with_deadline<'a>(&self, server: usize, wait: Wait, caller: &'a Caller) -> Cow<'a, Caller> {
+        let deadline = match wait {
+            Wait::Routing => Deadline::for_routing(),
+            Wait::List => Deadline::for_list(self.members[server].server.list_timeout),
+            Wait::Full => return Cow::Borrowed(caller),
+        };
+        Cow::Owned(caller.with_extension(deadline))
+    }
+
+    /// The servers that this caller may use.
+    pub fn allowed(&self, caller: &Caller) -> impl Iterator<Item = usize> {
+        (0..self.members.len()).filter(|server| self.allows(*server, caller))
     }
 
     /// A principal's tokens can differ in their scopes, so the tables may hold what this caller must not get.
@@ -93,62 +139,61 @@ impl View {
         access::allows(caller, &self.members[route.server].server.name, &Item::listed(kind, &*route.key))
     }
 
-    /// A server's stack. From now on the view hears of the changes to its lists.
+    /// A server's stack.
     pub fn service(&self, server: usize, caller: &Caller) -> Result<&dyn Service> {
         if !self.allows(server, caller) {
             return Err(Error::new(ErrorKind::Internal, "this token may not use the server that was chosen"));
         }
-        let member = &self.members[server];
-        if let Some(pool) = member.server.pool() {
-            member.list_changes.get_or_init(|| {
-                let (process, hub, lag) = (pool.process(caller), self.hub.clone(), member.lag.clone());
-                process.claim(caller);
-                process.watch_lists(Arc::new(move |announcement| {
-                    lag.on_change(announcement.change());
-                    hub.announce(announcement.clone());
-                }))
-            });
-        }
-        Ok(&*member.server.current().stack)
+        Ok(&*self.members[server].server.current().stack)
     }
 
     /// Sends a request under the server's own name for its item. The stack refuses what the caller may not use.
     pub async fn call(&self, route: &Route, mut request: Request, caller: &Caller) -> Result<Outcome> {
-        _ = self.service(route.server, caller);
         let server = self.members[route.server].server.current();
         let caller = retarget(&mut request, &route.key, caller, server.has_context());
         server.stack.call(request, &caller).await
     }
 
-    /// The servers of which this view has a process, and which this caller may use.
-    pub fn joined(&self, caller: &Caller) -> impl Iterator<Item = &dyn Service> {
-        let joined = self.members.iter().filter(|member| member.list_changes.get().is_some());
-        joined
-            .filter(|member| access::allows(caller, &member.server.name, &Item::Basics))
-            .map(|member| &*member.server.stack)
-    }
-
-    pub fn table(&self, kind: ListKind) -> MutexGuard<'_, Table> {
+    pub fn table(&self, kind: ListKind) -> MutexGuard<'_, Arc<Table>> {
         self.tables[kind as usize].lock()
     }
 
-    /// Reads these servers' lists side by side, and enters them in the config's order.
+    /// Reads these servers' lists side by side.
     pub async fn read_lists(
         &self,
         kind: ListKind,
         servers: &[usize],
         request: Option<&Request>,
+        wait: Wait,
         caller: &Caller,
     ) -> Vec<Listed> {
-        let lists =
-            join_all(servers.iter().map(|server| self.read_list(kind, *server, request, caller))).await;
-        let mut table = self.table(kind);
-        for (server, listed) in servers.iter().zip(&lists) {
-            if let Ok(Some(listing)) = listed {
-                table.update(*server, &self.members[*server].naming, listing);
+        let read = async |server: &usize| {
+            let change_count = self.change_count(kind, *server);
+            let listed =
+                self.read_list(kind, *server, request, &self.with_deadline(*server, wait, caller)).await;
+            (change_count, listed)
+        };
+        let (change_counts, lists): (Vec<u64>, Vec<Listed>) =
+            join_all(servers.iter().map(read)).await.into_iter().unzip();
+        for ((server, listed), change_count) in servers.iter().zip(&lists).zip(change_counts) {
+            if self.allows(*server, caller) && !is_late(listed) {
+                self.note_reading(kind, *server, change_count);
             }
         }
         lists
+    }
+
+    /// Enters lists in the config's order. Other callers' lists may differ, so the table is returned still locked.
+    pub fn enter(&self, kind: ListKind, servers: &[usize], lists: &[Listed]) -> MutexGuard<'_, Arc<Table>> {
+        let mut table = self.table(kind);
+        for (server, listed) in servers.iter().zip(lists) {
+            if let Ok(Some(listing)) = listed
+                && !table.has(*server, listing)
+            {
+                Arc::make_mut(&mut table).update(*server, &self.members[*server].naming, listing);
+            }
+        }
+        table
     }
 
     async fn read_list(
@@ -175,7 +220,7 @@ impl View {
             server.meter.reporter.of(caller).report(Category::Protocol, eraspan::LogLevel::Error, &why);
             Error::new(ErrorKind::Timeout, why)
         };
-        // One that hangs must not hold the others' lists back for a whole callTimeout.
+        // Even a command does not wait a whole callTimeout for a server that hangs.
         let listed =
             tokio::time::timeout(wait_limit, service.list(kind, request, caller)).await.map_err(late)?;
         match listed.as_ref().err().and_then(Error::rpc) {
@@ -202,15 +247,24 @@ impl View {
 
     async fn look_for_name(&self, kind: ListKind, name: &str, caller: &Caller) -> Result<Route> {
         let (owners, servers) =
-            claimants(&self.members.iter().map(|member| &member.naming).collect::<Vec<_>>(), name);
-        let lists = self.read_lists(kind, &servers, None, caller).await;
-        if let Some(route) = self.table(kind).route(name) {
-            return Ok(route);
+            claimants(&self.members.iter().map(|member| &*member.naming).collect::<Vec<_>>(), name);
+        if servers.len() > 1 {
+            let wait = if self.settings.waits_for_servers { Wait::Full } else { Wait::Routing };
+            let lists = self.read_lists(kind, &servers, None, wait, caller).await;
+            if let Some(route) = self.enter(kind, &servers, &lists).route(name) {
+                return Ok(route);
+            }
         }
-        let failure = servers
-            .iter()
-            .zip(lists)
-            .find_map(|(server, listed)| listed.err().filter(|_| owners.contains(server)));
+        // The call is for one of these, so each is waited for in full, but only until one has the name.
+        let read =
+            async |owner: &usize| (*owner, self.read_lists(kind, &[*owner], None, Wait::Full, caller).await);
+        let (mut readings, mut failure): (FuturesUnordered<_>, _) = (owners.iter().map(read).collect(), None);
+        while let Some((owner, lists)) = readings.next().await {
+            if let Some(route) = self.enter(kind, &[owner], &lists).route(name) {
+                return Ok(route);
+            }
+            failure = failure.or(lists.into_iter().find_map(Result::err));
+        }
         // What a server has is not known to one who may not use it, so its prefix must tell which scope is missing.
         if let [only] = owners[..] {
             access::demand(caller, &self.members[only].server.name, &Item::Basics);

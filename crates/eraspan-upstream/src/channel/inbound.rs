@@ -95,7 +95,7 @@ impl Channel {
                 meta::remove(notification.params_mut(), &[meta::SUBSCRIPTION_ID]);
                 match Announcement::read(notification) {
                     Ok(announcement) => {
-                        self.lists.outdate(announcement.change());
+                        self.lists.on_announced(announcement.change());
                         self.lists.hub.announce(announcement);
                     }
                     Err(notification) => self.pass_on(notification, origin),

@@ -9,6 +9,7 @@ mod factory;
 mod inbound;
 mod liveness;
 mod pending;
+mod roots;
 
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
@@ -32,6 +33,7 @@ pub use self::factory::{ChannelFactory, OwnedChannel};
 pub use self::liveness::Liveness;
 pub use self::pending::Clock;
 use self::pending::{Pending, PendingRequest};
+pub use self::roots::{Roots, Told};
 use super::peer::Peer;
 use crate::deadline;
 use crate::lists::Lists;
@@ -199,7 +201,7 @@ impl Channel {
 
     /// Mints an id, once the call's turn has come.
     async fn register(&self, entry: PendingRequest, target: Option<ItemKey>) -> Result<u64, Error> {
-        let is_shared = self.clients.owner().is_none();
+        let is_shared = !self.clients.is_owned();
         let mark =
             target.filter(|_| is_shared).and_then(|target| self.pending.lock().attribution.mark_of(target));
         let waits_for = mark.and(target);

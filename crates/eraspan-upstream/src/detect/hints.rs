@@ -40,3 +40,24 @@ pub fn remember_legacy(target: &Target) {
 pub fn forget(target: &Target) {
     LEGACY.lock().remove(&key(target));
 }
+
+/// Forgets a hint unless it proves right, also if the handshake never ends. Meanwhile other processes still use it.
+pub struct Trial<'a>(Option<&'a Target>);
+
+impl Trial<'_> {
+    pub fn of(target: &Target) -> Trial<'_> {
+        Trial(Some(target))
+    }
+
+    pub fn passed(mut self) {
+        self.0 = None;
+    }
+}
+
+impl Drop for Trial<'_> {
+    fn drop(&mut self) {
+        if let Some(target) = self.0 {
+            forget(target);
+        }
+    }
+}

@@ -59,13 +59,10 @@ impl Opener {
         site(*only_sse).open().await
     }
 
-    /// Waits before the next attempt. If no child could start because of `max_children`, it waits just for one.
-    pub async fn pause(&self, backoff: std::time::Duration) {
+    /// If no child could start because of `max_children`, a future that waits for a free place.
+    pub fn vacancy(&self) -> Option<impl Future<Output = ()>> {
         let is_child = matches!(self.channels.peer.options.target, Target::Command(_));
-        match vacancy(&self.channels.peer).filter(|_| is_child && self.stderr.is_none()) {
-            Some(vacancy) => vacancy.await,
-            None => tokio::time::sleep(backoff).await,
-        }
+        vacancy(&self.channels.peer).filter(|_| is_child && self.stderr.is_none())
     }
 
     /// Adds what the latest child wrote on stderr.

@@ -35,10 +35,10 @@ impl Opener {
             Some(Era::Legacy) => return handshake_with(self.spawn().await?, PINNED.into()).await,
             Some(Era::Modern) => return open_modern(self.spawn().await?).await,
             None if hints::is_legacy(target) => {
-                // Forgotten first, in case the handshake never ends.
-                hints::forget(target);
-                if let Ok(connection) = handshake_with(self.spawn().await?, REMEMBERED.into()).await {
-                    hints::remember_legacy(target);
+                let channel = self.spawn().await?;
+                let trial = hints::Trial::of(target);
+                if let Ok(connection) = handshake_with(channel, REMEMBERED.into()).await {
+                    trial.passed();
                     return Ok(connection);
                 }
             }

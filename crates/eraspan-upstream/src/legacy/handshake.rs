@@ -5,11 +5,12 @@ use std::sync::Arc;
 use eraspan_core::{Description, Error, ErrorKind, Result};
 use eraspan_proto::message::{self, Answer};
 use eraspan_proto::{Era, Notification, Object, Request, Revision, RpcError, detect, method};
+use tokio::time::Instant;
 
 use super::LegacyAdapter;
 use super::logging::ServerLevel;
 use crate::Protocol;
-use crate::channel::{Channel, Connection, Exchange, OwnedChannel, own_info};
+use crate::channel::{Channel, Connection, Exchange, OwnedChannel, Told, own_info};
 use crate::peer::Peer;
 use crate::transport::{Fault, Mode, Wire};
 
@@ -20,14 +21,12 @@ fn pinned_revision(peer: &Peer) -> Option<Revision> {
 /// Sends `initialize`, as soon as it is known whose capabilities to declare.
 pub async fn initialize(channel: &Arc<Channel>) -> Result<Answer, Fault> {
     let peer = &channel.peer;
-    channel.closed.run_until_cancelled(channel.clients.claimed()).await;
+    let claimed = channel.closed.run_until_cancelled(channel.clients.claimed()).await;
+    let declaration = claimed.ok_or_else(|| channel.failure().unwrap_or_else(|| peer.stopped()))?;
     let params = Object::new()
         .with("protocolVersion", pinned_revision(peer).unwrap_or(detect::HANDSHAKE))
-        .with("capabilities", super::questions::declared_capabilities(channel).json())
-        .with(
-            "clientInfo",
-            channel.clients.owner().and_then(|owner| owner.info().cloned()).unwrap_or_else(own_info),
-        );
+        .with("capabilities", declaration.capabilities.json())
+        .with("clientInfo", declaration.info.clone().unwrap_or_else(own_info));
     channel.exchange(Exchange::own(&mut Request::new(method::INITIALIZE, params))).await
 }
 
@@ -53,6 +52,7 @@ pub async fn complete(channel: OwnedChannel, result: Object, reason: String) -> 
     let level = description.capability("logging").map(|_| ServerLevel::default());
     let connection =
         Connection::new(channel, Box::new(LegacyAdapter { revision, level }), revision, description, reason);
+    connection.channel.clients.roots.set_told(Told::MayAsk(Instant::now()));
     let initialized = message::encode_notification(&Notification::new(method::INITIALIZED, Object::new()));
     connection.channel.send(initialized, Mode::Session).await?;
     Ok(connection)

@@ -3,6 +3,7 @@
 pub mod handshake;
 mod logging;
 mod questions;
+mod roots;
 mod session;
 mod subscriptions;
 
@@ -65,7 +66,7 @@ impl Adapter for LegacyAdapter {
         if caller.revision().era() == Era::Modern {
             Stamp::remove(notification);
         }
-        Ok((!is_about_one_client(notification) || channel.clients.owner().is_some()).then_some(Mode::Session))
+        Ok((!is_about_one_client(notification) || channel.clients.is_owned()).then_some(Mode::Session))
     }
 
     fn read_error(&self, channel: &Channel, _: &Request, error: RpcError) -> Error {

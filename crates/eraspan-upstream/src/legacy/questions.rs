@@ -5,28 +5,14 @@ use std::sync::Arc;
 use eraspan_core::caller::MAX_OPEN_QUESTIONS;
 use eraspan_core::{Caller, ErrorKind, Question, settings, wait};
 use eraspan_proto::message::{self, Answer, Id};
-use eraspan_proto::{ClientCapabilities, Object, Request, Revision, RpcError, code, convert, detect, method};
+use eraspan_proto::{Object, Request, Revision, RpcError, code, convert, method};
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
+use super::roots;
 use crate::channel::{Channel, Decision, sharing_remedy};
 use crate::deadline;
 use crate::transport::Mode;
-
-/// What the handshake declares.
-pub fn declared_capabilities(channel: &Channel) -> ClientCapabilities {
-    let shared = || Object::new().with("elicitation", Object::new()).with("sampling", Object::new());
-    let mut declared = match (channel.clients.owner(), &channel.peer.options.capabilities) {
-        (Some(owner), _) => owner.capabilities().json().to_object().unwrap_or_default(),
-        (None, configured) => {
-            configured.as_ref().and_then(|configured| configured.to_object()).unwrap_or_else(shared)
-        }
-    };
-    if channel.peer.options.roots.is_some() && declared.present("roots").is_none() {
-        declared.set("roots", Object::new());
-    }
-    ClientCapabilities::new(declared.into(), detect::HANDSHAKE)
-}
 
 /// The answer to a request that no client needs to see, or may see.
 fn answer_here(channel: &Channel, request: &Request) -> Option<Answer> {
@@ -37,15 +23,18 @@ fn answer_here(channel: &Channel, request: &Request) -> Option<Answer> {
         method::SAMPLE => "sampling",
         _ => return None,
     };
-    match &channel.peer.options.roots {
-        _ if channel.clients.owner().is_some_and(|owner| owner.capabilities().declares(capability)) => None,
-        Some(roots) if capability == "roots" => Some(Ok(Object::new().with("roots", roots))),
-        _ if declared_capabilities(channel).declares(capability) => None,
-        _ => Some(Err(RpcError::new(
-            code::METHOD_NOT_FOUND,
-            format!("the {capability} capability was not declared on this connection"),
-        ))),
+    let clients = &channel.clients;
+    let is_declared =
+        clients.declaration().is_some_and(|declaration| declaration.capabilities.declares(capability));
+    if is_declared && request.method() == method::LIST_ROOTS {
+        return roots::answer_here(channel);
     }
+    // A modern client declares its capabilities in each request, so its call has the last word.
+    let has_modern_owner = clients.is_owned() && clients.owner().is_none();
+    (!is_declared && !has_modern_owner).then(|| {
+        let why = format!("the {capability} capability was not declared on this connection");
+        Err(RpcError::new(code::METHOD_NOT_FOUND, why))
+    })
 }
 
 pub fn take(channel: &Arc<Channel>, revision: Revision, id: Id, request: Request, origin: Option<u64>) {
@@ -67,6 +56,7 @@ pub fn take(channel: &Arc<Channel>, revision: Revision, id: Id, request: Request
     let mut open = OpenQuestion { channel: channel.clone(), revision, number, paused: Vec::new() };
     open.pause_clocks(to_pause);
     channel.spawn(async move {
+        let is_for_roots = request.method() == method::LIST_ROOTS;
         let answer = tokio::select! {
             biased;
             _ = withdrawn => return,
@@ -81,6 +71,9 @@ pub fn take(channel: &Arc<Channel>, revision: Revision, id: Id, request: Request
         {
             open.fail_sole_call(error.clone());
             open.channel.peer.complain(format!("an answer did not reach it ({error})"));
+        }
+        if is_for_roots {
+            roots::note_answer(&open.channel, &answer);
         }
     });
 }
@@ -129,7 +122,9 @@ impl OpenQuestion {
         let (channel, number) = (&self.channel, self.number);
         let refusal = match (self.hold().await, channel.clients.owner()) {
             (Ok(caller), _) => return Ok(caller),
-            (Err(_), Some(owner)) => return Ok(owner.clone()),
+            (Err(_), Some(owner)) => {
+                return Ok(channel.clients.roots.state().waiting_call.as_ref().unwrap_or(owner).clone());
+            }
             (Err(refusal), None) => refusal,
         };
         let mut pending = channel.pending.lock();
@@ -182,7 +177,7 @@ impl OpenQuestion {
     ///
     /// An owner's server always gets it, since whatever it asks next is for the same client.
     fn settle(&self) -> bool {
-        self.channel.pending.lock().attribution.settle(self.number) || self.channel.clients.owner().is_some()
+        self.channel.pending.lock().attribution.settle(self.number) || self.channel.clients.is_owned()
     }
 
     /// An owner's question need not belong to any call, so it outlives them.

@@ -1,94 +1,299 @@
-//! Caches a server's description and lists for while it is not running: in memory, and for a lazy server on disk.
+//! What a server offers when it has just started, remembered for while it is not running.
+//!
+//! All processes of a server share one catalogue. It takes lists only from a process that nobody has used, so it never
+//! shows what another client did.
 
-use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use eraspan_core::Description;
-use eraspan_core::seal::hashed_name;
 use eraspan_core::text::printable;
-use eraspan_proto::{Json, ListKind, Object};
+use eraspan_core::{Description, Listing, Pages};
+use eraspan_proto::{Era, Json, ListKind, Object};
 use parking_lot::Mutex;
+use tokio_util::task::TaskTracker;
 
-use crate::UpstreamOptions;
-use crate::options::Target;
+use super::catalogue_file;
+use crate::{UpstreamOptions, Variant};
 
-/// The version of the file's format. A file of another is replaced, as the server can tell it all again.
-const VERSION: i64 = 1;
-const DESCRIPTION: &str = "description";
+/// Clients choose their capabilities, so only this many sets of them are remembered. The oldest goes first.
+pub const MAX_VARIANTS: usize = 32;
 
+/// A server's era, descriptions and lists.
 pub struct Catalogue {
     file: Option<PathBuf>,
-    /// The description, and under each list's method its items, or null if the server has no such method.
-    content: Mutex<Object>,
-    is_private: AtomicBool,
+    /// A lazy server is listed from its file without being started.
+    is_lazy: bool,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    content: Content,
+    has_started: bool,
+    is_unsaved: bool,
+    is_saving: bool,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Content {
+    pub era: Option<Era>,
+    pub wants_roots: Option<bool>,
+    /// The newest is first.
+    pub offers: Vec<Offer>,
+}
+
+/// What the server offers to clients with certain capabilities.
+#[derive(Clone)]
+pub(super) struct Offer {
+    pub variant: Variant,
+    pub description: Description,
+    pub freshness: Freshness,
+    pub lists: [Option<Kept>; ListKind::ALL.len()],
+}
+
+#[derive(Clone)]
+pub(super) struct Kept {
+    /// It is null if the server has no such list.
+    pub items: Json,
+    pub freshness: Freshness,
+    /// Made from the items when it is first wanted.
+    listing: Option<Arc<Listing>>,
+}
+
+/// Only what is current spares the server a start. The rest serves while the server is late.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Freshness {
+    Current,
+    /// It is from an earlier run.
+    Unconfirmed,
+    /// The server has since said or shown that it changed.
+    Outdated,
+}
+
+/// A list from the catalogue.
+pub struct Catalogued {
+    /// There is none if the server has no such list.
+    pub listing: Option<Arc<Listing>>,
+    pub freshness: Freshness,
+}
+
+impl Kept {
+    pub fn stored(items: Json, freshness: Freshness) -> Kept {
+        Kept { items, freshness, listing: None }
+    }
+
+    fn open(&mut self, kind: ListKind) -> Option<Catalogued> {
+        if self.listing.is_none() && !self.items.is_null() {
+            let mut pages = Pages::new(kind, None, usize::MAX);
+            pages.add(Object::new().with(kind.field(), &self.items)).ok()?;
+            self.listing = Some(Arc::new(pages.finish(None)));
+        }
+        Some(Catalogued { listing: self.listing.clone(), freshness: self.freshness })
+    }
+}
+
+impl Content {
+    fn offer(&mut self, variant: &Variant) -> Option<&mut Offer> {
+        let any = Variant::default();
+        self.offers.iter_mut().find(|offer| offer.variant == *variant || offer.variant == any)
+    }
+
+    /// The offers that may stand in for this variant's, best first. An extension can change what a tool means.
+    fn similar<'a>(&'a mut self, variant: &'a Variant) -> impl Iterator<Item = &'a mut Offer> {
+        let (own, others): (Vec<_>, Vec<_>) = self
+            .offers
+            .iter_mut()
+            .partition(|offer| offer.variant == *variant || offer.variant == Variant::default());
+        own.into_iter()
+            .chain(others.into_iter().filter(|offer| offer.variant.extensions == variant.extensions))
+    }
+
+    /// The server is no longer what it was, so what it offered to other capabilities must be read again.
+    fn outdate_others(&mut self, variant: &Variant) {
+        for offer in self.offers.iter_mut().filter(|offer| offer.variant != *variant) {
+            offer.freshness = Freshness::Outdated;
+            offer.lists.iter_mut().flatten().for_each(|list| list.freshness = Freshness::Outdated);
+        }
+    }
 }
 
 impl Catalogue {
-    pub fn open(options: &UpstreamOptions) -> Catalogue {
-        let file = options.lazy_folder.as_ref().map(|folder| folder.join(file_name(options)));
-        let stored = file.as_ref().and_then(|file| Object::parse(std::fs::read(file).ok()?).ok());
-        let stored = stored
-            .filter(|stored| stored.get("version").and_then(|version| version.as_i64()) == Some(VERSION));
-        Catalogue {
-            file,
-            content: Mutex::new(stored.unwrap_or_else(|| Object::new().with("version", VERSION))),
-            is_private: AtomicBool::new(false),
-        }
+    /// It has a file if the server is lazy, or if `folder` is given.
+    pub fn open(options: &UpstreamOptions, folder: Option<&Path>) -> Arc<Catalogue> {
+        let is_lazy = options.lazy_folder.is_some();
+        let file =
+            options.lazy_folder.as_deref().or(folder).map(|folder| catalogue_file::path(folder, options));
+        let freshness = if is_lazy { Freshness::Current } else { Freshness::Unconfirmed };
+        let mut content =
+            file.as_ref().and_then(|file| catalogue_file::read(file, freshness)).unwrap_or_default();
+        content.era = options.protocol.era().or(content.era);
+        Arc::new(Catalogue { file, is_lazy, state: Mutex::new(State { content, ..State::default() }) })
     }
 
-    /// Every principal's process reads the one file, and a list can show what this one's principal did.
-    pub fn make_private(&self) {
-        self.is_private.store(true, Ordering::Relaxed);
+    /// The era that the server spoke when it last started.
+    pub fn era(&self) -> Option<Era> {
+        self.state.lock().content.era
     }
 
-    pub fn description(&self) -> Option<Description> {
-        Some(Description::read(self.content.lock().object(DESCRIPTION)?.into_owned(), ""))
+    /// Whether the server has started since the catalogue was opened.
+    pub fn has_started(&self) -> bool {
+        self.state.lock().has_started
     }
 
-    pub fn items(&self, kind: ListKind) -> Option<Json> {
-        self.content.lock().get(kind.method())
+    /// Whether the server has never described itself.
+    pub fn is_empty(&self) -> bool {
+        self.state.lock().content.offers.is_empty()
     }
 
-    pub fn keep_description(&self, description: &Description) {
-        self.keep(DESCRIPTION, Object::from(description.clone()).into());
+    /// Whether the server asks for roots outside any call, if that is known.
+    pub fn wants_roots(&self) -> Option<bool> {
+        self.state.lock().content.wants_roots
     }
 
-    pub fn keep_items(&self, kind: ListKind, items: Json) {
-        self.keep(kind.method(), items);
+    pub(crate) fn has_file(&self) -> bool {
+        self.file.is_some()
     }
 
-    fn keep(&self, key: &'static str, value: Json) {
-        let mut content = self.content.lock();
-        let earlier = content.get(key);
-        if earlier.as_ref() == Some(&value) {
-            return;
-        }
-        content.set(key, value);
-        let Some(file) = &self.file else { return };
-        if self.is_private.load(Ordering::Relaxed) {
-            // The server itself may have changed, so a process that nobody has called is to tell it all again.
-            if earlier.is_some() {
-                _ = std::fs::remove_file(file);
+    pub(crate) fn description(&self, variant: &Variant) -> Option<(Description, Freshness)> {
+        self.state.lock().content.offer(variant).map(|offer| (offer.description.clone(), offer.freshness))
+    }
+
+    pub(crate) fn list(&self, variant: &Variant, kind: ListKind) -> Option<Catalogued> {
+        self.state.lock().content.offer(variant)?.lists[kind as usize].as_mut()?.open(kind)
+    }
+
+    /// The best description that there is for this variant, however old.
+    pub(crate) fn similar_description(&self, variant: &Variant) -> Option<Description> {
+        self.state.lock().content.similar(variant).next().map(|offer| offer.description.clone())
+    }
+
+    /// The best list that there is for this variant, however old.
+    pub(crate) fn similar_list(&self, variant: &Variant, kind: ListKind) -> Option<Catalogued> {
+        self.state
+            .lock()
+            .content
+            .similar(variant)
+            .find_map(|offer| offer.lists[kind as usize].as_mut()?.open(kind))
+    }
+
+    pub(crate) fn keep_description(
+        self: &Arc<Catalogue>,
+        era: Era,
+        variant: Variant,
+        description: &Description,
+        tasks: &TaskTracker,
+    ) {
+        self.state.lock().has_started = true;
+        let variant = if era == Era::Legacy { variant } else { Variant::default() };
+        self.change(tasks, |content| {
+            let earlier = content.offer(&variant).cloned();
+            let as_json = |description: &Description| Object::from(description.clone()).to_json();
+            let differs =
+                earlier.as_ref().is_some_and(|offer| as_json(&offer.description) != as_json(description));
+            let is_known =
+                content.era == Some(era) && earlier.as_ref().is_some_and(|offer| offer.variant == variant);
+            if content.era.is_some_and(|earlier| earlier != era) {
+                content.offers.clear();
             }
-        } else if let Err(error) = eraspan_core::files::folders::replace_file(file, &content.to_string()) {
-            let file = printable(&file.to_string_lossy());
-            tracing::warn!(
-                "{file} cannot be written ({error}), so its lazy server will be started to be listed"
+            if earlier.as_ref().is_some_and(|offer| offer.description.info() != description.info()) {
+                content.outdate_others(&variant);
+                content.wants_roots = content.wants_roots.filter(|wants| *wants);
+            }
+            content.era = Some(era);
+            content.offers.retain(|offer| offer.variant != variant && offer.variant != Variant::default());
+            content.offers.truncate(MAX_VARIANTS - 1);
+            let lists = earlier.map(|offer| offer.lists).unwrap_or_default();
+            content.offers.insert(
+                0,
+                Offer { variant, description: description.clone(), freshness: Freshness::Current, lists },
             );
+            differs || !is_known
+        });
+    }
+
+    /// Takes a list, or the news that the server has none, and tells whether the catalogue had something else.
+    pub(crate) fn keep_list(
+        self: &Arc<Catalogue>,
+        variant: &Variant,
+        kind: ListKind,
+        listing: Option<&Arc<Listing>>,
+        tasks: &TaskTracker,
+    ) -> bool {
+        let (items, mut is_news) = (items_of(listing), false);
+        self.change(tasks, |content| {
+            let Some(offer) = content.offer(variant) else { return false };
+            let own = offer.variant.clone();
+            let kept =
+                Kept { items: items.clone(), freshness: Freshness::Current, listing: listing.cloned() };
+            let earlier = offer.lists[kind as usize].replace(kept);
+            is_news = earlier.as_ref().is_some_and(|earlier| earlier.items != items);
+            if is_news && kind == ListKind::Tools {
+                content.outdate_others(&own);
+            }
+            is_news || earlier.is_none_or(|earlier| earlier.freshness == Freshness::Outdated)
+        });
+        is_news
+    }
+
+    /// Outdates a list, unless `seen` is given and is the same.
+    pub(crate) fn outdate_list(
+        self: &Arc<Catalogue>,
+        variant: &Variant,
+        kind: ListKind,
+        seen: Option<Json>,
+        tasks: &TaskTracker,
+    ) {
+        self.change(tasks, |content| {
+            let kept = content.offer(variant).and_then(|offer| offer.lists[kind as usize].as_mut());
+            kept.filter(|kept| seen.as_ref() != Some(&kept.items)).is_some_and(|kept| {
+                std::mem::replace(&mut kept.freshness, Freshness::Outdated) != Freshness::Outdated
+            })
+        });
+    }
+
+    /// That a server asked once proves that it wants roots, so a later silence changes nothing.
+    pub(crate) fn keep_wants_roots(self: &Arc<Catalogue>, wants: bool, tasks: &TaskTracker) {
+        self.change(tasks, |content| {
+            let earlier = content.wants_roots;
+            content.wants_roots = earlier.max(Some(wants));
+            content.wants_roots != earlier
+        });
+    }
+
+    /// `edit` tells whether the file must be written again. That is done on another thread, one write at a time.
+    fn change(self: &Arc<Catalogue>, tasks: &TaskTracker, edit: impl FnOnce(&mut Content) -> bool) {
+        let mut state = self.state.lock();
+        state.is_unsaved |= edit(&mut state.content) && self.file.is_some();
+        if state.is_unsaved && !std::mem::replace(&mut state.is_saving, true) {
+            let catalogue = self.clone();
+            tasks.spawn_blocking(move || catalogue.save());
+        }
+    }
+
+    fn save(&self) {
+        let Some(file) = &self.file else { return };
+        loop {
+            let content = {
+                let mut state = self.state.lock();
+                state.is_saving = std::mem::take(&mut state.is_unsaved);
+                if !state.is_saving {
+                    return;
+                }
+                state.content.clone()
+            };
+            let Err(error) = catalogue_file::write(file, content) else { continue };
+            let file = printable(&file.to_string_lossy());
+            if self.is_lazy {
+                tracing::warn!(
+                    "{file} cannot be written ({error}), so its lazy server will be started to be listed"
+                );
+            } else {
+                tracing::debug!("{file} cannot be written ({error})");
+            }
         }
     }
 }
 
-/// A digest of all that can change what the server offers. It holds secrets, so nothing of it is readable.
-fn file_name(options: &UpstreamOptions) -> String {
-    let target = match &options.target {
-        Target::Command(command) => {
-            format!("{:?}", (&command.program, &command.args, &command.env, &command.cwd))
-        }
-        Target::Url { url, .. } => url.to_string(),
-        Target::Streams(_) => String::new(),
-    };
-    let headers: Vec<_> = options.headers.iter().map(|(name, value)| (name, value.as_bytes())).collect();
-    let key = format!("{:?}", (target, headers, options.protocol, &options.capabilities, &options.roots));
-    hashed_name(&key, 16) + ".json"
+pub(super) fn items_of(listing: Option<&Arc<Listing>>) -> Json {
+    listing.map_or(Json::NULL, |listing| listing.definitions())
 }

@@ -1,26 +1,36 @@
 //! A server's lists, kept for as long as they are known to be current.
 
 mod catalogue;
+mod catalogue_file;
+mod cataloguing;
 mod tool_changes;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
-use eraspan_core::{ChangeHub, Error, Listing, Pages, Result};
-use eraspan_proto::{Change, Json, ListKind, LogLevel, Object, code};
+use eraspan_core::{Caller, ChangeHub, Error, Listing, Pages, Result};
+use eraspan_proto::{Change, Json, ListKind, LogLevel, code};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-pub use self::catalogue::Catalogue;
+pub use self::catalogue::{Catalogue, Catalogued, Freshness};
 use self::tool_changes::ToolHistory;
-use crate::Topic;
 use crate::peer::Peer;
+use crate::{Topic, Variant};
 
 pub struct Lists {
     peer: Arc<Peer>,
     slots: [Slot; ListKind::ALL.len()],
     tool_history: Mutex<ToolHistory>,
-    /// Only a server that can sleep has one.
-    pub catalogue: Option<Catalogue>,
+    /// Only a server that is in a pool, or that can sleep, has one.
+    pub catalogue: Option<Arc<Catalogue>>,
+    variant: Mutex<Variant>,
+    is_used: AtomicBool,
+    has_heard_roots: AtomicBool,
+    /// Tells of each list that this process has changed in the catalogue.
+    pub catalogue_changes: ChangeHub,
+    /// Asks the supervisor to read the lists that the catalogue has lost.
+    pub catalogue_outdated: Notify,
     /// Those who watch the server's lists and resources.
     pub hub: ChangeHub,
     /// Asks the supervisor to read the lists again, because a change may have been missed.
@@ -48,7 +58,26 @@ struct SlotState {
 struct Kept {
     listing: Arc<Listing>,
     begun_at: u64,
+    reader: Reader,
+}
+
+/// For whom a list was read. The default is for nobody in particular.
+#[derive(Clone, Default, PartialEq)]
+struct Reader {
     principal: Option<String>,
+    /// A modern server may list other tools to a client that has an extension.
+    extensions: Option<Json>,
+}
+
+impl Reader {
+    fn of(caller: Option<&Caller>) -> Reader {
+        let Some(caller) = caller else { return Reader::default() };
+        let extensions = caller.capabilities().json().to_object().and_then(|it| it.present("extensions"));
+        Reader {
+            principal: caller.principal().map(String::from),
+            extensions: extensions.map(|it| it.detached()),
+        }
+    }
 }
 
 impl SlotState {
@@ -64,14 +93,17 @@ impl SlotState {
 }
 
 impl Lists {
-    pub fn new(peer: Arc<Peer>) -> Lists {
-        let can_sleep = peer.options.lazy_folder.is_some() || peer.options.idle_timeout.is_some();
-        let catalogue = can_sleep.then(|| Catalogue::open(&peer.options));
+    pub fn new(peer: Arc<Peer>, catalogue: Option<Arc<Catalogue>>) -> Lists {
         Lists {
             peer,
             slots: Default::default(),
             tool_history: Mutex::default(),
             catalogue,
+            variant: Mutex::default(),
+            is_used: false.into(),
+            has_heard_roots: false.into(),
+            catalogue_changes: ChangeHub::default(),
+            catalogue_outdated: Notify::new(),
             hub: ChangeHub::default(),
             resync: Notify::new(),
         }
@@ -84,6 +116,15 @@ impl Lists {
     /// The list as it was last read, however long ago.
     pub fn last(&self, kind: ListKind) -> Option<Arc<Listing>> {
         self.slot(kind).state.lock().last.as_ref().map(|kept| kept.listing.clone())
+    }
+
+    /// The same, unless it is another principal's private list.
+    pub fn last_for(&self, kind: ListKind, caller: Option<&Caller>) -> Option<Arc<Listing>> {
+        let state = self.slot(kind).state.lock();
+        let Kept { listing, reader, .. } = state.last.as_ref()?;
+        let is_own =
+            reader.principal.is_none() || reader.principal.as_deref() == caller.and_then(Caller::principal);
+        (is_own || listing.is_public()).then(|| listing.clone())
     }
 
     /// The last list, unless a change has been announced since.
@@ -102,23 +143,24 @@ impl Lists {
         ListKind::ALL.iter().for_each(|kind| self.outdate(&kind.change()));
     }
 
-    /// The kept list if it is current for this principal, or else the one that `read` gives.
+    /// The kept list if it is current for this caller, or else the one that `read` gives.
     ///
     /// `is_announced` says whether a change to the list would reach us now.
     pub async fn get_or_read(
         &self,
         kind: ListKind,
-        principal: Option<&str>,
+        caller: Option<&Caller>,
         is_announced: impl Fn() -> bool,
         read: impl Future<Output = Result<Pages>>,
     ) -> Result<Arc<Listing>> {
-        let slot = self.slot(kind);
+        let (slot, reader) = (self.slot(kind), Reader::of(caller));
         let wanted_at = slot.state.lock().tick;
         let current = || {
             let (is_announced, state) = (is_announced(), slot.state.lock());
-            let kept = state
-                .unchanged()
-                .filter(|kept| kept.listing.is_public() || kept.principal.as_deref() == principal)?;
+            let kept = state.unchanged().filter(|kept| {
+                kept.reader.extensions == reader.extensions
+                    && (kept.listing.is_public() || kept.reader.principal == reader.principal)
+            })?;
             (is_announced || kept.listing.is_within_ttl() || kept.begun_at > wanted_at)
                 .then(|| kept.listing.clone())
         };
@@ -130,17 +172,18 @@ impl Lists {
             return Ok(listing);
         }
         let begun_at = slot.state.lock().tick();
+        let is_for_anyone = reader == Reader::default();
         let pages = read.await.inspect_err(|error| {
-            if let Some(catalogue) = &self.catalogue
-                && is_missing(error)
-            {
-                catalogue.keep_items(kind, Json::NULL);
+            if is_for_anyone && is_missing(error) {
+                self.offer_to_catalogue(kind, None);
             }
         })?;
-        let earlier = if kind == ListKind::Tools { self.last_or_stored(kind) } else { None };
-        let listing = self.keep(kind, pages, begun_at, principal);
-        if let Some(catalogue) = &self.catalogue {
-            catalogue.keep_items(kind, listing.definitions());
+        let comparable =
+            slot.state.lock().last.as_ref().is_some_and(|kept| kept.reader.extensions == reader.extensions);
+        let earlier = self.last(kind).filter(|_| kind == ListKind::Tools && comparable);
+        let listing = self.keep(kind, pages, begun_at, reader.clone());
+        if is_for_anyone {
+            self.offer_to_catalogue(kind, Some(&listing));
         }
         if let Some(earlier) = earlier {
             self.report_changed_tools(&earlier, &listing);
@@ -148,25 +191,17 @@ impl Lists {
         Ok(listing)
     }
 
-    /// The list as it was last read, which for a lazy server may have been in an earlier run.
-    pub fn last_or_stored(&self, kind: ListKind) -> Option<Arc<Listing>> {
-        self.last(kind).or_else(|| {
-            let items = self.catalogue.as_ref()?.items(kind).filter(|items| !items.is_null())?;
-            let mut pages = Pages::new(kind, None, usize::MAX);
-            pages.add(Object::new().with(kind.field(), items)).ok()?;
-            Some(self.keep(kind, pages, 0, None))
-        })
-    }
-
-    fn keep(&self, kind: ListKind, mut pages: Pages, begun_at: u64, principal: Option<&str>) -> Arc<Listing> {
-        let left_out = std::mem::take(&mut pages.left_out);
-        let listing = Arc::new(pages.finish(self.last(kind).as_deref()));
+    fn keep(&self, kind: ListKind, mut pages: Pages, begun_at: u64, reader: Reader) -> Arc<Listing> {
+        let (left_out, earlier) = (std::mem::take(&mut pages.left_out), self.last(kind));
+        let listing = pages.finish(earlier.as_deref());
+        // All processes of a server then share one copy, as does everything that is derived from it.
+        let listing =
+            earlier.filter(|earlier| earlier.is_same(&listing)).unwrap_or_else(|| Arc::new(listing));
         let mut state = self.slot(kind).state.lock();
         left_out.iter().filter(|why| !state.left_out.contains(why)).for_each(|why| self.peer.warn(why));
         state.left_out = left_out;
         state.failure = None;
-        state.last =
-            Some(Kept { listing: listing.clone(), begun_at, principal: principal.map(String::from) });
+        state.last = Some(Kept { listing: listing.clone(), begun_at, reader });
         listing
     }
 

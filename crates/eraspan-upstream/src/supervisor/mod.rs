@@ -1,13 +1,17 @@
 //! Keeps a server connected: opens it, follows its changes, and opens it again when it is lost.
 
 mod health;
+mod list_deadline;
 mod read_lists;
+mod refresh;
+mod roots;
 mod send;
 mod sleep;
 mod state;
 mod subscriptions;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use eraspan_core::wait::Backoff;
@@ -16,13 +20,16 @@ use eraspan_proto::{Filter, ListKind, LogLevel};
 use futures_util::future::OptionFuture;
 use tokio::time::Instant;
 
-pub use self::state::{State, UpstreamState};
+pub use self::list_deadline::Deadline;
+pub use self::roots::RootsGuard;
+pub use self::state::{Setup, State, UpstreamState};
 pub use self::subscriptions::Subscriptions;
 use self::subscriptions::Wanted;
 use crate::Topic;
 use crate::channel::Connection;
 use crate::detect::{Opener, startup_time_passes};
 use crate::transport::Wire;
+use crate::transport::child::KeptPlace;
 
 /// How long the first requests wait for the stream of changes, so that they cannot outrun it.
 const STREAM_HEAD_START: Duration = Duration::from_secs(1);
@@ -38,12 +45,14 @@ async fn keep_connected(upstream: &Arc<UpstreamState>, wanted: &Wanted) {
         Backoff::default(),
     );
     let mut last_failure: Option<String> = None;
+    let mut place = None;
     loop {
         upstream.awake().await;
         let failure = match open_in_time(upstream, &mut opener).await {
             Ok(connection) => {
                 let (opened, remote) = (Instant::now(), !matches!(connection.channel.wire, Wire::Pipe(_)));
                 let channel = Arc::clone(&connection.channel);
+                place = place.or_else(|| KeptPlace::of(&upstream.peer));
                 let idle = async {
                     // The request that woke it is not in flight before it is ready.
                     _ = upstream.ready(None).await;
@@ -59,6 +68,7 @@ async fn keep_connected(upstream: &Arc<UpstreamState>, wanted: &Wanted) {
                     () = idle => {
                         upstream.peer.note("it is idle, and is stopped until its next call");
                         upstream.set_state(State::Asleep);
+                        place = None;
                         continue;
                     }
                 };
@@ -84,12 +94,29 @@ async fn keep_connected(upstream: &Arc<UpstreamState>, wanted: &Wanted) {
         upstream.peer.observe(Topic::Lifecycle, LogLevel::Error, failure.summary());
         let oauth = upstream.peer.oauth.as_ref().filter(|_| failure.kind() == ErrorKind::Unauthorized);
         upstream.set_state(State::Failed(failure));
+        if let Some(vacancy) = opener.vacancy() {
+            wait_for_room(upstream, vacancy).await;
+            continue;
+        }
         tokio::select! {
             Some(()) = OptionFuture::from(oauth.map(|oauth| oauth.login_elsewhere())) => backoff = Backoff::default(),
-            () = opener.pause(backoff.next()) => {}
+            () = tokio::time::sleep(backoff.next()) => {}
             () = upstream.restart.notified() => backoff = Backoff::default(),
         }
     }
+}
+
+/// A client's process waits for its next request, or it would take the place that was freed for another client.
+async fn wait_for_room(upstream: &UpstreamState, vacancy: impl Future<Output = ()>) {
+    // Those who waited for this start must see its failure before a new request clears that.
+    tokio::task::yield_now().await;
+    upstream.lacks_room.store(true, Relaxed);
+    tokio::select! {
+        () = upstream.demanded.notified() => {}
+        () = upstream.restart.notified() => {}
+        () = vacancy, if !upstream.starts_on_demand => {}
+    }
+    upstream.lacks_room.store(false, Relaxed);
 }
 
 async fn open_in_time(upstream: &UpstreamState, opener: &mut Opener) -> Result<Connection> {
@@ -114,10 +141,7 @@ async fn serve(
 ) -> Option<Error> {
     let connection = Arc::new(connection);
     let channel = Arc::clone(&connection.channel);
-    upstream.lists.outdate_all();
-    if let Some(catalogue) = &upstream.lists.catalogue {
-        catalogue.keep_description(&connection.description);
-    }
+    upstream.lists.begin_connection(connection.revision.era(), &connection.description);
     channel.adapter().follow_lists(&connection);
     _ = tokio::time::timeout(STREAM_HEAD_START, channel.changes_settled.cancelled()).await;
     channel.adapter().send_log_level(&channel).await;
@@ -130,7 +154,7 @@ async fn serve(
     upstream.set_state(State::Ready(connection.clone()));
     channel.spawn(health::monitor(upstream.clone(), channel.clone()));
     wanted.review.notify_one();
-    if was_down {
+    if upstream.was_missed.swap(false, Relaxed) || was_down {
         // Clients have been given lists without it, or an error.
         let offered = ListKind::ALL
             .iter()
@@ -141,18 +165,10 @@ async fn serve(
             .iter()
             .for_each(|change| upstream.lists.hub.announce(change.clone()));
     }
-    let resync = async {
-        upstream.lists.resync.notify_one();
-        loop {
-            upstream.lists.resync.notified().await;
-            upstream.announce_missed_changes().await;
-            upstream.complete_catalogue(&connection.description).await;
-        }
-    };
     let login_lost =
         OptionFuture::from(upstream.peer.oauth.as_ref().map(|oauth| oauth.login_lost.notified()));
     tokio::select! {
-        _ = channel.retired.run_until_cancelled(resync) => {}
+        _ = channel.retired.run_until_cancelled(upstream.keep_lists_fresh(&connection.description)) => {}
         // Opening it again shows whether it is of any use without a login.
         Some(()) = login_lost => channel.retired.cancel(),
     }

@@ -28,15 +28,12 @@ impl UpstreamState {
         let connection = self.ready(caller).await?;
         let is_announced = || connection.announces(&kind.change());
         let read = async { self.read_pages(kind, caller, request).await };
-        self.lists
-            .get_or_read(kind, caller.and_then(Caller::principal), is_announced, read)
-            .await
-            .inspect_err(|error| {
-                // A server need not have every list, and the supervisor reports a server that is down.
-                if !is_missing(error) && matches!(self.state(), State::Ready(_)) {
-                    self.lists.report_failure(kind, error);
-                }
-            })
+        self.lists.get_or_read(kind, caller, is_announced, read).await.inspect_err(|error| {
+            // A server need not have every list, and the supervisor reports a server that is down.
+            if !is_missing(error) && matches!(self.state(), State::Ready(_)) {
+                self.lists.report_failure(kind, error);
+            }
+        })
     }
 
     /// Boxed, because sending a call may need the list of tools.
@@ -82,6 +79,9 @@ impl UpstreamState {
             return Some(tool);
         }
         Box::pin(async {
+            if let Some(listed) = self.list_asleep(ListKind::Tools, caller) {
+                return listed.ok()?.tool(name);
+            }
             let _lease = self.leases.token();
             let connection = self.ready(caller).await.ok()?;
             connection.description.capability(ListKind::Tools.capability())?;
@@ -118,16 +118,5 @@ impl UpstreamState {
             });
         }
         None
-    }
-
-    /// Reads again the lists that were read before, and announces those that differ.
-    pub async fn announce_missed_changes(self: &Arc<UpstreamState>) {
-        let known: Vec<_> =
-            ListKind::ALL.iter().filter_map(|kind| Some((*kind, self.lists.last(*kind)?))).collect();
-        for (kind, before) in known {
-            if !self.list(kind, None, None).await.is_ok_and(|now| now.definitions() == before.definitions()) {
-                self.lists.hub.announce(kind.change());
-            }
-        }
     }
 }

@@ -5,39 +5,38 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use eraspan_core::{Caller, Description, Listing, Result};
-use eraspan_proto::{Json, ListKind, RpcError};
+use eraspan_proto::{ListKind, RpcError};
 use tokio::time::Instant;
 
 use super::subscriptions::Wanted;
 use super::{State, UpstreamState};
+use crate::lists::{Catalogued, Freshness};
 
 impl UpstreamState {
+    /// Whether it is not running, and the next request would start it.
+    pub fn is_asleep(&self) -> bool {
+        matches!(self.state(), State::Asleep) || self.lacks_room.load(Ordering::Relaxed)
+    }
+
     /// The description of a server that is asleep, if it is known.
     pub fn describe_asleep(&self, caller: Option<&Caller>) -> Option<Description> {
-        let catalogue = self.lists.catalogue.as_ref().filter(|_| matches!(self.state(), State::Asleep))?;
-        self.clients.claim(caller);
-        catalogue.description()
+        let catalogue = self.lists.catalogue.as_ref().filter(|_| self.is_asleep())?;
+        self.claim(caller);
+        let (description, freshness) = catalogue.description(&self.lists.variant())?;
+        (freshness == Freshness::Current).then_some(description)
     }
 
     /// A list of a server that is asleep, if it is known.
     pub fn list_asleep(&self, kind: ListKind, caller: Option<&Caller>) -> Option<Result<Arc<Listing>>> {
-        let is_offered = self.describe_asleep(caller)?.capability(kind.capability()).is_some();
-        let items = if is_offered { self.lists.catalogue.as_ref()?.items(kind)? } else { Json::NULL };
-        if items.is_null() {
+        if self.describe_asleep(caller)?.capability(kind.capability()).is_none() {
             return Some(Err(RpcError::method_not_found(kind.method()).into()));
         }
-        self.lists.last_or_stored(kind).map(Ok)
-    }
-
-    /// Reads the lists that nobody has asked for yet, so that asking later wakes nothing.
-    pub async fn complete_catalogue(self: &Arc<UpstreamState>, description: &Description) {
-        let Some(catalogue) = &self.lists.catalogue else { return };
-        for kind in ListKind::ALL.iter().filter(|kind| description.capability(kind.capability()).is_some()) {
-            if catalogue.items(*kind).is_none() || self.lists.last(*kind).is_none() {
-                // A list that fails is asked for again by whoever wants it.
-                _ = self.list(*kind, None, None).await;
-            }
+        // Its client keeps what it last saw, and hears of the difference when the server starts again.
+        if let Some(own) = self.lists.last_for(kind, caller).filter(|_| self.lists.is_used()) {
+            return Some(Ok(own));
         }
+        let catalogued = self.lists.catalogued(kind).filter(|list| list.freshness == Freshness::Current)?;
+        Some(as_result(kind, catalogued))
     }
 
     /// Returns once there has been no lease and no subscription for `idle_timeout`, and at most a quarter more.
@@ -55,4 +54,8 @@ impl UpstreamState {
             tokio::time::sleep(timeout / 8).await;
         }
     }
+}
+
+pub fn as_result(kind: ListKind, catalogued: Catalogued) -> Result<Arc<Listing>> {
+    catalogued.listing.ok_or_else(|| RpcError::method_not_found(kind.method()).into())
 }

@@ -74,6 +74,10 @@ impl Subscriptions {
         Subscriptions { wanted, demands }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.wanted.is_empty()
+    }
+
     /// Returns once each URI is subscribed to or refused, in the order of `uris`.
     pub async fn acquire(&self, upstream: &UpstreamState, uris: Vec<String>) -> Result<Vec<Result<Share>>> {
         let shares: Vec<Share> = {

@@ -60,6 +60,10 @@ impl CancelledCalls {
         self.0.push_back(CancelledCall { id: Some(id), clients: ClientSet::One(client), expires });
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn remove(&mut self, id: u64) {
         self.0.retain(|call| call.id != Some(id));
     }

@@ -77,6 +77,11 @@ impl Attribution {
         self.marks.get(target)
     }
 
+    /// Whether the server is working on no call, as far as we know.
+    pub fn has_no_calls(&self) -> bool {
+        self.calls.is_empty() && self.cancelled.is_empty()
+    }
+
     /// Whether another call has the turn. A cancelled call has none, since the server may never answer it.
     pub fn must_wait(&self, target: ItemKey) -> bool {
         let is_taken = || self.calls.values().any(|call| self.mark_of(call.target).is_some());

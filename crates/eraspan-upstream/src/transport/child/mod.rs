@@ -13,7 +13,7 @@ use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio_util::task::AbortOnDropHandle;
 
 use self::child_limit::ChildPermit;
-pub use self::child_limit::{child_count, vacancy};
+pub use self::child_limit::{KeptPlace, child_count, has_place, vacancy};
 use self::process::Process;
 pub use self::stderr::Stderr;
 use super::MessageSink;

@@ -1,0 +1,45 @@
+//! Answers a legacy server's `roots/list` where no client is to be asked, and notes what the server was told.
+
+use eraspan_proto::message::Answer;
+use eraspan_proto::{Json, Object};
+use tokio::time::Instant;
+
+use crate::channel::{Channel, Told};
+
+/// The answer, unless the request is a question for a client.
+pub fn answer_here(channel: &Channel) -> Option<Answer> {
+    let listing = |roots: &Json| Some(Ok(Object::new().with("roots", roots)));
+    if let Some(configured) = &channel.peer.options.roots {
+        return listing(configured);
+    }
+    let (roots, is_outside_call) =
+        (&channel.clients.roots, channel.pending.lock().attribution.has_no_calls());
+    if is_outside_call {
+        channel.lists.note_wants_roots(true);
+    }
+    let given = roots.state().given.clone();
+    if given.is_none() && is_outside_call && channel.clients.owner().is_none() {
+        // A server may wait for the answer before it lists anything, so the request cannot be left open.
+        roots.set_told(Told::Placeholder);
+        return listing(&Json::array::<Json>([]));
+    }
+    roots.state().involves_client = true;
+    channel.lists.note_roots();
+    roots.set_told(if given.is_some() {
+        Told::Answered(Instant::now())
+    } else {
+        Told::Asking(Instant::now())
+    });
+    listing(&given?)
+}
+
+/// Notes the answer that a client gave.
+pub fn note_answer(channel: &Channel, answer: &Answer) {
+    let roots = &channel.clients.roots;
+    let mut state = roots.state();
+    if state.keeps_first_answer && state.given.is_none() {
+        state.given = answer.as_ref().ok().and_then(|answer| answer.present("roots")).map(|it| it.detached());
+    }
+    drop(state);
+    roots.set_told(Told::Answered(Instant::now()));
+}
