@@ -145,13 +145,13 @@ impl PooledUpstream {
         self.state().give_roots(roots, caller).await
     }
 
-    /// Whether a call of its legacy owner need not wait for roots.
+    /// Whether [`PooledUpstream::wait_for_roots`] has nothing to wait for.
     pub fn has_settled_roots(&self) -> bool {
         self.state().clients.roots.told() == Told::Settled && matches!(self.state().state(), State::Ready(_))
     }
 
-    /// If the server wants roots, waits until it has applied those of its legacy owner, whose call this is.
-    pub async fn wait_for_owners_roots(&self, caller: &Caller) -> Result<()> {
+    /// If the server wants roots, waits until it has applied those of its options or of the legacy owner who calls.
+    pub async fn wait_for_roots(&self, caller: &Caller) -> Result<()> {
         let state = self.state();
         let _waiting = WaitingCall::new(state, caller);
         if state.wants_roots(caller).await? { state.settle_roots(caller).await } else { Ok(()) }

@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use crate::offered::{echoes, list, recorded, write_recorder};
-use crate::support::{BINARY, Listening, Sandbox, modern};
+use crate::support::{BINARY, Listening, Sandbox, demo_entry, initialize, legacy, modern, text_of};
 
 #[test]
 fn a_url_is_bridged_to_stdio_in_each_bridges_words() {
@@ -74,5 +74,29 @@ fn a_flag_that_would_have_no_effect_is_refused_by_name() {
     ] {
         let ran = Sandbox::new().run(arguments, "");
         assert!(ran.code == Some(2) && ran.stderr.contains(words), "{arguments:?}: {ran:?}");
+    }
+}
+
+#[test]
+fn sessions_share_a_process_only_under_the_flags_of_a_bridge_that_shares() {
+    let sandbox = Sandbox::new();
+    sandbox.write("servers.json", json!({"mcpServers": {"a": demo_entry("legacy")}}));
+    for (line, path, shares) in [
+        ("--stdio|@ demo --era legacy|--port|0", "/mcp", true),
+        ("--stdio|@ demo --era legacy|--port|0|--stateful", "/mcp", false),
+        ("--port|0|--named-server-config|servers.json", "/servers/a/mcp", true),
+        ("serve|--port|0|--|@|demo|--era|legacy", "/mcp", true),
+        ("serve|--port|0|--config|servers.json", "/servers/a/mcp", false),
+        ("serve|--listen|127.0.0.1:0|--|@|demo|--era|legacy", "/mcp", false),
+    ] {
+        let words: Vec<String> = line.split('|').map(|word| word.replace('@', BINARY)).collect();
+        let gateway =
+            Listening::start(&mut sandbox.command(&words.iter().map(String::as_str).collect::<Vec<_>>()));
+        let count = || {
+            let session = gateway.post(path, &initialize(), &[]).session.unwrap();
+            let call = legacy(1, "tools/call", json!({"name": "increment"}));
+            text_of(&gateway.post(path, &call, &[("Mcp-Session-Id", &session)]).body).to_owned()
+        };
+        assert_eq!([count(), count()], ["1", if shares { "2" } else { "1" }], "{line}");
     }
 }

@@ -4,8 +4,10 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::serve::{isolated, serve};
-use crate::support::{BINARY, Ran, Sandbox, eventually, initialize, legacy, modern};
+use crate::serve::serve;
+use crate::support::{
+    BINARY, Listening, Ran, Sandbox, demo_entry, eventually, initialize, legacy, modern, text_of,
+};
 
 #[track_caller]
 fn script(script: &str) -> Value {
@@ -39,24 +41,68 @@ fn no_descendant_survives_a_kill_even_in_the_middle_of_a_stop() {
 }
 
 #[test]
-fn children_are_limited_and_a_freed_place_goes_to_a_session_that_was_refused() {
+fn at_the_child_limit_an_idle_session_is_ended_and_a_busy_one_is_not() {
     let sandbox = Sandbox::new();
     let gateway =
-        serve(&sandbox, json!({"mcpServers": {"a": isolated("session")}, "eraspan": {"maxChildren": 2}}));
+        serve(&sandbox, json!({"mcpServers": {"a": demo_entry("legacy")}, "eraspan": {"maxChildren": 2}}));
     let open = || gateway.post("/mcp", &initialize(), &[]).session.unwrap();
     let call = |session: &str| {
         let call = legacy(1, "tools/call", json!({"name": "a__increment"}));
-        gateway.post("/mcp", &call, &[("Mcp-Session-Id", session)]).body
+        gateway.post("/mcp", &call, &[("Mcp-Session-Id", session)])
     };
-    let first = open();
-    assert!(call(&first)["result"].is_object());
-    let second = open();
-    let refusal = call(&second);
+    let stream = |session: &str| {
+        gateway.open_stream(
+            "GET /mcp",
+            &format!("Mcp-Session-Id: {session}\r\nAccept: text/event-stream\r\n"),
+            "",
+        )
+    };
+    let [busy, idle, third, fourth] = [(); 4].map(|()| open());
+    let _streams = [stream(&busy), stream(&third)];
+    for session in [&busy, &idle, &third] {
+        assert_eq!(text_of(&call(session).body), "1");
+    }
+    assert_eq!((call(&idle).status, text_of(&call(&busy).body)), (404, "2"));
+
+    let refusal = call(&fourth).body;
     assert!(refusal["error"]["message"].as_str().unwrap().contains("maxChildren (2)"), "{refusal}");
-    gateway.delete(&first);
-    eventually("the freed place", || call(&second)["result"].is_object());
-    gateway.delete(&second);
-    assert!(call(&open())["result"].is_object());
+    gateway.delete(&third);
+    eventually("the freed place", || call(&fourth).body["result"].is_object());
+}
+
+#[test]
+fn a_named_client_has_its_own_process_and_is_told_when_that_was_given_up() {
+    let sandbox = Sandbox::new();
+    let gateway =
+        serve(&sandbox, json!({"mcpServers": {"a": demo_entry("legacy")}, "eraspan": {"maxChildren": 2}}));
+    let call = |name: &str| {
+        gateway.post(
+            "/mcp",
+            &modern(1, "tools/call", json!({"name": "a__increment"})),
+            &[("Eraspan-Client", name)],
+        )
+    };
+    for (name, count) in [("one", "1"), ("two", "1"), ("one", "2"), ("three", "1"), ("one", "3")] {
+        assert_eq!(text_of(&call(name).body), count, "{name}");
+    }
+    let told = call("two").body;
+    assert!(told["error"]["message"].as_str().unwrap().contains("maxChildren was reached"), "{told}");
+    assert_eq!(text_of(&call("two").body), "1");
+    assert_eq!(call(&"x".repeat(257)).status, 400);
+}
+
+#[test]
+fn a_server_that_ran_before_is_listed_while_it_starts() {
+    let sandbox = Sandbox::new();
+    let slow = script(r#"while test -e stuck; do sleep 0.1; done; exec "$0" demo --era legacy"#);
+    let config = json!({"mcpServers": {"a": slow}, "eraspan": {"listTimeout": "60s"}});
+    let list = |gateway: &Listening| gateway.post("/mcp", &modern(1, "tools/list", json!({})), &[]).text;
+    let first = serve(&sandbox, config.clone());
+    assert!(list(&first).contains("a__echo"));
+    eventually("the catalogue", || shell(&format!("grep -rq tools/list '{}'", sandbox.0.path().display())));
+    drop(first);
+    sandbox.write("stuck", "");
+    assert!(list(&serve(&sandbox, config)).contains("a__echo"));
 }
 
 #[test]

@@ -12,10 +12,17 @@ use super::{Pool, Process};
 impl Pool {
     /// Whether a call may have to wait for roots before it goes to this process, which has been used.
     pub(super) fn may_need_roots(&self, process: &Process, caller: &Caller) -> bool {
-        self.gets_clients_roots(process, caller)
-            && !self.is_modern()
-            && self.catalogue.wants_roots() != Some(false)
-            && !(caller.session().is_some() && process.has_settled_roots())
+        let is_pending = if self.is_answered_without_a_round(process, caller) {
+            !process.has_settled_roots()
+        } else {
+            self.gets_clients_roots(process, caller)
+        };
+        is_pending && !self.is_modern() && self.catalogue.wants_roots() != Some(false)
+    }
+
+    /// Whether the server gets its roots whenever it asks: from the entry, or from a legacy client.
+    fn is_answered_without_a_round(&self, process: &Process, caller: &Caller) -> bool {
+        self.options.roots.is_some() || caller.session().is_some() && self.gets_clients_roots(process, caller)
     }
 
     /// A process that several clients share never does, unless they all have the same roots.
@@ -74,11 +81,11 @@ impl Pool {
             return process.give_roots(roots, caller).await.map(Some);
         }
         process.claim(caller);
+        if self.is_answered_without_a_round(process, caller) {
+            return process.wait_for_roots(caller).await.map(|()| None);
+        }
         if known_client(caller).is_none() || !self.gets_clients_roots(process, caller) {
             return Ok(None);
-        }
-        if caller.session().is_some() {
-            return process.wait_for_owners_roots(caller).await.map(|()| None);
         }
         if !can_ask || !caller.capabilities().declares("roots") || !process.wants_roots(caller).await? {
             return Ok(None);

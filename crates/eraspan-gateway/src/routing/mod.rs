@@ -1,5 +1,6 @@
 //! Which server a request goes to, and how a new config changes the servers behind each endpoint.
 
+mod candidates;
 mod combined;
 mod description;
 mod endpoint;
@@ -7,6 +8,7 @@ mod lists;
 mod resources;
 mod server_set;
 mod staleness;
+mod subscriptions;
 mod table;
 mod tenants;
 mod view;

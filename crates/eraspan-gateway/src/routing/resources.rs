@@ -1,39 +1,18 @@
-//! Routes a URI to a server: by its lists, then by its templates, and then by trying each server.
+//! Reads a resource from the first server that has it.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::VecDeque;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::Arc;
-use std::time::Duration;
 
-use eraspan::{
-    Announcement, Caller, Change, ChangeSink, Error, ErrorKind, Filter, Json, ListKind, Object, Outcome,
-    Request, Result, RpcError, Watch, code,
-};
+use eraspan::{Caller, Error, ErrorKind, Json, Object, Outcome, Request, Result, RpcError, code};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use parking_lot::Mutex;
 
-use super::table::Route;
+use super::candidates::{Candidate, GUESS_WAIT};
 use super::view::{View, Wait};
 use crate::names::is_remainder;
 
 const MAX_ASKERS: usize = 10_000;
-/// How long a server that may not have a resource at all keeps the others from being asked.
-const GUESS_WAIT: Duration = Duration::from_secs(2);
-
-/// A server that may have a resource.
-pub(super) struct Candidate {
-    pub route: Route,
-    /// Whether it lists the URI or a template for it. If not, this is a guess.
-    has_claim: bool,
-}
-
-impl Candidate {
-    /// What stands before the server's own URIs for a client that asked for `uri`.
-    fn alias<'u>(&self, uri: &'u str) -> &'u str {
-        uri.strip_suffix(&*self.route.key).unwrap_or_default()
-    }
-}
 
 /// Who last asked a question about an unlisted URI, so that the answers go to no other server.
 #[derive(Default)]
@@ -56,70 +35,6 @@ impl Askers {
 }
 
 impl View {
-    fn listed(&self, uri: &str, caller: &Caller) -> Option<Route> {
-        let route = self.table(ListKind::Resources).route(uri)?;
-        self.allows_item(ListKind::Resources, &route, caller).then_some(route)
-    }
-
-    /// Reads the lists that may have changed. A late server is waited for only while no other claims the URI.
-    async fn look_for_uri(&self, uri: &str, caller: &Caller) {
-        let servers: Vec<usize> = self.allowed(caller).collect();
-        let is_claimed = || {
-            let templates = self.table(ListKind::Templates).clone();
-            servers
-                .iter()
-                .flat_map(|server| templates.items(*server))
-                .any(|(template, _)| fits(template, uri))
-        };
-        if self.settings.waits_for_servers {
-            // One by one, so that the earlier of two servers that list a URI gets it, whichever starts first.
-            for server in &servers {
-                let wait = if is_claimed() { Wait::List } else { Wait::Full };
-                self.learn_resources(&[*server], wait, caller).await;
-                if self.listed(uri, caller).is_some() {
-                    break;
-                }
-            }
-            return;
-        }
-        let late = self.learn_resources(&servers, Wait::Routing, caller).await;
-        let learn = async |server: &usize| self.learn_resources(&[*server], Wait::List, caller).await;
-        let mut readings: FuturesUnordered<_> = late.iter().map(learn).collect();
-        while self.listed(uri, caller).is_none() && !is_claimed() && readings.next().await.is_some() {}
-    }
-
-    /// The servers to try for a URI, in order.
-    pub async fn candidates(&self, uri: &str, caller: &Caller) -> Vec<Candidate> {
-        if self.listed(uri, caller).is_none() {
-            Box::pin(self.look_for_uri(uri, caller)).await;
-        }
-        if let Some(route) = self.listed(uri, caller) {
-            return vec![Candidate { route, has_claim: true }];
-        }
-        let (mut claims, mut aliased, mut guesses) = (Vec::new(), Vec::new(), Vec::new());
-        for (server, member) in
-            self.members.iter().enumerate().filter(|(server, _)| self.allows(*server, caller))
-        {
-            let candidate =
-                |key: &str, has_claim| Candidate { route: Route { server, key: key.into() }, has_claim };
-            let templates = self.table(ListKind::Templates);
-            let matching = templates.items(server).iter().find(|(template, _)| fits(template, uri));
-            let alias_length =
-                matching.and_then(|(name, _)| Some(name.len() - templates.route(name)?.key.len()));
-            match (alias_length.and_then(|length| uri.get(length..)), member.naming.strip_alias(uri)) {
-                (Some(own), _) => claims.push(candidate(own, true)),
-                (None, own) => {
-                    aliased.extend(own.map(|own| candidate(own, false)));
-                    // What looks like an alias may be the URI's own scheme, as in `git+ssh://`.
-                    guesses.push(candidate(uri, false));
-                }
-            }
-        }
-        let is_allowed =
-            |candidate: &Candidate| self.allows_item(ListKind::Resources, &candidate.route, caller);
-        claims.into_iter().chain(aliased).chain(guesses).filter(is_allowed).collect()
-    }
-
     async fn find_remainder(&self, uri: &str, caller: &Caller) -> Result<Option<Object>> {
         let mut ended = Ok(None);
         for member in self.members.iter() {
@@ -229,73 +144,12 @@ impl View {
             RpcError::new(code::RESOURCE_NOT_FOUND, format!("resource not found: {uri:.500}{remarks}"));
         error.with_data(Object::new().with("uri", uri)).into()
     }
-
-    pub async fn watch_resources(
-        &self,
-        filter: &Filter,
-        sink: &ChangeSink,
-        caller: &Caller,
-        watch: &mut Watch,
-    ) {
-        let mut groups: BTreeMap<(usize, &str), Filter> = BTreeMap::new();
-        let mut owners = BTreeSet::new();
-        for uri in filter.uris() {
-            let candidates = self.candidates(uri, caller).await;
-            let is_claimed = candidates.iter().any(|candidate| candidate.has_claim);
-            // Many servers accept any subscription, so the first to accept need not be the owner.
-            for candidate in candidates.iter().filter(|candidate| candidate.has_claim == is_claimed) {
-                let key = (candidate.route.server, candidate.alias(uri));
-                groups.entry(key).or_default().extend([Change::Resource(candidate.route.key.to_string())]);
-                owners.extend(is_claimed.then_some(key));
-            }
-        }
-        let subscribe = |((server, alias), filter)| async move {
-            let watched =
-                async { self.service(server, caller)?.watch(filter, aliased(sink, alias), caller).await };
-            (server, alias, watched.await)
-        };
-        let mut subscribing: FuturesUnordered<_> = groups.into_iter().map(subscribe).collect();
-        let mut guesses_end = std::pin::pin!(tokio::time::sleep(GUESS_WAIT));
-        loop {
-            // Once every URI is followed somewhere, a server that is slow and claims none of them is left out.
-            let is_complete = owners.is_empty()
-                && filter.uris().all(|uri| watch.honoured().contains(&Change::Resource(uri.into())));
-            let next = tokio::select! {
-                biased;
-                next = subscribing.next() => next,
-                () = &mut guesses_end, if is_complete => None,
-            };
-            let Some((server, alias, watched)) = next else { return };
-            owners.remove(&(server, alias));
-            match watched {
-                Ok(watched) => {
-                    watched
-                        .honoured()
-                        .uris()
-                        .for_each(|uri| watch.honour(Change::Resource(format!("{alias}{uri}"))));
-                    watched.refusal().into_iter().for_each(|why| watch.refuse(why.clone()));
-                    watch.hold(watched);
-                }
-                Err(why) => watch.refuse(why),
-            }
-        }
-    }
 }
 
 /// Legacy servers often say "not found" with the modern era's code.
 fn is_missing(error: &Error) -> bool {
     error.kind() == ErrorKind::ResourceNotFound
         || error.rpc().is_some_and(|error| error.code() == code::INVALID_PARAMS)
-}
-
-fn aliased(sink: &ChangeSink, alias: &str) -> ChangeSink {
-    let (sink, alias) = (sink.clone(), alias.to_owned());
-    if alias.is_empty() {
-        return sink;
-    }
-    Arc::new(move |announcement: &Announcement| {
-        sink(&announcement.with_uri(format!("{alias}{}", announcement.change().uri().unwrap_or_default())));
-    })
 }
 
 fn add_alias(result: &mut Object, alias: &str) {
@@ -309,27 +163,4 @@ fn add_alias(result: &mut Object, alias: &str) {
         "contents",
         Json::array(contents.into_iter().map(|content| renamed(&content).unwrap_or(content))),
     );
-}
-
-/// Whether a URI has a template's literal parts in order. Its server has the last word on the rest.
-fn fits(template: &str, uri: &str) -> bool {
-    let mut parts = template.split('{');
-    let Some(mut rest) = uri.strip_prefix(parts.next().unwrap_or_default()) else { return false };
-    let mut literals = parts.map(|part| part.split_once('}').map_or(part, |(_, literal)| literal));
-    let Some(last) = literals.next_back() else { return rest.is_empty() };
-    literals.all(|literal| rest.split_once(literal).map(|(_, after)| rest = after).is_some())
-        && rest.ends_with(last)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::fits;
-
-    #[test]
-    fn a_uri_fits_a_template_by_its_literal_parts() {
-        assert!(fits("db://{table}/rows/{id}.json", "db://users/rows/7.json"));
-        assert!(fits("file:///{+path}{?query}", "file:///a/b?query=1") && fits("x://y", "x://y"));
-        assert!(!fits("db://{table}/rows/{id}", "db://users/7") && !fits("x://y", "x://yz"));
-        assert!(!fits("a{x}ab{y}b", "aab") && !fits("db://{id}", "other+db://1"));
-    }
 }

@@ -1,7 +1,11 @@
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use eraspan::Era;
+use eraspan::upstream::UpstreamOptions;
+use eraspan_gateway::Config;
 use serde_json::json;
+use tokio::time::Instant;
 
 use crate::support::{Client, ERAS, Mock, config_of};
 
@@ -13,7 +17,7 @@ fn starting_after(seconds: u64, name: &'static str) -> Mock {
 async fn a_list_waits_for_starting_servers_and_keeps_the_order_of_the_config() {
     for era in ERAS {
         let mut client =
-            Client::connect(era, config_of(&[starting_after(30, "slow"), Mock::named("quick")])).await;
+            Client::connect(era, config_of(&[starting_after(7, "slow"), Mock::named("quick")])).await;
         let expected =
             json!([{"name": "slow__echo", "x-owner": "slow"}, {"name": "quick__echo", "x-owner": "quick"}]);
         assert_eq!(client.result("tools/list", json!({})).await["tools"], expected);
@@ -21,18 +25,22 @@ async fn a_list_waits_for_starting_servers_and_keeps_the_order_of_the_config() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_server_that_misses_its_start_is_named_and_announced_when_it_comes() {
+async fn a_server_that_is_slow_to_start_is_waited_for_once_and_announced_when_it_comes() {
     for era in ERAS {
+        let began = Instant::now();
         let mut client =
-            Client::connect(era, config_of(&[starting_after(100, "late"), Mock::named("good")])).await;
+            Client::connect(era, config_of(&[starting_after(30, "late"), Mock::named("good")])).await;
+        let (index, rest) = client.hello["instructions"].as_str().unwrap().split_once('\n').unwrap();
+        assert!(
+            index.ends_with("late, good.") && rest.contains("- server \"late\": it is still starting"),
+            "{rest}"
+        );
         client.subscribe(None).await;
         let result = client.result("tools/list", json!({})).await;
         assert_eq!(result["tools"].as_array().unwrap().len(), 1);
-        let unavailable = &result["_meta"]["eraspan/unavailable"][0];
-        assert_eq!(unavailable["server"], "late");
-        assert!(unavailable["error"].as_str().unwrap().contains("startupTimeout"));
-        let refused = client.request("tools/call", json!({"name": "late__echo"})).await;
-        assert_eq!(refused["error"]["message"], unavailable["error"]);
+        assert_eq!(result["_meta"]["eraspan/unavailable"][0]["server"], "late");
+        client.result("tools/call", json!({"name": "good__echo"})).await;
+        assert_eq!(began.elapsed().as_secs(), 8);
 
         client.notification("notifications/tools/list_changed").await;
         assert_eq!(client.tools().await, ["late__echo", "good__echo"]);
@@ -40,9 +48,39 @@ async fn a_server_that_misses_its_start_is_named_and_announced_when_it_comes() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_call_and_a_command_wait_for_a_slow_start() {
+    let mut client = Client::connect(Era::Legacy, config_of(&[starting_after(30, "late")])).await;
+    assert_eq!(client.tools().await, [""; 0]);
+    assert_eq!(client.result("tools/call", json!({"name": "late__echo"})).await["said"], "late echo");
+
+    let mut config = config_of(&[starting_after(30, "late")]);
+    config.wait_for_servers();
+    assert_eq!(Client::connect(Era::Legacy, config).await.tools().await, ["late__echo"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_server_that_hangs_stays_listed_and_delays_one_list_briefly() {
+    let hung = Mock::named("hung");
+    let mut client = Client::connect(Era::Legacy, config_of(&[hung.clone(), Mock::named("good")])).await;
+    client.tools().await;
+    hung.is_frozen.store(true, Relaxed);
+    for seconds in [2, 0] {
+        let began = Instant::now();
+        assert_eq!(client.tools().await, ["hung__echo", "good__echo"]);
+        assert_eq!(began.elapsed().as_secs(), seconds);
+    }
+    tokio::time::sleep(Duration::from_secs(60)).await;
+    assert_eq!(
+        client.result("tools/list", json!({})).await["_meta"]["eraspan/unavailable"][0]["server"],
+        "hung"
+    );
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_list_is_an_error_when_every_server_failed() {
-    let mut client =
-        Client::connect(Era::Modern, config_of(&[starting_after(500, "a"), starting_after(500, "b")])).await;
+    let closed = || UpstreamOptions::streams(|| (tokio::io::empty(), tokio::io::sink()));
+    let config = Config::default().with_server("a", closed()).with_server("b", closed());
+    let mut client = Client::connect(Era::Modern, config).await;
     let message = client.request("tools/list", json!({})).await["error"]["message"].to_string();
     assert!(message.contains(r#"server \"a\""#) && message.contains(r#"server \"b\""#), "{message}");
 }
@@ -61,7 +99,9 @@ async fn each_server_is_asked_only_for_what_it_advertises() {
 #[tokio::test(start_paused = true)]
 async fn instructions_are_joined_under_their_servers_names() {
     let client = Client::connect(Era::Legacy, config_of(&[Mock::named("a"), Mock::named("b")])).await;
-    assert_eq!(client.hello["instructions"], "# a\n\nUse a.\n\n# b\n\nUse b.");
+    let (index, rest) = client.hello["instructions"].as_str().unwrap().split_once("\n\n").unwrap();
+    assert!(index.ends_with(": a, b."), "{index}");
+    assert_eq!(rest, "# a\n\nUse a.\n\n# b\n\nUse b.");
 }
 
 #[tokio::test(start_paused = true)]

@@ -136,3 +136,17 @@ async fn a_subscription_does_not_wait_for_one_at_another_server() {
     client.subscribe(Some("x://1")).await;
     assert_eq!(began.elapsed(), Duration::ZERO);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_hung_server_hardly_delays_an_unlisted_uri_of_another() {
+    let hung = Mock { resources: vec!["x://1"], ..Mock::named("hung") };
+    let other = Mock { unlisted: vec!["z://1"], ..Mock::named("b") };
+    let mut client = Client::connect(Era::Legacy, config_of(&[hung.clone(), other])).await;
+    client.result("resources/list", json!({})).await;
+    client.result("resources/templates/list", json!({})).await;
+    hung.is_frozen.store(true, std::sync::atomic::Ordering::Relaxed);
+    let began = Instant::now();
+    assert_eq!(read(&mut client, "z://1").await, "b z://1");
+    client.subscribe(Some("z://1")).await;
+    assert_eq!(began.elapsed().as_secs(), 4);
+}

@@ -67,7 +67,8 @@ async fn a_lazy_server_is_listed_from_its_last_run_and_corrected_when_it_starts(
     let grown = Mock { tools: vec!["echo", "more"], ..rich() };
     let mut client = connect(Era::Legacy, &grown, Some(folder.path())).await;
     list_everything(&mut client).await;
-    assert_eq!((grown.starts(), &client.hello["instructions"]), (0, &json!("# a\n\nUse a.")));
+    assert_eq!(grown.starts(), 0);
+    assert!(client.hello["instructions"].as_str().unwrap().ends_with("# a\n\nUse a."));
     call(&mut client).await;
     client.notification("notifications/tools/list_changed").await;
     assert_eq!(client.tools().await, ["a__echo", "a__more"]);
@@ -79,9 +80,9 @@ async fn a_catalogue_that_cannot_be_used_is_made_again() {
     connect(Era::Modern, &rich(), Some(folder.path())).await.tools().await;
     sleep(Duration::from_secs(1)).await;
     let file = folder.path().read_dir().unwrap().next().unwrap().unwrap().path();
-    for content in ["{ torn", r#"{"version": 2, "description": {}}"#] {
+    for content in ["{ torn", r#"{"version": 3, "description": {}}"#] {
         std::fs::write(&file, content).unwrap();
         list_everything(&mut connect(Era::Modern, &rich(), Some(folder.path())).await).await;
-        assert!(std::fs::read_to_string(&file).unwrap().starts_with(r#"{"version":1,"#));
+        assert!(std::fs::read_to_string(&file).unwrap().starts_with(r#"{"version":2,"#));
     }
 }

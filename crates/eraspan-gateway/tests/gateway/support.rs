@@ -1,6 +1,8 @@
 //! Scripted servers behind a gateway, and a client in front of it.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use eraspan::Era;
@@ -26,6 +28,8 @@ pub struct Mock {
     pub added: Vec<&'static str>,
     /// Methods that get no answer.
     pub ignored: Vec<&'static str>,
+    /// While this is set, nothing gets an answer.
+    pub is_frozen: Arc<AtomicBool>,
     pub starts_after: Duration,
     pub methods: Arc<Mutex<Vec<String>>>,
 }
@@ -59,7 +63,7 @@ impl Mock {
             let request: Value = serde_json::from_str(&line).unwrap();
             let (Some(method), Some(id)) = (request["method"].as_str(), request.get("id")) else { continue };
             self.methods.lock().push(method.to_owned());
-            if self.ignored.contains(&method) {
+            if self.ignored.contains(&method) || self.is_frozen.load(Relaxed) {
                 continue;
             }
             if method == "tools/call" && !self.added.is_empty() {
@@ -137,6 +141,8 @@ pub struct Client {
     lines: Lines<BufReader<DuplexStream>>,
     last_id: u64,
     notifications: Vec<Value>,
+    /// What each modern request declares.
+    pub capabilities: Value,
     /// The result of `initialize` or `server/discover`.
     pub hello: Value,
 }
@@ -144,7 +150,7 @@ pub struct Client {
 impl Client {
     pub async fn connect(era: Era, config: Config) -> Client {
         let (ours, theirs) = tokio::io::duplex(1 << 16);
-        let (gateway, (input, output)) = (Gateway::start(config), tokio::io::split(theirs));
+        let (gateway, (input, output)) = (Gateway::start_for_one_client(config), tokio::io::split(theirs));
         let serving = gateway.clone();
         tokio::spawn(async move { serving.serve_streams(input, output).await });
         let mut client = Client {
@@ -153,6 +159,7 @@ impl Client {
             lines: BufReader::new(ours).lines(),
             last_id: 0,
             notifications: Vec::new(),
+            capabilities: json!({}),
             hello: Value::Null,
         };
         client.hello = match era {
@@ -168,7 +175,7 @@ impl Client {
 
     pub async fn send(&mut self, method: &str, mut params: Value) {
         if self.era == Era::Modern {
-            params["_meta"] = json!({"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}});
+            params["_meta"] = json!({"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": self.capabilities});
         }
         self.last_id += 1;
         let request = json!({"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params});

@@ -78,3 +78,14 @@ async fn one_unnamed_server_is_transparent() {
         assert_eq!(client.tools().await, ["echo"]);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_legacy_server_hears_the_capabilities_of_a_modern_pipes_first_call() {
+    let mock = Mock::named("a");
+    let mut client = Client::connect(Era::Modern, config_of(std::slice::from_ref(&mock))).await;
+    for (declared, starts) in [("elicitation", 2), ("sampling", 2)] {
+        client.capabilities = json!({declared: {}});
+        client.result("tools/call", json!({"name": "a__echo"})).await;
+        assert_eq!(mock.starts(), starts);
+    }
+}

@@ -9,13 +9,14 @@ use crate::channel::{Channel, Told};
 /// The answer, unless the request is a question for a client.
 pub fn answer_here(channel: &Channel) -> Option<Answer> {
     let listing = |roots: &Json| Some(Ok(Object::new().with("roots", roots)));
-    if let Some(configured) = &channel.peer.options.roots {
-        return listing(configured);
-    }
-    let (roots, is_outside_call) =
-        (&channel.clients.roots, channel.pending.lock().attribution.has_no_calls());
+    let roots = &channel.clients.roots;
+    let is_outside_call = channel.pending.lock().attribution.has_no_calls();
     if is_outside_call {
         channel.lists.note_wants_roots(true);
+    }
+    if let Some(configured) = &channel.peer.options.roots {
+        roots.set_told(Told::Answered(Instant::now()));
+        return listing(configured);
     }
     let given = roots.state().given.clone();
     if given.is_none() && is_outside_call && channel.clients.owner().is_none() {

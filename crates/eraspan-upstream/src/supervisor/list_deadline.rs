@@ -17,8 +17,9 @@ const PATIENCE: Duration = Duration::from_secs(2);
 /// How long a request waits for a server.
 #[derive(Clone, Copy, Debug)]
 pub struct Deadline {
-    /// For a server of which something is known.
-    usual: Instant,
+    began: Instant,
+    /// How long a server of which something is known is waited for.
+    patience: Duration,
     /// A server of which nothing is known is waited for until this long after it began to start.
     list_timeout: Duration,
 }
@@ -26,17 +27,17 @@ pub struct Deadline {
 impl Deadline {
     /// For an opening or a list that begins now.
     pub fn for_list(list_timeout: Duration) -> Deadline {
-        Deadline { usual: Instant::now() + PATIENCE.min(list_timeout), list_timeout }
+        Deadline { began: Instant::now(), patience: PATIENCE.min(list_timeout), list_timeout }
     }
 
     /// For finding the server of a call or a read. It leaves healthy servers the time to answer, and no more.
     pub fn for_routing() -> Deadline {
-        Deadline { usual: Instant::now() + Duration::from_millis(250), list_timeout: Duration::ZERO }
+        Deadline { began: Instant::now(), patience: Duration::from_millis(250), list_timeout: Duration::ZERO }
     }
 
     /// A server that has kept others waiting since `busy_since` is given only the rest of its time.
     fn at(&self, busy_since: Option<Instant>, started: Instant, has_substitute: bool) -> Instant {
-        let usual = busy_since.map_or(self.usual, |since| self.usual.min(since + PATIENCE));
+        let usual = busy_since.map_or(self.began, |since| self.began.min(since)) + self.patience;
         if has_substitute { usual } else { usual.max(wait::after(started, self.list_timeout)) }
     }
 }

@@ -207,5 +207,6 @@ async fn a_lazy_servers_tool_that_changed_between_two_runs_is_reported() {
         bridge.0.ready().await.unwrap();
         bridge.client(Legacy).await.list_tools().await;
         assert_eq!(events.lock().len(), expected);
+        bridge.0.stop().await;
     }
 }

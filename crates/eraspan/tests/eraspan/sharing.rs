@@ -346,11 +346,11 @@ async fn an_exclusive_connection_waits_for_its_client_and_passes_everything_both
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_modern_first_client_makes_an_exclusive_connection_declare_the_shared_set() {
+async fn a_modern_pipe_owns_an_exclusive_connection_too() {
     let server = Server::new(Legacy);
     let _client = Bridge::with(&server, |options| options.exclusive = true).client(Modern).await;
     assert_eq!(
         server.next("initialize").await["params"]["capabilities"],
-        json!({"elicitation": {}, "sampling": {}})
+        json!({"elicitation": {"form": {}, "url": {}}, "sampling": {}, "roots": {"listChanged": true}})
     );
 }

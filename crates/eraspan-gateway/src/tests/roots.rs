@@ -1,0 +1,99 @@
+//! Roots reach a legacy server before the call, and no call runs with another project's.
+
+use eraspan::method;
+use serde_json::{Value, json};
+
+use super::callers::Kind::{Anonymous, Named, Session};
+use super::callers::{TestClient, roots};
+use super::legacy_server::LegacyServer;
+
+#[tokio::test(start_paused = true)]
+async fn each_clients_first_call_finds_its_roots_applied() {
+    for kind in [Session, Named, Anonymous] {
+        for lists_first in [false, true] {
+            let server = LegacyServer::wanting_roots();
+            let servers = server.start(json!({}));
+            let [one, two] = ["one", "two"].map(|project| TestClient::with_roots(&servers, kind, project));
+            if lists_first {
+                one.added_tools().await;
+            }
+            for _ in 0..2 {
+                let granted = tokio::join!(one.call("granted"), two.call("granted"));
+                assert_eq!(granted, (roots("one"), roots("two")), "{kind:?}");
+            }
+            assert_eq!(server.running().await, 2, "{kind:?}");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_client_that_does_not_announce_changes_gets_its_roots_to_a_spare_too() {
+    let server = LegacyServer::wanting_roots();
+    let servers = server.start(json!({}));
+    let client = TestClient::declaring(&servers, Session, json!({"roots": {}}));
+    client.move_to("one");
+    client.added_tools().await;
+    assert_eq!(client.call("granted").await, roots("one"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn new_roots_are_applied_before_the_next_call_and_the_state_stays() {
+    for kind in [Session, Named] {
+        let server = LegacyServer::wanting_roots();
+        let servers = server.start(json!({}));
+        let client = TestClient::with_roots(&servers, kind, "one");
+        client.set("mine").await;
+        client.move_to("two");
+        if kind == Session {
+            client.notify(method::ROOTS_CHANGED).await;
+        }
+        assert_eq!((client.call("granted").await, client.call("get").await), (roots("two"), "mine".into()));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn anonymous_requests_with_the_same_roots_share_a_process() {
+    let server = LegacyServer::wanting_roots();
+    let servers = server.start(json!({}));
+    let client = |project| TestClient::with_roots(&servers, Anonymous, project);
+    client("one").set("shared").await;
+    assert_eq!(
+        (client("one").call("get").await, client("two").call("get").await),
+        ("shared".into(), Value::Null)
+    );
+    assert_eq!(TestClient::new(&servers, Anonymous).call("granted").await, Value::Null);
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_client_is_asked_for_a_server_that_wants_no_roots() {
+    for kind in [Session, Named, Anonymous] {
+        let server = LegacyServer::default();
+        let servers = server.start(json!({}));
+        let client = TestClient::with_roots(&servers, kind, "one");
+        client.call("get").await;
+        assert_eq!(client.questions(), 0);
+        assert_eq!(client.call("ask").await, roots("one"));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_shared_process_that_has_asked_during_a_call_serves_only_those_roots() {
+    let server = LegacyServer::default();
+    let servers = server.start(json!({}));
+    let [one, two] = ["one", "two"].map(|project| TestClient::with_roots(&servers, Anonymous, project));
+    one.set("of one").await;
+    assert_eq!(one.call("ask").await, roots("one"));
+    assert_eq!((two.call("ask").await, two.call("get").await), (roots("two"), Value::Null));
+    assert_eq!(one.call("get").await, "of one");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_roots_of_an_entry_take_the_place_of_every_clients() {
+    for kind in [Session, Named, Anonymous] {
+        let server = LegacyServer::wanting_roots();
+        let servers = server.start(json!({"roots": ["file:///fixed"]}));
+        let client = TestClient::with_roots(&servers, kind, "one");
+        assert_eq!(client.call("granted").await[0]["uri"], "file:///fixed");
+        assert_eq!(client.questions(), 0);
+    }
+}
