@@ -32,7 +32,7 @@ pub async fn over_http(arguments: arguments::Serve) -> Result<ExitCode, Failure>
         (arguments, inputs::reader());
     let mut config = servers.config_with(&reader)?;
     aliases.apply(&servers, &mut config)?;
-    config.keep_catalogues();
+    config.remember_between_runs();
     if let Some((certificate, key)) = tls_cert.zip(tls_key) {
         config.use_certificate(certificate, key);
     }
@@ -59,7 +59,7 @@ pub async fn over_http(arguments: arguments::Serve) -> Result<ExitCode, Failure>
 pub async fn over_stdio(servers: Servers) -> Result<ExitCode, Failure> {
     let reader = Reader::default();
     let (mut config, shutdown) = (servers.config_for_stdio(&reader)?, Shutdown::listen()?);
-    config.keep_catalogues();
+    config.remember_between_runs();
     let _spans = SpanExport::from_environment();
     let gateway = Gateway::start_for_one_client(config);
     gateway.follow_config(reader, move |reader| servers.config_for_stdio(reader));

@@ -67,6 +67,10 @@ pub trait Link: Send + Sync {
     fn outside_call(&self) -> Option<Arc<dyn Link>> {
         None
     }
+    /// The same way, but it lasts beyond the request's end and has this progress token, if that is possible.
+    fn outliving(&self, _progress_token: Option<Json>) -> Option<Arc<dyn Link>> {
+        None
+    }
 }
 
 impl Caller {
@@ -189,6 +193,15 @@ pub fn profile(caller: &Caller) -> &Profile {
 
 pub fn known_client(caller: &Caller) -> Option<&Arc<KnownClient>> {
     caller.profile.known.as_ref()
+}
+
+pub fn link(caller: &Caller) -> &dyn Link {
+    &*caller.link
+}
+
+/// See [`Link::outliving`].
+pub fn outliving(caller: &Caller, progress_token: Option<Json>) -> Option<Caller> {
+    Some(with_link(caller, caller.link.outliving(progress_token)?))
 }
 
 pub fn with_link(caller: &Caller, link: Arc<dyn Link>) -> Caller {

@@ -23,6 +23,7 @@ pub mod seal;
 mod service;
 mod session;
 pub mod settings;
+pub mod task;
 pub mod text;
 mod tool;
 pub mod types;

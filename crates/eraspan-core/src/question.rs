@@ -115,3 +115,25 @@ pub fn read_roots(answer: &Object) -> Result<Vec<Root>> {
         .map(|_| types::objects(answer, "roots"))
         .ok_or_else(|| unfit("it has no array of roots"))
 }
+
+/// Marks a caller whose host takes several servers for one, as an extension of that caller.
+pub struct NamesAsker;
+
+/// For such a caller, makes a server's question say who asks, and keeps the other servers' context out of it.
+///
+/// Returns whether it changed the question.
+pub fn name_asker(question: &mut Request, server: &str, caller: &crate::Caller) -> bool {
+    if caller.extensions().get::<NamesAsker>().is_none() {
+        return false;
+    }
+    let (is_form, params) = (question.method() == method::ELICIT, question.params_mut());
+    if is_form {
+        let message = format!("[{}] {}", crate::printable(server), params.str("message").unwrap_or_default());
+        params.set("message", message);
+    } else if params.str("includeContext").as_deref() == Some("thisServer") {
+        params.set("includeContext", "none");
+    } else {
+        return false;
+    }
+    true
+}

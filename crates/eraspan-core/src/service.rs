@@ -269,6 +269,20 @@ impl Description {
         self.0.object("capabilities")?.present(name).map(|settings| settings.to_object().unwrap_or_default())
     }
 
+    /// Whether the server declares that it runs tool calls as the legacy era's tasks.
+    #[doc(hidden)]
+    pub fn has_legacy_tasks(&self) -> bool {
+        self.capability("tasks")
+            .and_then(|tasks| tasks.object("requests")?.object("tools")?.present("call"))
+            .is_some()
+    }
+
+    /// Whether the server declares the modern era's extension for tasks.
+    #[doc(hidden)]
+    pub fn has_modern_tasks(&self) -> bool {
+        self.capability("extensions").is_some_and(|all| all.present(eraspan_proto::task::EXTENSION).is_some())
+    }
+
     /// Whether the server promises to announce this change.
     pub fn announces(&self, change: &Change) -> bool {
         let (capability, flag) = match ListKind::ALL.iter().find(|kind| kind.change() == *change) {

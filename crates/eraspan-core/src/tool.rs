@@ -1,6 +1,7 @@
 //! A tool's definition, parsed once for header checks and result conversion.
 
 use eraspan_proto::header::{self, Param};
+use eraspan_proto::task::Support;
 use eraspan_proto::{Json, Request, RpcError, convert};
 
 use crate::{Error, ErrorKind, Result};
@@ -11,6 +12,7 @@ pub struct PreparedTool {
     definition: Json,
     params: Vec<Param>,
     has_wrapped_output: bool,
+    task_support: Support,
 }
 
 impl PreparedTool {
@@ -22,7 +24,12 @@ impl PreparedTool {
             .get("inputSchema")
             .map_or(Ok(Vec::new()), |schema| Param::all_in(&schema))
             .map_err(invalid)?;
-        Ok(PreparedTool { has_wrapped_output: convert::has_wrapped_output(&tool), definition, params })
+        Ok(PreparedTool {
+            has_wrapped_output: convert::has_wrapped_output(&tool),
+            task_support: Support::of(&tool),
+            definition,
+            params,
+        })
     }
 
     /// The definition as the server wrote it.
@@ -43,6 +50,12 @@ impl PreparedTool {
     /// Whether its structured results are wrapped in an object for legacy clients, which allow nothing else.
     pub fn has_wrapped_output(&self) -> bool {
         self.has_wrapped_output
+    }
+
+    /// Whether a legacy server runs it as a task.
+    #[doc(hidden)]
+    pub fn task_support(&self) -> Support {
+        self.task_support
     }
 
     /// Whether one of its arguments is mirrored in this header.

@@ -18,5 +18,5 @@ mod stdio;
 
 pub use self::identity::Identity;
 pub use self::options::EdgeOptions;
-pub use self::replica_label::{ReplicaId, ReplicaLabel};
+pub use self::replica_label::{ReplicaId, ReplicaLabel, replica_of_task, task_id_prefix};
 pub use self::stdio::{StdoutGuard, protocol_output, serve_stdio, serve_streams};

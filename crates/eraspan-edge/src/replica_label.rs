@@ -62,3 +62,13 @@ impl ReplicaLabel {
         }
     }
 }
+
+/// What the id of a task begins with, so that a request for it finds its replica. A forged one finds no task there.
+pub fn task_id_prefix(replica: Option<ReplicaId>) -> String {
+    replica.map(|replica| format!("{replica:08x}~")).unwrap_or_default()
+}
+
+/// The replica that [`task_id_prefix`] has named.
+pub fn replica_of_task(id: &str) -> Option<ReplicaId> {
+    ReplicaId::new(u32::from_str_radix(id.split_once('~')?.0, 16).ok()?)
+}

@@ -15,6 +15,7 @@ mod pool;
 mod reload;
 mod routing;
 mod server;
+mod tasks;
 mod telemetry;
 #[cfg(test)]
 mod tests;

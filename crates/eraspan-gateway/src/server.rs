@@ -13,10 +13,11 @@ use eraspan_context::Runtime;
 
 use crate::config::{Entry, ServerConfig};
 use crate::layers::{
-    AddContext, Authorize, Confirm, Expose, FilterTools, FixedLists, HoldLease, Measure, Recheck, Remainders,
-    ToolRules, Truncate,
+    AddContext, Authorize, Confirm, Expose, FilterTools, FixedLists, HoldLease, ListTaskSupport, Measure,
+    Recheck, Remainders, ToolRules, Truncate,
 };
 use crate::pool::{Pool, PoolSet, Process};
+use crate::tasks::TaskTable;
 use crate::telemetry::{Category, Events, Meter, Reporter};
 
 pub(crate) struct ManagedServer {
@@ -47,6 +48,7 @@ pub(crate) struct Facilities {
     pub runtime: Runtime,
     pub events: Events,
     pub pools: Arc<PoolSet>,
+    pub tasks: Arc<TaskTable>,
     pub store: Option<SharedStore>,
     /// For the entries that set none.
     pub list_timeout: Duration,
@@ -98,7 +100,7 @@ impl ManagedServer {
         let remainders = entry.max_result_chars.map(|_| Arc::new(Remainders::new(facilities.store.as_ref())));
 
         // From the innermost layer to the outermost. One that the entry does not ask for costs its calls nothing.
-        let mut inner: Arc<dyn Service> = pool.clone();
+        let mut inner: Arc<dyn Service> = Arc::new(ListTaskSupport::new(pool.clone()));
         if let Some(wanted) = &entry.expose_as_tools {
             let is_wanted = |tool: &str, capability: &str| wanted.includes(capability) && !rules.hides(tool);
             inner = Arc::new(Expose::new(&name, is_wanted, remainders.clone(), inner));

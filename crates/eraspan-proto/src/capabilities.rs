@@ -1,8 +1,7 @@
 //! A client's capabilities, and which questions they allow.
 
+use crate::task::EXTENSION as TASKS_EXTENSION;
 use crate::{Era, Json, Object, Request, Revision, RpcError, code, method};
-
-const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
 
 /// What a client declared that it can do, as it wrote it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,6 +33,37 @@ impl ClientCapabilities {
     /// Whether a top-level capability, such as `roots`, is declared.
     pub fn declares(&self, name: &str) -> bool {
         self.declared.to_object().is_some_and(|declared| declared.present(name).is_some())
+    }
+
+    /// Whether an extension, such as `io.modelcontextprotocol/ui`, is declared.
+    pub fn declares_extension(&self, name: &str) -> bool {
+        self.extensions().and_then(|extensions| extensions.to_object()?.present(name)).is_some()
+    }
+
+    /// The `extensions` object, unless it is missing or empty.
+    #[doc(hidden)]
+    pub fn extensions(&self) -> Option<Json> {
+        let declared = self.declared.may_mention("extensions").then(|| self.declared.to_object())??;
+        declared
+            .present("extensions")
+            .filter(|extensions| extensions.to_object().is_some_and(|all| !all.is_empty()))
+    }
+
+    /// Whether this is a modern client that takes a task in place of a result.
+    #[doc(hidden)]
+    pub fn has_modern_tasks(&self) -> bool {
+        self.era == Era::Modern && self.declares_extension(TASKS_EXTENSION)
+    }
+
+    /// What to tell a modern server whose tasks we follow for this client.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_tasks(&self) -> ClientCapabilities {
+        let mut declared = self.for_era(Era::Modern).to_object().unwrap_or_default();
+        if !self.has_modern_tasks() {
+            declared.edit("extensions", |extensions| extensions.set(TASKS_EXTENSION, Object::new()));
+        }
+        ClientCapabilities { declared: declared.to_json(), era: Era::Modern }
     }
 
     /// What to tell a server of this era. Tasks differ between the eras, so they do not cross.
@@ -98,7 +128,12 @@ pub(crate) fn withhold_tasks(capabilities: &mut Object, era: Era) {
     match era {
         Era::Legacy => _ = capabilities.remove("tasks"),
         Era::Modern => {
-            _ = capabilities.object_mut("extensions").map(|extensions| extensions.remove(TASKS_EXTENSION))
+            let extensions = capabilities.object_mut("extensions");
+            if extensions
+                .is_some_and(|extensions| extensions.remove(TASKS_EXTENSION) && extensions.is_empty())
+            {
+                capabilities.remove("extensions");
+            }
         }
     }
 }

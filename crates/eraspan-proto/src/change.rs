@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use crate::{Json, Notification, Object, RpcError, method};
+use crate::{Json, Notification, Object, RpcError, method, task};
 
 /// Something on a server that changed.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -17,6 +17,8 @@ pub enum Change {
     Resources,
     /// The resource with this URI.
     Resource(String),
+    /// The state of the modern task with this id.
+    Task(String),
 }
 
 /// Each list's change, its key in a filter, and its notification.
@@ -26,12 +28,16 @@ static LISTS: [(Change, &str, &str); 3] = [
     (Change::Resources, "resourcesListChanged", method::RESOURCES_CHANGED),
 ];
 const URIS: &str = "resourceSubscriptions";
+const TASKS: &str = "taskIds";
 
 impl Change {
     /// The change that a notification announces.
     pub fn from_notification(notification: &Notification) -> Option<Change> {
         if notification.method() == method::RESOURCE_UPDATED {
             return Some(Change::Resource(notification.params().str("uri")?.into_owned()));
+        }
+        if notification.method() == method::TASK_CHANGED {
+            return Some(Change::Task(notification.params().str(task::ID)?.into_owned()));
         }
         LISTS
             .iter()
@@ -43,6 +49,7 @@ impl Change {
     pub fn to_notification(&self) -> Notification {
         match LISTS.iter().find(|(change, ..)| change == self) {
             Some((_, _, method)) => Notification::new(method, Object::new()),
+            None if let Change::Task(id) = self => task::request(method::TASK_CHANGED, id),
             None => Notification::new(
                 method::RESOURCE_UPDATED,
                 Object::new().with("uri", self.uri().unwrap_or_default()),
@@ -64,7 +71,8 @@ impl Change {
 pub struct Filter {
     /// By their place in `LISTS`. Every session holds several filters of lists alone, which thus allocate nothing.
     lists: [bool; 3],
-    resources: BTreeSet<Change>,
+    /// Single resources and tasks.
+    items: BTreeSet<Change>,
 }
 
 fn place_of(change: &Change) -> Option<usize> {
@@ -84,14 +92,14 @@ impl Filter {
 
     /// Whether this change is wanted.
     pub fn contains(&self, change: &Change) -> bool {
-        place_of(change).map_or_else(|| self.resources.contains(change), |place| self.lists[place])
+        place_of(change).map_or_else(|| self.items.contains(change), |place| self.lists[place])
     }
 
     /// The wanted changes.
     pub fn iter(&self) -> impl Iterator<Item = &Change> {
         let lists =
             LISTS.iter().zip(self.lists).filter_map(|((change, ..), is_wanted)| is_wanted.then_some(change));
-        lists.chain(&self.resources)
+        lists.chain(&self.items)
     }
 
     /// The resources whose changes are wanted.
@@ -99,7 +107,14 @@ impl Filter {
         self.iter().filter_map(Change::uri)
     }
 
-    /// The same filter without single resources.
+    /// The tasks whose changes are wanted.
+    pub fn tasks(&self) -> impl Iterator<Item = &str> {
+        self.items
+            .iter()
+            .filter_map(|change| if let Change::Task(id) = change { Some(id.as_str()) } else { None })
+    }
+
+    /// The same filter without single resources and tasks.
     #[must_use]
     pub fn only_lists(&self) -> Filter {
         Filter { lists: self.lists, ..Filter::default() }
@@ -115,12 +130,11 @@ impl Filter {
             let wanted = filter.present(key).map_or(Some(false), |wanted| wanted.as_bool());
             *is_wanted = wanted.ok_or_else(|| wrong(format!(".{key} must be true or false")))?;
         }
-        if let Some(uris) = filter.present(URIS) {
-            let not_strings = || wrong(format!(".{URIS} must be an array of strings"));
-            for uri in uris.to_array().ok_or_else(not_strings)? {
-                changes
-                    .resources
-                    .insert(Change::Resource(uri.as_str().ok_or_else(not_strings)?.into_owned()));
+        for (key, change) in [(URIS, Change::Resource as fn(String) -> Change), (TASKS, Change::Task)] {
+            let Some(items) = filter.present(key) else { continue };
+            let not_strings = || wrong(format!(".{key} must be an array of strings"));
+            for item in items.to_array().ok_or_else(not_strings)? {
+                changes.items.insert(change(item.as_str().ok_or_else(not_strings)?.into_owned()));
             }
         }
         Ok(changes)
@@ -135,6 +149,9 @@ impl Filter {
         }
         if self.uris().next().is_some() {
             filter.set(URIS, Json::array(self.uris()));
+        }
+        if self.tasks().next().is_some() {
+            filter.set(TASKS, Json::array(self.tasks()));
         }
         Object::new().with("notifications", filter)
     }
@@ -153,7 +170,7 @@ impl Extend<Change> for Filter {
         for change in changes {
             match place_of(&change) {
                 Some(place) => self.lists[place] = true,
-                None => _ = self.resources.insert(change),
+                None => _ = self.items.insert(change),
             }
         }
     }

@@ -110,7 +110,7 @@ impl Param {
         Ok(Param { header: format!("{PARAM_PREFIX}{}", token.to_ascii_lowercase()), path })
     }
 
-    /// The argument in a call, if it has a value that a header can mirror. The error is a repeated key.
+    /// The argument in a call, if it has a value that a header can mirror. The error says why it has none.
     pub fn argument(&self, arguments: &Object) -> Result<Option<Json>, String> {
         let mut holder = Cow::Borrowed(arguments);
         let mut steps = self.path.iter().peekable();
@@ -120,6 +120,11 @@ impl Param {
             }
             let value = holder.get(step);
             if steps.peek().is_none() {
+                if value.as_ref().is_some_and(is_unsafe_integer) {
+                    return Err(format!(
+                        "the argument \"{step}\" is mirrored in a header, so it must lie within ±(2^53 - 1); send it as a string"
+                    ));
+                }
                 return Ok(
                     value.filter(|value| value.is_string() || value.is_number() || value.as_bool().is_some())
                 );
@@ -129,6 +134,12 @@ impl Param {
         }
         Ok(None)
     }
+}
+
+/// A proxy written in JavaScript would read another number from the header than the server does from the body.
+fn is_unsafe_integer(value: &Json) -> bool {
+    const LARGEST: f64 = 9_007_199_254_740_991.0;
+    value.is_number() && value.to_string().parse::<f64>().is_ok_and(|number| number.abs() > LARGEST)
 }
 
 /// The schemas under a keyword, each with its property's name if the keyword is `properties`.

@@ -41,6 +41,7 @@ pub mod header;
 pub mod message;
 #[doc(hidden)]
 pub mod meta;
+pub mod task;
 
 pub use capabilities::ClientCapabilities;
 pub use change::{Change, Filter};

@@ -25,6 +25,11 @@ methods! {
     COMPLETE = "completion/complete",
     DISCOVER = "server/discover",
     LISTEN = "subscriptions/listen",
+    GET_TASK = "tasks/get",
+    UPDATE_TASK = "tasks/update",
+    CANCEL_TASK = "tasks/cancel",
+    TASK_RESULT = "tasks/result",
+    LIST_TASKS = "tasks/list",
     INITIALIZE = "initialize",
     PING = "ping",
     SET_LEVEL = "logging/setLevel",
@@ -42,6 +47,8 @@ methods! {
     PROMPTS_CHANGED = "notifications/prompts/list_changed",
     RESOURCES_CHANGED = "notifications/resources/list_changed",
     RESOURCE_UPDATED = "notifications/resources/updated",
+    TASK_STATUS = "notifications/tasks/status",
+    TASK_CHANGED = "notifications/tasks",
     ROOTS_CHANGED = "notifications/roots/list_changed",
 }
 

@@ -20,6 +20,7 @@ mod pooled;
 pub mod raw;
 mod secrets;
 mod supervisor;
+mod tasks;
 mod transport;
 mod upstream;
 

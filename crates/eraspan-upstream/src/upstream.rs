@@ -17,6 +17,7 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use crate::channel::Clock;
 use crate::supervisor::{self, Setup, State, Subscriptions, UpstreamState};
+use crate::tasks::{self, TaskCall};
 use crate::{Transport, UpstreamOptions};
 
 /// Enough for a child that ignores every signal but the last.
@@ -189,15 +190,28 @@ impl Upstream {
         if let Some(oauth) = &upstream.peer.oauth {
             oauth.calls.fetch_add(1, Ordering::Relaxed);
         }
-        upstream.ready(Some(caller)).await?;
+        let connection = upstream.ready(Some(caller)).await?;
+        let may_become_task = tasks::may_become_task(&connection, &request, caller);
+        let era = connection.revision.era();
+        // A call must not keep a connection open that it may never use.
+        drop(connection);
         upstream.begin_use().await;
         let clock = Clock::start(upstream.peer.options.call_timeout);
-        let _permit = wait::within(clock.timeout, upstream.permits.acquire()).await.ok_or_else(|| {
+        let permit = wait::within(clock.timeout, upstream.permits.acquire()).await.ok_or_else(|| {
             let limit = upstream.peer.options.concurrency;
             let why = format!("the request did not run: `call_timeout` passed while it waited behind {limit} others; raise `concurrency`");
             upstream.peer.error(ErrorKind::Timeout, why)
         })?;
-        upstream.send(&mut request, Some(caller), clock).await
+        if !may_become_task {
+            let outcome = upstream.send(&mut request, Some(caller), clock).await;
+            if !tasks::needs_task(&request, &outcome) {
+                return outcome;
+            }
+        }
+        Box::pin(
+            TaskCall { upstream, request, caller, clock, permit: permit.ok() }.run(era, !may_become_task),
+        )
+        .await
     }
 
     async fn subscribe(&self, filter: Filter, sink: ChangeSink, caller: &Caller) -> Result<Watch> {

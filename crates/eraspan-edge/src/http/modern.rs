@@ -139,10 +139,10 @@ fn check_revision_header(headers: &HeaderMap, request: &Request) -> Result<(), R
 fn check_standard_headers(headers: &HeaderMap, request: &Request) -> Result<(), RpcError> {
     let matches = single(headers, header::METHOD)?.map(|value| value == request.method().as_bytes());
     expect("Mcp-Method", "the body's method", matches)?;
-    let Some(name) = request.target() else { return Ok(()) };
+    let Some(name) = header::name_of(request) else { return Ok(()) };
     expect(
         "Mcp-Name",
-        "the name or uri in params",
+        "the name, uri or taskId in params",
         decoded(headers, header::NAME)?.map(|value| value == name),
     )
 }

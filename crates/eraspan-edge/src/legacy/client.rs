@@ -115,7 +115,7 @@ impl LegacyClient {
         progress_token: Option<&Arc<Json>>,
     ) -> Caller {
         let progress_token = progress_token.map(Arc::downgrade).unwrap_or_default();
-        let link = SessionLink { session: self.session.clone(), stream, progress_token };
+        let link = SessionLink { session: self.session.clone(), stream, progress_token, _kept_token: None };
         caller::new(self.profile.lock().clone(), Arc::new(link), identity.extensions.clone())
     }
 

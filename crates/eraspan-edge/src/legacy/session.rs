@@ -106,6 +106,8 @@ pub struct SessionLink {
     pub stream: Option<Arc<Outbox>>,
     /// It ends with the request, which a `Caller` may outlive.
     pub progress_token: Weak<Json>,
+    /// Keeps the token for a task, whose progress goes on after its request.
+    pub _kept_token: Option<Arc<Json>>,
 }
 
 impl SessionLink {
@@ -123,7 +125,14 @@ impl Link for SessionLink {
             session: self.session.clone(),
             stream: None,
             progress_token: Weak::new(),
+            _kept_token: None,
         }))
+    }
+
+    fn outliving(&self, progress_token: Option<Json>) -> Option<Arc<dyn Link>> {
+        let kept_token = progress_token.map(Arc::new);
+        let progress_token = kept_token.as_ref().map(Arc::downgrade).unwrap_or_default();
+        Some(Arc::new(SessionLink { progress_token, _kept_token: kept_token, ..self.clone() }))
     }
 
     fn wants_progress(&self) -> bool {

@@ -42,7 +42,9 @@ impl Subscription {
             Phase::Opening(waiting) if waiting.len() < 2 * MAX_SUBSCRIPTIONS => {
                 _ = waiting.insert(change.clone(), announcement.clone())
             }
-            Phase::Open { honoured_lists } if change.uri().is_some() || honoured_lists.contains(change) => {
+            Phase::Open { honoured_lists }
+                if !Filter::lists().contains(change) || honoured_lists.contains(change) =>
+            {
                 self.send(announcement.notification().clone());
             }
             _ => {}
@@ -70,9 +72,9 @@ impl ModernAdapter {
         stream: &Arc<Outbox>,
     ) -> Result<Object> {
         let filter = Filter::from_params(request.params())?;
-        if filter.uris().count() > MAX_SUBSCRIPTIONS {
+        if filter.uris().chain(filter.tasks()).count() > MAX_SUBSCRIPTIONS {
             return Err(RpcError::invalid_params(format!(
-                "one request subscribes to at most {MAX_SUBSCRIPTIONS} resources"
+                "one request subscribes to at most {MAX_SUBSCRIPTIONS} resources and tasks"
             ))
             .into());
         }

@@ -164,9 +164,10 @@ impl Config {
         self.settings.waits_for_servers = true;
     }
 
-    /// Keeps each server's catalogue in the user's cache folder, so that the next run can list it while it starts.
-    pub fn keep_catalogues(&mut self) {
+    /// Keeps what the next run can use in the user's folders: the catalogues, and the key for the ids of tasks.
+    pub fn remember_between_runs(&mut self) {
         self.settings.catalogue_folder = own_file::catalogue_folder();
+        self.settings.task_key_file = own_file::task_key_file();
     }
 
     /// The scheme of the URL at which it is served.

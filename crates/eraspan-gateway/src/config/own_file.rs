@@ -16,6 +16,10 @@ pub(super) fn catalogue_folder() -> Option<PathBuf> {
     Some(folders::cache()?.join("catalogues"))
 }
 
+pub(super) fn task_key_file() -> Option<PathBuf> {
+    Some(folders::state()?.join("task-key.json"))
+}
+
 /// The file that is read when no servers are named. It may not exist.
 pub fn path() -> Option<PathBuf> {
     Some(folders::config()?.join(NAME))

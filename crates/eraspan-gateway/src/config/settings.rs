@@ -78,6 +78,7 @@ pub(crate) struct Settings {
     /// Whether openings and lists wait for every server, whatever `list_timeout` says.
     pub waits_for_servers: bool,
     pub catalogue_folder: Option<PathBuf>,
+    pub task_key_file: Option<PathBuf>,
     pub builtins: Vec<Builtin>,
     /// Of two with one key the later counts.
     pub providers: Vec<ProviderConfig>,
@@ -99,6 +100,7 @@ impl Default for Settings {
             list_timeout: Duration::from_secs(8),
             waits_for_servers: false,
             catalogue_folder: None,
+            task_key_file: None,
             builtins: Vec::new(),
             providers: Vec::new(),
             max_children: None,

@@ -7,6 +7,7 @@ use eraspan::types::ToolResult;
 use eraspan::{
     BoxFuture, Caller, Description, LogLevel, Object, Outcome, Question, Request, Result, Service, method,
 };
+use eraspan_core::task::TaskControl;
 use eraspan_core::{printable, rounds};
 
 use crate::config::Globs;
@@ -57,6 +58,8 @@ impl Service for Confirm {
     fn call<'a>(&'a self, request: Request, caller: &'a Caller) -> BoxFuture<'a, Result<Outcome>> {
         if request.method() == method::CALL_TOOL
             && request.target().is_none_or(|tool| self.tools.matches(&tool))
+            // Following a task again runs nothing.
+            && TaskControl::of(caller).is_none_or(|control| control.resumed.is_none())
         {
             return Box::pin(self.call_if_confirmed(request, caller));
         }

@@ -14,6 +14,7 @@ mod lease;
 mod meter;
 mod original_target;
 mod remainders;
+mod task_support;
 mod truncate;
 
 pub(crate) use self::authorize::{Authorize, Recheck};
@@ -26,4 +27,5 @@ pub(crate) use self::lease::HoldLease;
 pub(crate) use self::meter::Measure;
 pub(crate) use self::original_target::retarget;
 pub(crate) use self::remainders::Remainders;
+pub(crate) use self::task_support::ListTaskSupport;
 pub(crate) use self::truncate::Truncate;

@@ -12,10 +12,6 @@ use super::Remainders;
 use super::derived::DerivedLists;
 use crate::names::{REMAINDER_PREFIX, is_remainder};
 
-/// The legacy era gives a task's result by the first, and the modern era in the `result` of the second.
-const TASK_RESULT: &str = "tasks/result";
-const GET_TASK: &str = "tasks/get";
-
 pub(crate) struct Truncate {
     limit: usize,
     remainders: Arc<Remainders>,
@@ -71,13 +67,9 @@ impl Truncate {
     }
 
     async fn call_and_cut(&self, request: Request, caller: &Caller) -> Result<Outcome> {
-        let is_nested = request.method() == GET_TASK;
         let mut outcome = self.inner.call(request, caller).await?;
-        if let Outcome::Complete(reply) = &mut outcome
-            && let Some(result) =
-                if is_nested { reply.result_mut().object_mut("result") } else { Some(reply.result_mut()) }
-        {
-            self.cut(result, caller).await?;
+        if let Outcome::Complete(reply) = &mut outcome {
+            self.cut(reply.result_mut(), caller).await?;
         }
         Ok(outcome)
     }
@@ -159,7 +151,7 @@ impl Service for Truncate {
 
     fn call<'a>(&'a self, request: Request, caller: &'a Caller) -> BoxFuture<'a, Result<Outcome>> {
         match request.method() {
-            method::CALL_TOOL | TASK_RESULT | GET_TASK => Box::pin(self.call_and_cut(request, caller)),
+            method::CALL_TOOL => Box::pin(self.call_and_cut(request, caller)),
             method::READ_RESOURCE if request.target().is_some_and(|uri| is_remainder(&uri)) => {
                 Box::pin(async move {
                     let rest = self.remainders.read(&request.required_str("uri")?, caller).await?;

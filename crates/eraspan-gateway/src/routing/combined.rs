@@ -10,6 +10,7 @@ use eraspan::{
     Object, Outcome, PreparedTool, Request, Result, Revision, RpcError, Service, Watch, code, method,
 };
 use eraspan_core::caller::known_client;
+use eraspan_core::question::NamesAsker;
 use futures_util::future::join_all;
 use parking_lot::RwLock;
 
@@ -59,9 +60,11 @@ impl Combined {
             Some(client) => self.views.of_client(client, || Arc::new(of_principal().fork())),
             None => of_principal(),
         };
-        // A legacy client uses tasks only if we advertise them, and a modern one would be handed them unasked.
-        let keeps_tasks = view.only.is_some() || caller.session().is_some();
-        (view, if keeps_tasks { Cow::Borrowed(caller) } else { without_tasks(caller) })
+        let caller = match view.only {
+            Some(_) => Cow::Borrowed(caller),
+            None => Cow::Owned(caller.with_extension(NamesAsker)),
+        };
+        (view, caller)
     }
 
     async fn route(&self, request: Request, caller: &Caller) -> Result<Outcome> {
@@ -89,15 +92,6 @@ impl Combined {
         })?;
         view.call(&route, request, caller).await
     }
-}
-
-/// The same caller, but declaring no tasks. With several servers, a task's id would not say whose it is.
-fn without_tasks(caller: &Caller) -> Cow<'_, Caller> {
-    let capabilities = caller.capabilities().without_tasks();
-    if capabilities == *caller.capabilities() {
-        return Cow::Borrowed(caller);
-    }
-    Cow::Owned(eraspan_core::caller::with_profile(caller, |profile| profile.capabilities = capabilities))
 }
 
 /// The stacks of the configured servers that this caller may use.

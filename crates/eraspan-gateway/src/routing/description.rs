@@ -6,7 +6,6 @@ use futures_util::future::join_all;
 
 use super::view::View;
 
-const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
 /// Hosts cut instructions short, so one server's error must leave room for the others.
 const MAX_CAUSE_CHARACTERS: usize = 480;
 
@@ -36,12 +35,10 @@ impl View {
             .with_capability("resources", announced().with("subscribe", true))
             .with_capability("completions", Object::new())
             .with_capability("logging", Object::new());
-        // A task's id does not say whose it is, so tasks are offered only with one server.
-        let has_tasks = self.only.is_some();
-        for name in ["experimental", "extensions"].into_iter().chain(has_tasks.then_some("tasks")) {
+        for name in ["experimental", "extensions"] {
             let mut merged = Object::new();
             for settings in parts.iter().filter_map(|part| part.described.as_ref().ok()?.capability(name)) {
-                for (key, value) in settings.iter().filter(|(key, _)| has_tasks || key != TASKS_EXTENSION) {
+                for (key, value) in settings.iter() {
                     if !merged.contains(&key) {
                         merged.set(key.into_owned(), value);
                     }

@@ -1,19 +1,23 @@
-//! A stable service in front of one that a reload can replace. Subscriptions move to the replacement.
+//! A stable service in front of one that a reload can replace. Subscriptions move to the replacement, and
+//! tasks stay.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 
 use eraspan::{
-    BoxFuture, Caller, ChangeSink, Description, Filter, LogLevel, Notification, Outcome, PreparedTool,
-    Request, Result, Service, Watch,
+    BoxFuture, Caller, Change, ChangeSink, Description, Filter, LogLevel, Notification, Outcome,
+    PreparedTool, Request, Result, Service, Watch,
 };
 use eraspan_core::wait::Backoff;
 use parking_lot::{Mutex, RwLock};
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::tasks::Tasks;
+
 pub(crate) struct Endpoint {
     service: RwLock<Arc<dyn Service>>,
     subscribers: Arc<Mutex<Subscribers>>,
+    tasks: Tasks,
 }
 
 #[derive(Default)]
@@ -35,8 +39,8 @@ struct Subscriber {
 }
 
 impl Endpoint {
-    pub fn new(service: Arc<dyn Service>) -> Arc<Endpoint> {
-        Arc::new(Endpoint { service: RwLock::new(service), subscribers: Arc::default() })
+    pub fn new(service: Arc<dyn Service>, tasks: Tasks) -> Arc<Endpoint> {
+        Arc::new(Endpoint { service: RwLock::new(service), subscribers: Arc::default(), tasks })
     }
 
     fn service(&self) -> Arc<dyn Service> {
@@ -96,6 +100,19 @@ impl Endpoint {
         subscriber.moving = Some(AbortOnDropHandle::new(tokio::spawn(moving)));
     }
 
+    async fn subscribe_with_tasks(&self, wanted: Filter, sink: ChangeSink, caller: &Caller) -> Result<Watch> {
+        if wanted.tasks().next().is_none() {
+            return self.subscribe(wanted, sink, caller).await;
+        }
+        if !caller.capabilities().has_modern_tasks() {
+            return Err(eraspan_proto::task::undeclared().into());
+        }
+        let others = wanted.iter().filter(|change| !matches!(change, Change::Task(_))).cloned().collect();
+        let mut watch = self.subscribe(others, sink.clone(), caller).await?;
+        self.tasks.watch(&self.service(), &wanted, &sink, caller, &mut watch).await;
+        Ok(watch)
+    }
+
     async fn subscribe(&self, wanted: Filter, sink: ChangeSink, caller: &Caller) -> Result<Watch> {
         let generation = self.subscribers.lock().generation;
         let watch = self.service().watch(wanted.clone(), sink.clone(), caller).await?;
@@ -133,10 +150,13 @@ impl Drop for Registration {
 
 impl Service for Endpoint {
     fn describe<'a>(&'a self, caller: &'a Caller) -> BoxFuture<'a, Result<Description>> {
-        Box::pin(async { self.service().describe(caller).await })
+        Box::pin(async { Ok(self.tasks.advertise(self.service().describe(caller).await?, caller)) })
     }
 
     fn call<'a>(&'a self, request: Request, caller: &'a Caller) -> BoxFuture<'a, Result<Outcome>> {
+        if Tasks::concern(&request, caller) {
+            return Box::pin(self.tasks.call(self.service(), request, caller));
+        }
         Box::pin(async { self.service().call(request, caller).await })
     }
 
@@ -150,7 +170,7 @@ impl Service for Endpoint {
         sink: ChangeSink,
         caller: &'a Caller,
     ) -> BoxFuture<'a, Result<Watch>> {
-        Box::pin(self.subscribe(filter, sink, caller))
+        Box::pin(self.subscribe_with_tasks(filter, sink, caller))
     }
 
     fn notify<'a>(&'a self, notification: Notification, caller: &'a Caller) -> BoxFuture<'a, ()> {

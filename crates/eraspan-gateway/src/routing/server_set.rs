@@ -17,6 +17,7 @@ use super::view::ViewSettings;
 use crate::config::{Builtin, ServerConfig, Settings};
 use crate::pool::PoolSet;
 use crate::server::{Facilities, ManagedServer};
+use crate::tasks::{Ids, TaskTable, Tasks};
 use crate::telemetry::{Category, Events};
 use crate::{builtins, context};
 
@@ -45,6 +46,10 @@ fn base(name: &str) -> String {
     format!("/servers/{name}")
 }
 
+fn own_endpoint(server: &ManagedServer, tasks: &Arc<TaskTable>) -> Arc<Endpoint> {
+    Endpoint::new(server.stack.clone(), Tasks::new(&base(&server.name), false, tasks))
+}
+
 impl ServerSet {
     pub fn start(
         configs: Vec<ServerConfig>,
@@ -55,9 +60,16 @@ impl ServerSet {
         let runtime = context::runtime(&settings.providers, store);
         let events = Events::new(!settings.authenticates());
         let pools = PoolSet::new(settings.catalogue_folder.clone().filter(|_| !is_transparent));
-        let facilities =
-            Facilities { runtime, events, pools, store: store.cloned(), list_timeout: settings.list_timeout };
-        let Facilities { runtime, events, pools, .. } = &facilities;
+        let tasks = TaskTable::new(Ids::new(store, settings.task_key_file.clone()));
+        let facilities = Facilities {
+            runtime,
+            events,
+            pools,
+            tasks,
+            store: store.cloned(),
+            list_timeout: settings.list_timeout,
+        };
+        let Facilities { runtime, events, pools, tasks, .. } = &facilities;
         let servers: Arc<[_]> = configs
             .into_iter()
             .map(|config| Arc::new(ManagedServer::start(config, &facilities, None)))
@@ -80,11 +92,11 @@ impl ServerSet {
             }
         };
         let own_endpoints =
-            servers.iter().map(|server| (server.name.clone(), Endpoint::new(server.stack.clone()))).collect();
+            servers.iter().map(|server| (server.name.clone(), own_endpoint(server, tasks))).collect();
         let (retiring, stopping) = (TaskTracker::new(), CancellationToken::new());
         ServerSet {
             servers,
-            root: Endpoint::new(root),
+            root: Endpoint::new(root, Tasks::new("", combined.is_some(), tasks)),
             combined,
             own_endpoints,
             mounts: None,
@@ -150,7 +162,7 @@ impl ServerSet {
         match self.own_endpoints.get(&server.name) {
             Some(endpoint) => endpoint.replace(server.stack.clone()),
             None => {
-                let endpoint = Endpoint::new(server.stack.clone());
+                let endpoint = own_endpoint(&server, &self.facilities.tasks);
                 self.mounts.iter().for_each(|mounts| mounts.add(&base(&server.name), endpoint.clone()));
                 self.own_endpoints.insert(server.name.clone(), endpoint);
             }

@@ -16,7 +16,7 @@ use crate::{Json, Notification, Object};
 
 /// Whether a server's notification means anything to a modern client.
 pub fn exists_in_modern(notification: &Notification) -> bool {
-    !matches!(notification.method(), "notifications/elicitation/complete" | "notifications/tasks/status")
+    !matches!(notification.method(), "notifications/elicitation/complete" | crate::method::TASK_STATUS)
 }
 
 /// Applies `convert` to each object in an array member, and rewrites the array only if one changed.

@@ -90,6 +90,13 @@ pub fn error_for_modern(error: RpcError, uri: Option<&str>) -> RpcError {
     if error.code() == code::URL_ELICITATION_REQUIRED {
         return error.with_code(code::INTERNAL_ERROR);
     }
+    // This era reserves the range for its own codes, where the legacy era left it to each server.
+    if (-32099..=-32020).contains(&error.code()) && !error.is_modern() {
+        let data = error.data().filter(|data| !data.is_null());
+        let data = data.map(|data| data.to_object().unwrap_or_else(|| Object::new().with("detail", data)));
+        let data = data.unwrap_or_default().with("originalCode", error.code());
+        return error.with_code(code::INTERNAL_ERROR).with_data(data);
+    }
     if error.code() != code::RESOURCE_NOT_FOUND {
         return error;
     }

@@ -100,5 +100,5 @@ pub fn refuse_all(uris: &[String], why: &Error) -> Refusals {
 
 /// Whether a notification concerns what one client told the server, which only the owner of a session has done.
 pub fn is_about_one_client(notification: &Notification) -> bool {
-    matches!(notification.method(), method::ROOTS_CHANGED | method::PROGRESS | "notifications/tasks/status")
+    matches!(notification.method(), method::ROOTS_CHANGED | method::PROGRESS | method::TASK_STATUS)
 }

@@ -20,7 +20,10 @@ impl Drop for Registered<'_> {
     fn drop(&mut self) {
         let Registered { channel, id, cancel } = *self;
         let mut pending = channel.pending.lock();
-        let Some(_entry) = pending.by_id.remove(&id) else { return };
+        let Some(entry) = pending.by_id.remove(&id) else { return };
+        if entry.task.is_some() {
+            pending.tasks.forget(id);
+        }
         if cancel {
             // A server may ignore a cancellation, and need not answer the call if it heeds one.
             pending.attribution.cancel(id, wait::after(Instant::now(), channel.peer.options.call_timeout));

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use eraspan_core::{Announcement, Caller, Error, Result};
 use eraspan_proto::message::{Answer, Id, Invalid, Message, Payload};
-use eraspan_proto::{Filter, LogLevel, Notification, meta, method};
+use eraspan_proto::{Filter, LogLevel, Notification, RpcError, code, meta, method};
 use tokio::time::Instant;
 
 use super::Channel;
+use super::tasks::Origin;
 use crate::Topic;
 use crate::transport::{MessageSink, unusable_reply};
 
@@ -34,8 +35,19 @@ impl Channel {
                 self.peer.complain(format!("it sent {error}, and did not say for which request"))
             }
             Ok(Message::Response(None, Ok(_))) => self.peer.complain("it sent a result with no id"),
-            Ok(Message::Notification(notification)) => self.on_notification(notification, origin),
-            Ok(Message::Request(id, request)) => self.adapter().on_request(self, id, Ok(request), origin),
+            Ok(Message::Notification(mut notification)) => {
+                if let Origin::Call(origin) = self.origin_by_task(&mut notification, origin) {
+                    self.on_notification(notification, origin);
+                }
+            }
+            Ok(Message::Request(id, mut request)) => match self.origin_by_task(&mut request, origin) {
+                Origin::Call(origin) => self.adapter().on_request(self, id, Ok(request), origin),
+                Origin::Nobody => {
+                    let ended =
+                        RpcError::new(code::INTERNAL_ERROR, "nobody waits for this question's task any more");
+                    self.adapter().on_request(self, id, Err(ended), origin);
+                }
+            },
             Err(invalid) => {
                 self.peer.complain(format!("a message from it was skipped: {}", invalid.error.message()));
                 match &invalid.id {
@@ -112,7 +124,8 @@ impl Channel {
                 Some(origin) => vec![origin],
                 None => pending.attribution.sole_clients_calls(Instant::now()),
             };
-            calls.into_iter().filter_map(|id| pending.caller(id).cloned()).collect()
+            let is_sure = |call: &u64| origin.is_some() || !pending.has_other_clients_task(*call);
+            calls.into_iter().filter(is_sure).filter_map(|id| pending.caller(id).cloned()).collect()
         };
         let keenest = callers
             .iter()

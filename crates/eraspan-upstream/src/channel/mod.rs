@@ -10,6 +10,7 @@ mod inbound;
 mod liveness;
 mod pending;
 mod roots;
+mod tasks;
 
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
@@ -34,6 +35,7 @@ pub use self::liveness::Liveness;
 pub use self::pending::Clock;
 use self::pending::{Pending, PendingRequest};
 pub use self::roots::{Roots, Told};
+pub use self::tasks::{FollowedTask, TaskRole};
 use super::peer::Peer;
 use crate::deadline;
 use crate::lists::Lists;
@@ -82,12 +84,24 @@ pub struct Exchange<'a> {
     pub acknowledged: Option<oneshot::Sender<Filter>>,
     /// In place of the channel's own, for a probe of the other era.
     pub adapter: Option<&'a dyn Adapter>,
+    pub task: Option<TaskRole>,
+    /// Gets the legacy task that the request has created.
+    pub followed: Option<&'a mut Option<FollowedTask>>,
 }
 
 impl<'a> Exchange<'a> {
     /// A request of our own, with no timeout.
     pub fn own(request: &'a mut Request) -> Exchange<'a> {
-        Exchange { request, caller: None, tool: None, clock: None, acknowledged: None, adapter: None }
+        Exchange {
+            request,
+            caller: None,
+            tool: None,
+            clock: None,
+            acknowledged: None,
+            adapter: None,
+            task: None,
+            followed: None,
+        }
     }
 
     pub fn internal(request: &'a mut Request) -> Exchange<'a> {
@@ -162,11 +176,12 @@ impl Channel {
 
     /// Sends a request and waits for its answer. Dropping the future cancels the request.
     pub async fn exchange(self: &Arc<Channel>, exchange: Exchange<'_>) -> Result<Answer, Fault> {
-        let Exchange { request, caller, tool, clock, acknowledged, adapter } = exchange;
+        let Exchange { request, caller, tool, clock, acknowledged, adapter, task, followed } = exchange;
         let adapter = adapter.unwrap_or_else(|| self.adapter());
         let mode = adapter.prepare_request(self, request, caller, tool)?;
         let (sender, reply) = oneshot::channel();
-        let entry = PendingRequest { caller: caller.cloned(), reply: Some(sender), clock, acknowledged };
+        let entry =
+            PendingRequest { caller: caller.cloned(), reply: Some(sender), clock, acknowledged, task };
         let name = || request.target().map(|name| ItemKey::new(request.method(), &name));
         let target = adapter.is_multiplexed(&self.wire).then(name).flatten();
         let id = self.register(entry, target).await?;
@@ -184,6 +199,15 @@ impl Channel {
             answered = self.wire.request(id, message, mode, self) => answered,
             timeout = self.time_up(id, clock) => Err(Fault::Failed(timeout)),
         };
+        if let (Some(followed), Ok(Ok(result))) = (followed, &ended)
+            && let Some(task) = eraspan_proto::task::created_in_legacy(result)
+        {
+            *followed = Some(FollowedTask::new(self, id, task));
+            // The task takes the request out of the tables when it ends.
+            std::mem::forget(registered);
+            self.liveness.note_message();
+            return ended;
+        }
         registered.cancel &= ended.as_ref().is_err_and(Fault::may_still_run);
         if !ended.as_ref().is_err_and(Fault::is_unanswered) {
             self.liveness.note_message();
@@ -221,6 +245,7 @@ impl Channel {
             if let (Some(target), Some(caller)) = (target, &entry.caller) {
                 pending.attribution.begin(id, eraspan_core::caller::profile(caller).client, target);
             }
+            pending.tasks.are_used |= entry.task.is_some();
             pending.by_id.insert(id, entry);
             Some(Ok(id))
         };
@@ -249,16 +274,7 @@ impl Channel {
             clock = self.pending.lock().clock(id).map_or(clock, |current| *current);
             check = clock.next_check();
         }
-        let why = if clock.reached_limit() {
-            "the request was cancelled after an hour, which progress cannot extend; set a longer `call_timeout`"
-                .to_owned()
-        } else {
-            format!(
-                "the request was cancelled after {:?} with no reply or progress; if it needs longer, raise `call_timeout`",
-                clock.timeout
-            )
-        };
-        self.peer.error(ErrorKind::Timeout, why)
+        clock.expired(&self.peer)
     }
 
     /// Sends a message that gets no answer, and waits until it is on its way.

@@ -3,13 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use eraspan_core::{Caller, Error, FastMap, Result, wait};
+use eraspan_core::{Caller, Error, ErrorKind, FastMap, Result, wait};
 use eraspan_proto::Filter;
 use eraspan_proto::message::{Answer, Id};
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::attribution::Attribution;
+use super::tasks::{TaskRole, Tasks};
+use crate::peer::Peer;
 
 /// Progress cannot keep a request alive for longer than this, or than its timeout if that is longer.
 const LONGEST_CALL: Duration = Duration::from_secs(3600);
@@ -21,6 +23,7 @@ pub struct Pending {
     pub attribution: Attribution,
     /// The server's open questions by their number in `attribution`. Dropping a sender withdraws one.
     pub questions: BTreeMap<u64, (Id, oneshot::Sender<()>)>,
+    pub tasks: Tasks,
     /// Set when the channel closes.
     pub failure: Option<Error>,
 }
@@ -30,11 +33,23 @@ pub struct PendingRequest {
     pub reply: Option<oneshot::Sender<Result<Answer>>>,
     pub clock: Option<Clock>,
     pub acknowledged: Option<oneshot::Sender<Filter>>,
+    pub task: Option<TaskRole>,
 }
 
 impl Pending {
     /// Hands a reply to its exchange. The server is done with the request, even if nobody waits any more.
     pub fn complete(&mut self, id: u64, reply: Result<Answer>) -> bool {
+        // Noted at once, since the task's first message may be the next to be read.
+        if self.tasks.are_used
+            && let Ok(Ok(result)) = &reply
+            && let Some(entry) =
+                self.by_id.get_mut(&id).filter(|entry| matches!(entry.task, Some(TaskRole::Creates(_))))
+            && let Some(task) = eraspan_proto::task::created_in_legacy(result)
+        {
+            let sender = entry.reply.take();
+            self.note_task(id, task);
+            return sender.is_some_and(|sender| sender.send(reply).is_ok());
+        }
         self.attribution.end(id);
         let Some(entry) = self.by_id.remove(&id) else { return false };
         entry.reply.is_some_and(|sender| sender.send(reply).is_ok())
@@ -138,7 +153,16 @@ impl Clock {
         (now < self.deadline).then_some(self.deadline)
     }
 
-    pub fn reached_limit(&self) -> bool {
-        self.deadline == self.limit && self.timeout < LONGEST_CALL
+    /// The error of a request whose time is up.
+    pub fn expired(&self, peer: &Peer) -> Error {
+        let why = if self.deadline == self.limit && self.timeout < LONGEST_CALL {
+            "the request was cancelled after an hour, which progress cannot extend; set a longer `call_timeout`".to_owned()
+        } else {
+            format!(
+                "the request was cancelled after {:?} with no reply or progress; if it needs longer, raise `call_timeout`",
+                self.timeout
+            )
+        };
+        peer.error(ErrorKind::Timeout, why)
     }
 }

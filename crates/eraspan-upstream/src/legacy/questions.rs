@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use eraspan_core::caller::MAX_OPEN_QUESTIONS;
+use eraspan_core::question::name_asker;
 use eraspan_core::{Caller, ErrorKind, Question, settings, wait};
 use eraspan_proto::message::{self, Answer, Id};
 use eraspan_proto::{Object, Request, Revision, RpcError, code, convert, method};
@@ -86,11 +87,14 @@ struct OpenQuestion {
 }
 
 impl OpenQuestion {
-    async fn resolve(&mut self, request: Request) -> Answer {
+    async fn resolve(&mut self, mut request: Request) -> Answer {
         let caller = self.find_caller().await?;
         let channel = self.channel.clone();
         let candidates = channel.pending.lock().attribution.candidates(self.number).to_vec();
+        let task =
+            candidates.first().and_then(|call| channel.pending.lock().tasks.of_call(*call).map(String::from));
         self.pause_clocks(candidates);
+        name_asker(&mut request, &channel.peer.name, &caller);
         // Some calls wait for their turn only while no question is put to a client.
         channel.completed.notify_waiters();
         let method = request.owned_method();
@@ -105,6 +109,9 @@ impl OpenQuestion {
                 // A retry may have asked for more log messages than the first request did.
                 channel.apply_log_level(caller.log_level()).await;
                 convert::answer_for(self.revision, &method, &mut answer)?;
+                if let Some(task) = task {
+                    eraspan_proto::task::set_related(&mut answer, &task);
+                }
                 Ok(answer)
             }
             Err(error) => {

@@ -10,7 +10,9 @@ use crate::channel::{Channel, Told};
 pub fn answer_here(channel: &Channel) -> Option<Answer> {
     let listing = |roots: &Json| Some(Ok(Object::new().with("roots", roots)));
     let roots = &channel.clients.roots;
-    let is_outside_call = channel.pending.lock().attribution.has_no_calls();
+    let pending = channel.pending.lock();
+    let is_outside_call = pending.attribution.has_no_calls() && pending.tasks.calls.is_empty();
+    drop(pending);
     if is_outside_call {
         channel.lists.note_wants_roots(true);
     }

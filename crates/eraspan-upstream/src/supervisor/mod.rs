@@ -22,6 +22,7 @@ use tokio::time::Instant;
 
 pub use self::list_deadline::Deadline;
 pub use self::roots::RootsGuard;
+pub use self::send::TaskSlot;
 pub use self::state::{Setup, State, UpstreamState};
 pub use self::subscriptions::Subscriptions;
 use self::subscriptions::Wanted;

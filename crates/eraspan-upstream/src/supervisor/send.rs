@@ -3,20 +3,40 @@
 use std::sync::Arc;
 
 use eraspan_core::{Caller, ErrorKind, Outcome, Result};
+use eraspan_proto::task::TaskState;
 use eraspan_proto::{Change, ListKind, Request, code, method};
+use tokio::sync::watch;
 
 use super::UpstreamState;
-use crate::channel::{Clock, Exchange};
+use crate::channel::{Clock, Connection, Exchange, FollowedTask, TaskRole};
 use crate::detect::refused_unread;
 use crate::transport::{Fault, Wire};
 
+/// Where a call's legacy task goes.
+pub struct TaskSlot {
+    /// Gets the task's status notifications.
+    pub states: watch::Sender<TaskState>,
+    pub followed: Option<(Arc<Connection>, FollowedTask)>,
+}
+
 impl UpstreamState {
     /// Sends a request in whichever era the server speaks now. It is sent again only if it was refused unread.
-    pub async fn send(
+    pub fn send<'a>(
+        self: &'a Arc<UpstreamState>,
+        request: &'a mut Request,
+        caller: Option<&'a Caller>,
+        clock: Clock,
+    ) -> impl Future<Output = Result<Outcome>> + 'a {
+        self.send_with(request, caller, clock, None)
+    }
+
+    /// The same for a call that may create a legacy task, which `slot` then gets.
+    pub async fn send_with(
         self: &Arc<UpstreamState>,
         request: &mut Request,
         caller: Option<&Caller>,
         clock: Clock,
+        mut slot: Option<&mut TaskSlot>,
     ) -> Result<Outcome> {
         let (mut detected_again, mut listed_again) = (false, false);
         loop {
@@ -32,9 +52,21 @@ impl UpstreamState {
             {
                 tool = self.tool(&name, caller).await;
             }
-            let exchange =
-                Exchange { caller, tool: tool.as_deref(), clock: Some(clock), ..Exchange::own(request) };
+            let (mut created, task) =
+                (None, slot.as_ref().map(|slot| TaskRole::Creates(slot.states.clone())));
+            let followed = task.is_some().then_some(&mut created);
+            let exchange = Exchange {
+                caller,
+                tool: tool.as_deref(),
+                clock: Some(clock),
+                task,
+                followed,
+                ..Exchange::own(request)
+            };
             let ended = channel.exchange(exchange).await;
+            if let Some((slot, created)) = slot.as_mut().zip(created) {
+                slot.followed = Some((connection.clone(), created));
+            }
             if !detected_again && refused_unread(&connection, &ended).await {
                 detected_again = true;
                 channel.retired.cancel();
@@ -66,7 +98,7 @@ impl UpstreamState {
                 }
                 continue;
             }
-            return connection.interpret(request, answer);
+            return connection.interpret(request, answer, caller);
         }
     }
 }

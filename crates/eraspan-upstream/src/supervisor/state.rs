@@ -1,5 +1,6 @@
 //! A server's state across its connections: asleep, starting, ready or failed.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -71,6 +72,8 @@ pub struct UpstreamState {
     pub overdue_since: [Mutex<Option<Instant>>; ListKind::ALL.len()],
     /// Each call that depends on the roots holds it for reading.
     pub calls_with_roots: Arc<RwLock<()>>,
+    /// The tools of a modern server that have been refused as plain calls.
+    pub task_tools: Mutex<HashSet<String>>,
     starting_since: Mutex<Instant>,
     state: Mutex<State>,
     changed: Notify,
@@ -111,6 +114,7 @@ impl UpstreamState {
             was_missed: false.into(),
             overdue_since: Default::default(),
             calls_with_roots: Arc::default(),
+            task_tools: Mutex::default(),
             starting_since: Mutex::new(Instant::now()),
             state: Mutex::new(if starts_asleep { State::Asleep } else { State::Starting }),
             changed: Notify::new(),

@@ -38,8 +38,8 @@ impl<'a> Item<'a> {
             method::READ_RESOURCE => text_at(params, "uri")
                 .map(|uri| if is_remainder(&uri) { Item::Basics } else { Item::Resource(uri) }),
             method::COMPLETE => completed(params),
-            method::ROOTS_CHANGED | method::PROGRESS | "notifications/tasks/status" => Some(Item::Basics),
-            name if name.starts_with("tasks/") || ListKind::from_method(name).is_some() => Some(Item::Basics),
+            method::ROOTS_CHANGED | method::PROGRESS | method::TASK_STATUS => Some(Item::Basics),
+            name if ListKind::from_method(name).is_some() => Some(Item::Basics),
             _ => None,
         };
         item.unwrap_or(Item::WholeServer)

@@ -98,6 +98,16 @@ impl Attribution {
         self.calls.insert(id, call);
     }
 
+    /// The call goes on as a task. It keeps the questions that are known to be its own, and is a candidate for no other.
+    pub fn end_but_for_own_questions(&mut self, id: u64) {
+        let own: Vec<_> = self.questions.extract_if(.., |_, question| question.candidates == [id]).collect();
+        self.end(id);
+        for (number, mut question) in own {
+            question.on_own_stream |= question.cancelled == ClientSet::Empty;
+            self.questions.insert(number, question);
+        }
+    }
+
     /// The server is done with a request.
     pub fn end(&mut self, id: u64) {
         match self.calls.remove(&id) {

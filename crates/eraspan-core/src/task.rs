@@ -1,0 +1,97 @@
+//! How whoever offers a call as a task hears of the server's own task behind that call.
+//!
+//! An upstream always waits for a server's task inside the call. A [`TaskControl`] among the caller's extensions makes
+//! it prefer a task, report that task's state, and wait with no timeout.
+
+use std::sync::Arc;
+
+use eraspan_proto::Json;
+use eraspan_proto::task::TaskState;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use crate::{Caller, wait};
+
+/// The two-way link between a task that we offer and the upstream that follows the server's.
+#[derive(Default)]
+pub struct TaskControl {
+    /// A legacy client's `task` parameter. A legacy tool that merely allows a task runs as one only if this is set.
+    pub asked_for: Option<Json>,
+    /// A [`Report::handle`]. The call then runs nothing, and only follows that task.
+    pub resumed: Option<String>,
+    state: Mutex<State>,
+    /// Notified of each report and each wish.
+    pub changed: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    report: Option<Report>,
+    report_count: u64,
+    wish: Option<Wish>,
+}
+
+/// What is known of the server's task.
+#[derive(Clone)]
+pub struct Report {
+    /// Its latest state, with the server's own id.
+    pub state: TaskState,
+    /// The `_meta` of the result that created it.
+    pub meta: Option<Json>,
+    /// The server's `serverInfo`.
+    pub server_info: Json,
+    /// It is set if the task outlasts our connection, so that another process can follow it.
+    pub handle: Option<String>,
+}
+
+/// What the client wants of the server's task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Wish {
+    /// Its state, fresh from the server.
+    Poll,
+    /// That it be cancelled, and then its state.
+    Cancel,
+}
+
+impl TaskControl {
+    /// See the fields of the same names.
+    pub fn new(asked_for: Option<Json>, resumed: Option<String>) -> Arc<TaskControl> {
+        Arc::new(TaskControl { asked_for, resumed, ..TaskControl::default() })
+    }
+
+    /// The one that came with this call, if any did.
+    pub fn of(caller: &Caller) -> Option<&Arc<TaskControl>> {
+        caller.extensions().get()
+    }
+
+    /// Tells of the task's creation or of its latest state.
+    pub fn report(&self, report: Report) {
+        let mut state = self.state.lock();
+        state.report = Some(report);
+        state.report_count += 1;
+        self.changed.notify_waiters();
+    }
+
+    /// There is none until the server has created a task.
+    pub fn last_report(&self) -> Option<Report> {
+        self.state.lock().report.clone()
+    }
+
+    /// How many reports there have been.
+    pub fn report_count(&self) -> u64 {
+        self.state.lock().report_count
+    }
+
+    /// The upstream answers a wish with a report.
+    pub fn wish(&self, wish: Wish) {
+        let mut state = self.state.lock();
+        state.wish = state.wish.max(Some(wish));
+        self.changed.notify_waiters();
+    }
+
+    /// Waits for a wish. With no control there never is one.
+    pub async fn next_wish(control: Option<&TaskControl>) -> Wish {
+        let Some(control) = control else { return std::future::pending().await };
+        wait::until(&control.changed, || control.state.lock().wish.take()).await
+    }
+}

@@ -1,0 +1,116 @@
+//! The ids of our tasks. Each begins with its replica, and the rest is random or sealed.
+//!
+//! A modern server at a URL keeps its tasks whatever becomes of us. Their ids are sealed, and hold all that another
+//! replica or a later run needs to follow them again.
+
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::time::{Duration, SystemTime};
+
+use eraspan::{Caller, Error, ErrorKind, Object, Result};
+use eraspan_cluster::SharedStore;
+use eraspan_core::files::folders::replace_file;
+use eraspan_core::seal::Keyring;
+use eraspan_core::{printable, random_token};
+use eraspan_edge::ReplicaId;
+use tokio::sync::OnceCell;
+
+use super::task::Task;
+
+/// Starts each sealed id, and names the version of its format.
+const PREFIX: &str = "et1.";
+const KEY_FILE_VERSION: i64 = 1;
+/// How long a sealed id holds, if its server sets no earlier limit.
+const LONGEST_LIFE: Duration = Duration::from_secs(30 * 24 * 3600);
+/// No id of ours is longer, so a longer one is refused before it is decoded.
+const MAX_LENGTH: usize = 4_096;
+
+pub(crate) struct Ids {
+    pub replica: OnceLock<ReplicaId>,
+    /// The key that replicas share, and its fallbacks.
+    shared_keys: Option<(String, Vec<String>)>,
+    /// Where a gateway with no store keeps its key. With none, ids last as long as the process.
+    key_file: Option<PathBuf>,
+    keys: OnceCell<Keyring>,
+}
+
+/// What it takes to follow a server's task again.
+pub(super) struct Resumable {
+    pub tool: String,
+    pub handle: String,
+}
+
+fn unix_seconds(time: SystemTime) -> i64 {
+    time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_secs().cast_signed())
+}
+
+/// An id opens only at its endpoint, and for its principal.
+fn binding(base: &str, caller: &Caller) -> Vec<u8> {
+    format!("{:?}", (base, caller.principal())).into_bytes()
+}
+
+impl Ids {
+    pub fn new(store: Option<&SharedStore>, key_file: Option<PathBuf>) -> Ids {
+        let shared_keys = store.map(|store| (store.key().to_owned(), store.fallbacks().to_vec()));
+        Ids { replica: OnceLock::new(), shared_keys, key_file, keys: OnceCell::new() }
+    }
+
+    pub(super) async fn mint(&self, task: &Task) -> Result<String> {
+        let replica = eraspan_edge::task_id_prefix(self.replica.get().copied());
+        let report = task.control.last_report();
+        if let Some((handle, ttl)) = report.and_then(|report| Some((report.handle?, report.state.ttl()))) {
+            let life = ttl.map_or(LONGEST_LIFE, |ttl| ttl.min(LONGEST_LIFE));
+            let expires = unix_seconds(SystemTime::now() + life);
+            let content =
+                Object::new().with("tool", &*task.tool).with("handle", handle).with("expires", expires);
+            let sealed =
+                self.keys().await?.close(content.to_string().into(), &binding(&task.base, &task.creator))?;
+            if replica.len() + sealed.len() <= MAX_LENGTH {
+                return Ok(replica + &sealed);
+            }
+        }
+        Ok(replica + &random_token()?)
+    }
+
+    pub(super) async fn open(&self, id: &str, base: &str, caller: &Caller) -> Option<Resumable> {
+        let sealed = &id[id.find(PREFIX).filter(|_| id.len() <= MAX_LENGTH)?..];
+        let (content, _) = self.keys().await.ok()?.open(sealed, &binding(base, caller))?;
+        let content = Object::parse(content).ok()?;
+        let text = |key| content.str(key).map(String::from);
+        let is_alive = content.get("expires")?.as_i64()? > unix_seconds(SystemTime::now());
+        is_alive.then_some(Resumable { tool: text("tool")?, handle: text("handle")? })
+    }
+
+    async fn keys(&self) -> Result<&Keyring> {
+        let load = async {
+            if let Some((key, fallbacks)) = &self.shared_keys {
+                return Keyring::new(PREFIX, key, fallbacks);
+            }
+            let (new, file) = (random_token()?, self.key_file.clone());
+            let key = tokio::task::spawn_blocking(move || {
+                file.and_then(|file| stored_key(&file, &new)).unwrap_or(new)
+            });
+            let lost = |_| Error::new(ErrorKind::Internal, "the key for the ids of tasks could not be read");
+            Keyring::new(PREFIX, &key.await.map_err(lost)?, &[])
+        };
+        self.keys.get_or_try_init(|| load).await
+    }
+}
+
+/// Blocks. A file that cannot be used is left as it is.
+fn stored_key(file: &Path, new: &str) -> Option<String> {
+    if !file.exists() {
+        _ = replace_file(file, &Object::new().with("version", KEY_FILE_VERSION).with("key", new).to_string());
+    }
+    let stored = std::fs::read(file).ok().and_then(|text| Object::parse(text).ok()).unwrap_or_default();
+    let key = stored
+        .str("key")
+        .filter(|_| stored.get("version").and_then(|version| version.as_i64()) == Some(KEY_FILE_VERSION));
+    if key.is_none() {
+        let file = printable(&file.to_string_lossy());
+        tracing::warn!(
+            "{file} cannot be used, so the ids of tasks will not outlast this process; delete it, or make its folder writable"
+        );
+    }
+    key.map(String::from)
+}

@@ -1,0 +1,172 @@
+//! The tasks that a gateway keeps, within its limits, and the background work of each.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use eraspan::{Error, ErrorKind, Outcome as CallOutcome, Result};
+use eraspan_core::wait;
+use eraspan_proto::task::Status;
+use parking_lot::Mutex;
+
+use super::Call;
+use super::ids::Ids;
+use super::task::{Outcome, Task};
+
+const MAX_TASKS: usize = 10_000;
+const MAX_TASKS_OF_PRINCIPAL: usize = 1_000;
+/// For all results together.
+const MAX_BYTES: usize = 256 << 20;
+
+pub(crate) struct TaskTable {
+    pub ids: Ids,
+    kept: Mutex<Kept>,
+}
+
+#[derive(Default)]
+struct Kept {
+    /// Each task, and the size of its result.
+    by_id: HashMap<String, (Arc<Task>, usize)>,
+    /// The oldest is first.
+    by_principal: HashMap<String, Vec<Arc<Task>>>,
+    bytes: usize,
+}
+
+impl Kept {
+    fn remove(&mut self, task: &Task) {
+        if !self.by_id.get(task.id()).is_some_and(|(kept, _)| std::ptr::eq(&**kept, task)) {
+            return;
+        }
+        self.bytes -= self.by_id.remove(task.id()).map_or(0, |(_, size)| size);
+        let principal = task.creator.principal().unwrap_or_default();
+        let own = self.by_principal.entry(principal.to_owned()).or_default();
+        own.retain(|kept| !std::ptr::eq(&**kept, task));
+        if own.is_empty() {
+            self.by_principal.remove(principal);
+        }
+        task.forgotten.cancel();
+    }
+
+    /// Forgets the oldest task whose outcome has been read, of this principal or of any. Returns whether there was one.
+    fn forget_one(&mut self, principal: Option<&str>) -> bool {
+        let lists = self.by_principal.iter().filter(|(name, _)| principal.is_none_or(|only| *name == only));
+        let oldest = lists
+            .filter_map(|(_, own)| own.iter().find(|task| task.is_spent()))
+            .min_by_key(|task| task.created);
+        oldest.cloned().map(|task| self.remove(&task)).is_some()
+    }
+
+    fn make_room(&mut self, principal: &str) -> bool {
+        let own = self.by_principal.get(principal).map_or(0, Vec::len);
+        (own < MAX_TASKS_OF_PRINCIPAL || self.forget_one(Some(principal)))
+            && (self.by_id.len() < MAX_TASKS || self.forget_one(None))
+    }
+}
+
+impl TaskTable {
+    pub fn new(ids: Ids) -> Arc<TaskTable> {
+        Arc::new(TaskTable { ids, kept: Mutex::default() })
+    }
+
+    pub(super) fn full() -> Error {
+        let why = format!(
+            "no more tasks can be kept ({MAX_TASKS_OF_PRINCIPAL} for a principal, {MAX_TASKS} in all); read or cancel \
+             some, or call the tool without a task"
+        );
+        Error::new(ErrorKind::Internal, why)
+    }
+
+    pub(super) fn has_room(&self, principal: Option<&str>) -> bool {
+        self.kept.lock().make_room(principal.unwrap_or_default())
+    }
+
+    pub(super) fn get(&self, id: &str) -> Option<Arc<Task>> {
+        self.kept.lock().by_id.get(id).map(|(task, _)| task.clone())
+    }
+
+    pub(super) fn of_principal(&self, principal: Option<&str>) -> Vec<Arc<Task>> {
+        self.kept.lock().by_principal.get(principal.unwrap_or_default()).cloned().unwrap_or_default()
+    }
+
+    /// Runs a call in the background as the task with this id. If there is no room, the call is given back.
+    pub(super) fn insert(
+        self: &Arc<TaskTable>,
+        id: String,
+        task: Arc<Task>,
+        call: Call,
+    ) -> Result<Arc<Task>, Call> {
+        let (mut kept, principal) = (self.kept.lock(), task.creator.principal().unwrap_or_default());
+        // Two requests may have found the same task again at once.
+        if let Some((earlier, _)) = kept.by_id.get(&id) {
+            return Ok(earlier.clone());
+        }
+        if !kept.make_room(principal) {
+            return Err(call);
+        }
+        task.begin(id.clone());
+        kept.by_id.insert(id, (task.clone(), 0));
+        kept.by_principal.entry(principal.to_owned()).or_default().push(task.clone());
+        tokio::spawn(self.clone().drive(task.clone(), call));
+        Ok(task)
+    }
+
+    async fn drive(self: Arc<TaskTable>, task: Arc<Task>, call: Call) {
+        if let Some(outcome) = run(&task, call).await {
+            task.finish(self.account_for(&task, outcome));
+            task.forgotten.run_until_cancelled(tokio::time::sleep_until(task.expires())).await;
+        }
+        self.kept.lock().remove(&task);
+        // A client may be waiting for its result.
+        task.finish(Outcome::Error(super::unknown()));
+    }
+
+    fn account_for(&self, task: &Task, outcome: Outcome) -> Outcome {
+        let Outcome::Result(result) = outcome else { return outcome };
+        // A copy, so that only the result stays in memory and not the buffer that it was read into.
+        let result = result.to_json().detached();
+        let (size, mut kept) = (result.as_bytes().len(), self.kept.lock());
+        while kept.bytes + size > MAX_BYTES {
+            if !kept.forget_one(None) {
+                let why = "the tool has run, but its result was dropped: unread results of tasks fill 256 MiB already";
+                return Outcome::Error(Error::new(ErrorKind::Internal, why));
+            }
+        }
+        if let Some((_, kept_size)) = kept.by_id.get_mut(task.id()) {
+            *kept_size = size;
+            kept.bytes += size;
+        }
+        Outcome::Result(result.to_object().unwrap_or_default())
+    }
+}
+
+/// There is no outcome if the task is to be forgotten: it has expired, or can be found again by its id.
+async fn run(task: &Task, mut call: Call) -> Option<Outcome> {
+    let mut seen = 0;
+    let ended = loop {
+        let reported = || Some(task.control.report_count()).filter(|count| *count > seen);
+        seen = tokio::select! {
+            biased;
+            () = task.aborted.cancelled() => return Some(Outcome::Cancelled),
+            ended = &mut call => break ended,
+            count = wait::until(&task.control.changed, reported) => count,
+            () = tokio::time::sleep_until(task.expires()) => return None,
+        };
+        task.publish(false);
+    };
+    let report = task.control.last_report();
+    match ended {
+        Ok(CallOutcome::Complete(reply)) => Some(Outcome::Result(reply.into_parts().0)),
+        Ok(_) => {
+            Some(Outcome::Error(Error::new(ErrorKind::Protocol, "the server's task ended with a question")))
+        }
+        Err(_) if report.as_ref().is_some_and(|report| report.state.status() == Status::Cancelled) => {
+            Some(Outcome::Cancelled)
+        }
+        Err(error) if report.is_some_and(|report| report.handle.is_some()) && is_ours(&error) => None,
+        Err(error) => Some(Outcome::Error(error)),
+    }
+}
+
+/// Whether the call was ended on our side, as by a reload or a token that was replaced, and not by the server.
+fn is_ours(error: &Error) -> bool {
+    matches!(error.kind(), ErrorKind::Unreachable | ErrorKind::Unauthorized)
+}

@@ -1,0 +1,286 @@
+//! One task: the state of a call that runs in the background.
+
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, SystemTime};
+
+use eraspan::{Caller, Change, ChangeHub, Error, Json, Notification, Object, Request, Session, method};
+use eraspan_core::caller;
+use eraspan_core::task::{TaskControl, Wish};
+use eraspan_core::wait;
+use eraspan_proto::task::{self, Status, TaskState};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::questions::{Questions, TaskLink};
+use crate::access;
+use crate::config::rules::Item;
+use crate::telemetry::timestamp;
+
+/// The longest that a task is kept, whatever its server or its client asks for.
+const MAX_TTL: Duration = Duration::from_secs(24 * 3600);
+/// For a task that has none from its server or its client.
+const DEFAULT_TTL: Duration = Duration::from_secs(3600);
+/// A task that ends just before its time is up is kept this much longer, so that the next poll finds its outcome.
+const LAST_POLL: Duration = Duration::from_secs(30);
+const DEFAULT_POLL_MILLIS: u64 = 1_000;
+
+/// The server and the item that a task's call uses, as an extension of its caller. The rules are checked against them
+/// at each request for the task.
+#[derive(Clone, Default)]
+pub(crate) struct Subject(Arc<OnceLock<(String, Item<'static>)>>);
+
+impl Subject {
+    pub fn note(caller: &Caller, server: &str, request: &Request) {
+        if let Some(Subject(subject)) = caller.extensions().get() {
+            subject.get_or_init(|| (server.to_owned(), Item::of(request)));
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(super) enum Outcome {
+    Result(Object),
+    Error(Error),
+    Cancelled,
+}
+
+pub(super) struct Task {
+    /// It is unset while the call may still end as a plain one.
+    id: OnceLock<String>,
+    pub base: Arc<str>,
+    /// The tool's name at that endpoint.
+    pub tool: String,
+    pub creator: Caller,
+    progress_token: Option<Json>,
+    subject: Subject,
+    pub control: Arc<TaskControl>,
+    pub created: Instant,
+    created_at: SystemTime,
+    state: Mutex<State>,
+    pub questions: Mutex<Questions>,
+    /// Notified when the outcome or the questions change.
+    pub changed: Notify,
+    /// Announces each change of the state.
+    pub hub: ChangeHub,
+    /// Cancelled to drop its call.
+    pub aborted: CancellationToken,
+    /// Cancelled when the table has let go of it.
+    pub forgotten: CancellationToken,
+}
+
+#[derive(Default)]
+struct State {
+    outcome: Option<(Outcome, Instant)>,
+    /// When the outcome or the questions last changed.
+    updated_at: Option<SystemTime>,
+    /// Whether a client was promised that it ends as cancelled.
+    is_cancelled: bool,
+    was_fetched: bool,
+    /// The latest of the creator's `tasks/result` requests, whose stream is open when the session may have no other.
+    waiter: Option<Caller>,
+    /// What clients were last told.
+    published: TaskState,
+}
+
+impl Task {
+    pub fn new(base: &Arc<str>, call: &Request, control: Arc<TaskControl>, creator: &Caller) -> Arc<Task> {
+        Arc::new(Task {
+            id: OnceLock::new(),
+            base: base.clone(),
+            tool: call.target().unwrap_or_default().into_owned(),
+            creator: creator.clone(),
+            progress_token: caller::progress_token(call).map(|token| token.detached()),
+            subject: Subject::default(),
+            control,
+            created: Instant::now(),
+            created_at: SystemTime::now(),
+            state: Mutex::default(),
+            questions: Mutex::default(),
+            changed: Notify::new(),
+            hub: ChangeHub::default(),
+            aborted: CancellationToken::new(),
+            forgotten: CancellationToken::new(),
+        })
+    }
+
+    /// The caller of the task's call.
+    pub fn caller(self: &Arc<Task>, creator: &Caller) -> Caller {
+        let caller = creator.with_extension(self.control.clone()).with_extension(self.subject.clone());
+        caller::with_link(&caller, Arc::new(TaskLink(self.clone())))
+    }
+
+    pub fn id(&self) -> &str {
+        self.id.get().map_or("", String::as_str)
+    }
+
+    /// From now on the call is a task, and its questions wait here.
+    pub fn begin(&self, id: String) {
+        _ = self.id.set(id);
+        let state = self.state();
+        self.state.lock().published = state;
+    }
+
+    pub fn has_begun(&self) -> bool {
+        self.id.get().is_some()
+    }
+
+    pub fn is_for(&self, base: &str, caller: &Caller) -> bool {
+        *self.base == *base
+            && self.creator.principal() == caller.principal()
+            && self.subject.0.get().is_none_or(|(server, item)| access::allows(caller, server, item))
+    }
+
+    pub fn is_from_session_of(&self, caller: &Caller) -> bool {
+        caller.session().is_some()
+            && self.creator.session().map(Session::key) == caller.session().map(Session::key)
+    }
+
+    /// Completes once the server has made a task of the call.
+    pub async fn reported(&self) {
+        wait::until(&self.control.changed, || (self.control.report_count() > 0).then_some(())).await;
+    }
+
+    /// Completes when the server has answered a wish, or at once if it has no task.
+    pub async fn refresh(&self, wish: Wish) {
+        let count = self.control.report_count();
+        if count == 0 || self.outcome().is_some() {
+            return;
+        }
+        self.control.wish(wish);
+        // The outcome follows a final report, once it has passed the layers.
+        let is_running =
+            || self.control.last_report().is_some_and(|report| !report.state.status().is_final());
+        let reported = || (self.control.report_count() > count && is_running()).then_some(());
+        tokio::select! {
+            _ = wait::until(&self.changed, || self.outcome()) => {}
+            () = wait::until(&self.control.changed, reported) => {}
+        }
+    }
+
+    pub fn outcome(&self) -> Option<Outcome> {
+        self.state.lock().outcome.as_ref().map(|(outcome, _)| outcome.clone())
+    }
+
+    pub fn finish(&self, outcome: Outcome) {
+        let mut state = self.state.lock();
+        if state.outcome.is_some() {
+            return;
+        }
+        state.outcome = Some((if state.is_cancelled { Outcome::Cancelled } else { outcome }, Instant::now()));
+        drop(state);
+        self.questions.lock().clear();
+        self.note_change();
+    }
+
+    pub fn promise_cancelled(&self) {
+        self.state.lock().is_cancelled = true;
+    }
+
+    /// Ends the task as cancelled, and drops its call.
+    pub fn abort(&self) {
+        self.finish(Outcome::Cancelled);
+        self.aborted.cancel();
+    }
+
+    pub fn note_fetched(&self) {
+        self.state.lock().was_fetched = true;
+    }
+
+    /// Whether forgetting it would lose nothing.
+    pub fn is_spent(&self) -> bool {
+        let state = self.state.lock();
+        state
+            .outcome
+            .as_ref()
+            .is_some_and(|(outcome, _)| state.was_fetched || matches!(outcome, Outcome::Cancelled))
+    }
+
+    fn ttl(&self) -> Duration {
+        let ttl = match self.control.last_report() {
+            Some(report) => report.state.ttl(),
+            None => {
+                let asked_for = self.control.asked_for.as_ref().and_then(Json::to_object).unwrap_or_default();
+                task::millis(&asked_for, "ttl").or(Some(DEFAULT_TTL))
+            }
+        };
+        ttl.map_or(MAX_TTL, |ttl| ttl.min(MAX_TTL))
+    }
+
+    pub fn expires(&self) -> Instant {
+        let (ttl, ended) = (self.ttl(), self.state.lock().outcome.as_ref().map(|(_, ended)| *ended));
+        (self.created + ttl).max(ended.map_or(self.created, |ended| ended + ttl.min(LAST_POLL)))
+    }
+
+    /// The server's own state, with our id, and with the status that the client can act on.
+    pub fn state(&self) -> TaskState {
+        let report = self.control.last_report();
+        // Such a task is found again by its id, so the server's own limit holds.
+        let outlasts_us = report.as_ref().is_some_and(|report| report.handle.is_some());
+        let (mut task, ttl) = (report.map(|report| report.state).unwrap_or_default(), self.ttl());
+        let state = self.state.lock();
+        let status = match state.outcome.as_ref().map(|(outcome, _)| outcome) {
+            None if self.questions.lock().is_empty() => Status::Working,
+            None => Status::InputRequired,
+            Some(Outcome::Result(_)) => Status::Completed,
+            Some(Outcome::Error(_)) => Status::Failed,
+            Some(Outcome::Cancelled) => Status::Cancelled,
+        };
+        if status.is_final() && !task.status().is_final() {
+            task.0.remove("statusMessage");
+        }
+        if let Some((Outcome::Error(error), _)) = state.outcome.as_ref().filter(|_| task.message().is_none())
+        {
+            task.0.set("statusMessage", error.summary());
+        }
+        let updated_at = state.updated_at.filter(|_| status != task.status());
+        if updated_at.is_some() || task.0.str("lastUpdatedAt").is_none() {
+            task.0.set("lastUpdatedAt", timestamp(updated_at.unwrap_or(self.created_at)));
+        }
+        if task.0.str("createdAt").is_none() {
+            task.0.set("createdAt", timestamp(self.created_at));
+        }
+        if !outlasts_us || !task.0.contains("ttlMs") {
+            task.0.set("ttlMs", u64::try_from(ttl.as_millis()).unwrap_or(u64::MAX));
+        }
+        if task.poll_interval().is_none() {
+            task.0.set("pollIntervalMs", DEFAULT_POLL_MILLIS);
+        }
+        TaskState(task.0.with(task::ID, self.id()).with("status", status.name()))
+    }
+
+    pub fn note_change(&self) {
+        self.state.lock().updated_at = Some(SystemTime::now());
+        self.changed.notify_waiters();
+        self.publish(true);
+    }
+
+    /// Tells the listeners and a legacy creator of the state. Unless it `has_changed`, that is compared first.
+    pub fn publish(&self, has_changed: bool) {
+        if !self.has_begun() {
+            return;
+        }
+        let now = self.state();
+        let earlier = std::mem::replace(&mut self.state.lock().published, now.clone());
+        let differs = ["status", "statusMessage"].iter().any(|key| now.0.get(key) != earlier.0.get(key));
+        if differs || has_changed {
+            self.hub.announce_exactly(Change::Task(self.id().to_owned()));
+        }
+        if differs && let Some(client) = self.way_back() {
+            client.notify(Notification::new(method::TASK_STATUS, self.to_legacy()));
+        }
+    }
+
+    /// The way to a legacy creator. A modern one gets no notifications about a task's work.
+    pub fn way_back(&self) -> Option<Caller> {
+        let waiter = self.state.lock().waiter.clone();
+        caller::outliving(waiter.as_ref().unwrap_or(&self.creator), self.progress_token.clone())
+    }
+
+    pub fn note_waiter(&self, caller: &Caller) {
+        if self.is_from_session_of(caller) {
+            let _earlier = self.state.lock().waiter.replace(caller.clone());
+        }
+    }
+}
