@@ -98,10 +98,16 @@ impl Duplex {
                 self.outbox.clone(),
             );
             let (edge, mut registration) = (self.edge.clone(), self.in_flight.register(&id)?);
+            let listen_stream = (request.method() == method::LISTEN).then(|| self.outbox.clone());
             self.spawn(Box::pin(async move {
                 let answer = registration.run(edge.modern.answer(&id, request, &accepted)).await?;
                 let answer = answer.map_err(|error| error.to_wire(&accepted.caller));
-                Some(message::response_in_pieces(Some(&id), &answer))
+                let Some(stream) = listen_stream.filter(|_| answer.is_ok()) else {
+                    return Some(message::response_in_pieces(Some(&id), &answer));
+                };
+                // The specification asks for both. The result is first, since it alone tells that the end was orderly.
+                stream.put(message::encode_response(Some(&id), &answer));
+                Some(message::encode_cancellation(id.json(), "the subscription has ended").into())
             }));
             return Ok(());
         }

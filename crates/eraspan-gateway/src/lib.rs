@@ -4,6 +4,7 @@
 
 mod access;
 mod admin;
+mod apps;
 mod builtins;
 pub mod config;
 mod context;

@@ -2,6 +2,8 @@
 
 use eraspan::ListKind;
 
+use crate::apps;
+
 /// Starts the URI under which the rest of a truncated result is kept.
 pub(crate) const REMAINDER_PREFIX: &str = "eraspan://results/";
 
@@ -19,6 +21,11 @@ pub(crate) struct Naming {
     /// `<server>+`, in the characters that a URI's scheme allows.
     alias: String,
     max_length: usize,
+}
+
+/// A host shows a view only if its URI begins with `ui://`, so there the alias goes after the scheme.
+fn split_view_scheme(uri: &str) -> (&str, &str) {
+    uri.split_at(if uri.starts_with(apps::SCHEME) { apps::SCHEME.len() } else { 0 })
 }
 
 fn safe_name(name: &str) -> impl Iterator<Item = char> {
@@ -50,7 +57,8 @@ impl Naming {
     /// What to call an item, if the names of all earlier attempts are taken.
     pub fn name(&self, kind: ListKind, key: &str, attempt: usize) -> String {
         if matches!(kind, ListKind::Resources | ListKind::Templates) {
-            return self.alias.repeat(attempt) + key;
+            let (scheme, rest) = split_view_scheme(key);
+            return [scheme, &self.alias.repeat(attempt), rest].concat();
         }
         let mut name: String = self.stem.chars().chain(safe_name(key)).collect();
         if attempt == 0 && name.len() <= self.max_length {
@@ -66,6 +74,11 @@ impl Naming {
         &self.stem[..self.stem.len().min(self.max_length.saturating_sub(HASH_LENGTH))]
     }
 
+    /// Whether a name has this server's prefix.
+    pub fn has_prefix_of(&self, name: &str) -> bool {
+        !self.stem.is_empty() && self.may_own(name)
+    }
+
     fn may_own(&self, name: &str) -> bool {
         name.starts_with(self.sure_start())
     }
@@ -74,9 +87,19 @@ impl Naming {
         self.may_own(other.sure_start()) || other.may_own(self.sure_start())
     }
 
-    /// The server's own URI within `<server>+<uri>`.
-    pub fn strip_alias<'u>(&self, uri: &'u str) -> Option<&'u str> {
-        uri.strip_prefix(&self.alias)
+    /// The server's own URI within `<server>+<uri>`, or within `ui://<server>+<rest>`.
+    pub fn strip_alias(&self, uri: &str) -> Option<String> {
+        self.strip_aliases(uri, self.alias.len())
+    }
+
+    /// The same for as many aliases as have this length.
+    pub fn strip_aliases(&self, uri: &str, length: usize) -> Option<String> {
+        let (scheme, rest) = split_view_scheme(uri);
+        Some([scheme, rest.strip_prefix(&self.alias.repeat(self.aliases_of_length(length)))?].concat())
+    }
+
+    pub fn aliases_of_length(&self, length: usize) -> usize {
+        length / self.alias.len()
     }
 }
 

@@ -13,8 +13,8 @@ use eraspan_context::Runtime;
 
 use crate::config::{Entry, ServerConfig};
 use crate::layers::{
-    AddContext, Authorize, Confirm, Expose, FilterTools, FixedLists, HoldLease, ListTaskSupport, Measure,
-    Recheck, Remainders, ToolRules, Truncate,
+    AddContext, Authorize, Confirm, Expose, FilterTools, FixedLists, HideAppTools, HoldLease,
+    ListTaskSupport, Measure, Recheck, Remainders, ToolRules, Truncate,
 };
 use crate::pool::{Pool, PoolSet, Process};
 use crate::tasks::TaskTable;
@@ -101,6 +101,9 @@ impl ManagedServer {
 
         // From the innermost layer to the outermost. One that the entry does not ask for costs its calls nothing.
         let mut inner: Arc<dyn Service> = Arc::new(ListTaskSupport::new(pool.clone()));
+        if pool.declares_apps_for_all() {
+            inner = Arc::new(HideAppTools::new(pool.clone(), inner));
+        }
         if let Some(wanted) = &entry.expose_as_tools {
             let is_wanted = |tool: &str, capability: &str| wanted.includes(capability) && !rules.hides(tool);
             inner = Arc::new(Expose::new(&name, is_wanted, remainders.clone(), inner));

@@ -18,11 +18,21 @@ pub struct Declaration {
 
 /// Digests of a declaration's capabilities. A server may offer other things to each variant.
 ///
-/// The default stands for all capabilities, as with a modern server, which has no handshake.
+/// The default stands for all capabilities with no extensions, as with a modern server, which has no handshake.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Variant {
     pub(crate) capabilities: String,
     pub(crate) extensions: String,
+}
+
+impl Variant {
+    /// A modern server's lists are kept apart only by the extensions that they were read with.
+    pub(crate) fn modern(extensions: Option<Json>) -> Variant {
+        Variant {
+            capabilities: String::new(),
+            extensions: extensions.as_ref().map(digest).unwrap_or_default(),
+        }
+    }
 }
 
 impl Declaration {
@@ -43,11 +53,16 @@ impl Declaration {
         Declaration::new(shared_capabilities(options), None, options)
     }
 
-    /// For a connection that is shared by clients with the same roots. Capabilities in the options stand as they are.
-    pub fn shared_with_roots(options: &UpstreamOptions) -> Declaration {
+    /// For a connection that is shared by clients with these extensions, which may all have the same roots.
+    ///
+    /// Capabilities in the options that have no roots stay without them.
+    pub fn shared_with(options: &UpstreamOptions, has_roots: bool, extensions: Option<Json>) -> Declaration {
         let mut declared = shared_capabilities(options);
-        if options.capabilities.is_none() || declared.contains("roots") {
+        if has_roots && (options.capabilities.is_none() || declared.contains("roots")) {
             declared.set("roots", Object::new().with("listChanged", true));
+        }
+        if let Some(extensions) = extensions {
+            declared.set("extensions", extensions);
         }
         Declaration::new(declared, None, options)
     }
@@ -57,11 +72,13 @@ impl Declaration {
         if options.roots.is_some() && !has_roots {
             declared.set("roots", Object::new());
         }
-        let extensions = digest(&declared.present("extensions").unwrap_or(Json::NULL));
-        let declared = declared.to_json().detached();
+        let capabilities = ClientCapabilities::new(declared.to_json().detached(), detect::HANDSHAKE);
         Declaration {
-            variant: Variant { capabilities: digest(&declared), extensions },
-            capabilities: ClientCapabilities::new(declared, detect::HANDSHAKE),
+            variant: Variant {
+                capabilities: digest(capabilities.json()),
+                ..Variant::modern(capabilities.extensions())
+            },
+            capabilities,
             info,
             has_client_roots: has_roots && options.roots.is_none(),
         }
@@ -89,7 +106,7 @@ fn shared_capabilities(options: &UpstreamOptions) -> Object {
 }
 
 /// A digest of a value, which does not depend on the order of its keys or on its white space.
-pub fn digest(json: &Json) -> String {
+fn digest(json: &Json) -> String {
     let sorted = json.decode::<serde_json::Value>().map(|mut value| {
         value.sort_all_objects();
         value.to_string()

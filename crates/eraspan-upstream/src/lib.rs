@@ -26,12 +26,12 @@ mod upstream;
 
 pub use self::channel::own_info;
 pub use self::command::Command;
-pub use self::declaration::{Declaration, Variant, digest};
+pub use self::declaration::{Declaration, Variant};
 pub use self::lists::Catalogue;
 pub use self::login::{login, logout};
 pub use self::observer::{Observer, Topic};
 pub use self::options::{Protocol, SseAttempt, Transport, UpstreamOptions};
-pub use self::peer::MakeRoom;
+pub use self::peer::{MakeRoom, StopRivals};
 pub use self::pooled::PooledUpstream;
 pub use self::supervisor::{Deadline, RootsGuard, Setup};
 pub use self::transport::child::child_count;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use eraspan_core::text::Throttle;
-use eraspan_core::{Error, ErrorKind, printable, settings};
+use eraspan_core::{BoxFuture, Error, ErrorKind, printable, settings};
 use eraspan_proto::LogLevel;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -17,6 +17,9 @@ use crate::{Topic, UpstreamOptions};
 
 /// Is called when `max_children` is reached. It may stop an idle child, and tells whether it did.
 pub type MakeRoom = Box<dyn Fn() -> bool + Send + Sync>;
+
+/// Is called when a start has failed. It may stop children that hold what this one needs, and tells whether it did.
+pub type StopRivals = Box<dyn Fn() -> BoxFuture<'static, bool> + Send + Sync>;
 
 /// A server's identity and settings, which outlive any one connection to it.
 pub struct Peer {

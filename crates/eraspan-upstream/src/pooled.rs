@@ -2,6 +2,7 @@
 
 use std::ops::Deref;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use eraspan_core::{
     Caller, ChangeSink, Description, Filter, Json, ListKind, Listing, Request, Result, Watch,
@@ -9,8 +10,7 @@ use eraspan_core::{
 use tokio::time::Instant;
 
 use crate::channel::Told;
-use crate::declaration::digest;
-use crate::supervisor::{Deadline, RootsGuard, Setup, State, UpstreamState};
+use crate::supervisor::{Deadline, RootsGuard, Setup, State, UpstreamState, WaitingCall};
 use crate::{Upstream, UpstreamOptions, Variant};
 
 /// One process or upstream session in a pool.
@@ -77,6 +77,30 @@ impl PooledUpstream {
     /// Whether it takes up one of the places that `max_children` counts.
     pub fn has_child(&self) -> bool {
         crate::transport::child::has_place(&self.state().peer)
+    }
+
+    /// Whether it asked a question that only a client could answer, before it had one.
+    pub fn has_missed_its_client(&self) -> bool {
+        self.state().clients.had_question_for_nobody.load(Relaxed)
+    }
+
+    /// Starts it, if it is asleep.
+    pub fn wake(&self) {
+        self.state().wake();
+    }
+
+    /// Whether it has been told to stop.
+    pub fn is_stopping(&self) -> bool {
+        self.state().peer.stopping.is_cancelled()
+    }
+
+    /// Whether it has been used, and gives a list that the catalogue does not have.
+    pub fn differs_from_catalogue(&self, kind: ListKind, listing: &Arc<Listing>, caller: &Caller) -> bool {
+        let catalogued = || self.state().lists.catalogued(kind, Some(caller))?.listing;
+        self.is_used()
+            && catalogued().is_some_and(|known| {
+                !Arc::ptr_eq(&known, listing) && known.definitions() != listing.definitions()
+            })
     }
 
     /// [`Upstream::stop`] without waiting.
@@ -175,24 +199,13 @@ impl PooledUpstream {
         self.state().clients.roots.state().involves_client
     }
 
-    /// Whether these are the roots with which the server is answered.
-    pub fn has_roots(&self, roots: &Json) -> bool {
-        self.state().clients.roots.state().given.as_ref().is_some_and(|given| digest(given) == digest(roots))
+    /// See [`PooledUpstream::keep_first_roots`].
+    pub fn keeps_first_roots(&self) -> bool {
+        self.state().clients.roots.state().keeps_first_answer
     }
-}
 
-/// Sends the server's `roots/list` to this call's stream for as long as it lasts.
-struct WaitingCall<'a>(&'a UpstreamState);
-
-impl WaitingCall<'_> {
-    fn new<'a>(state: &'a UpstreamState, caller: &Caller) -> WaitingCall<'a> {
-        let _earlier = state.clients.roots.state().waiting_call.replace(caller.clone());
-        WaitingCall(state)
-    }
-}
-
-impl Drop for WaitingCall<'_> {
-    fn drop(&mut self) {
-        let _call = self.0.clients.roots.state().waiting_call.take();
+    /// The roots with which the server is answered, if no client is asked each time.
+    pub fn given_roots(&self) -> Option<Json> {
+        self.state().clients.roots.state().given.clone()
     }
 }

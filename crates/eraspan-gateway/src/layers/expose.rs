@@ -14,7 +14,7 @@ use super::Remainders;
 use super::derived::DerivedLists;
 use crate::access;
 use crate::config::rules::Item;
-use crate::names::is_remainder;
+use crate::names::{Naming, is_remainder};
 
 #[derive(Clone, Copy)]
 enum Exposed {
@@ -161,7 +161,7 @@ impl Expose {
         }
         let result = match &self.remainders {
             Some(remainders) if is_remainder(&uri) => remainders.read(&uri, caller).await?,
-            _ => rounds::complete(&*self.inner, request, caller).await?.into_parts().0,
+            _ => self.read_by_either_name(request, &uri, caller).await?,
         };
         let block = |contents: ResourceContents| {
             let image =
@@ -173,6 +173,20 @@ impl Expose {
             }
         };
         Ok(ToolResult::new(ReadResult::from(result).contents().into_iter().map(block)))
+    }
+
+    /// The model may pass a link as the combined endpoint has rewritten it.
+    async fn read_by_either_name(&self, mut request: Request, uri: &str, caller: &Caller) -> Result<Object> {
+        let own = Naming::new(&self.server, "", 0).strip_alias(uri);
+        let own = own.filter(|own| access::allows(caller, &self.server, &Item::Resource(own.into())));
+        let read = match (rounds::complete(&*self.inner, request.clone(), caller).await, own) {
+            (Err(error), Some(own)) if error.rpc().is_some() => {
+                request.params_mut().set("uri", own);
+                rounds::complete(&*self.inner, request, caller).await
+            }
+            (read, _) => read,
+        };
+        Ok(read?.into_parts().0)
     }
 
     async fn get(&self, request: Request, caller: &Caller) -> Result<ToolResult> {

@@ -3,6 +3,7 @@
 //! `Authorize` is the outermost, and turns a client's list request into `Service::list`. So no other layer meets a list
 //! in `call`. `crate::server` puts them in order.
 
+mod app_tools;
 mod authorize;
 mod confirm;
 mod context;
@@ -17,6 +18,7 @@ mod remainders;
 mod task_support;
 mod truncate;
 
+pub(crate) use self::app_tools::HideAppTools;
 pub(crate) use self::authorize::{Authorize, Recheck};
 pub(crate) use self::confirm::Confirm;
 pub(crate) use self::context::AddContext;

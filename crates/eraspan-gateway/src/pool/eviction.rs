@@ -9,8 +9,10 @@ use eraspan::LogLevel;
 use eraspan_core::{ClientKind, printable};
 use eraspan_upstream::child_count;
 
+use super::lease::Purpose;
 use super::owner::Owner;
-use super::{Pool, PoolSet, Process};
+use super::roots::Project;
+use super::{Pool, PoolSet, Process, Processes};
 use crate::config::Isolation;
 use crate::telemetry::Category;
 
@@ -23,7 +25,7 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 const MAX_EVICTED: usize = 10_000;
 
 #[derive(Clone, Copy)]
-pub(super) enum Reason {
+enum Reason {
     TooManyIdle,
     ChildLimit,
 }
@@ -35,13 +37,37 @@ impl Reason {
             Reason::ChildLimit => "maxChildren was reached, and another client needed its place".into(),
         }
     }
+}
 
-    pub fn to_client(self) -> String {
-        format!(
-            "this client's process was stopped while the client was idle, because {}. What the server remembered is \
-             lost, and this request did not run; send it again to get a new process",
-            self.text()
-        )
+/// What an owner has yet to be told.
+pub(super) struct Notice {
+    owner: Owner,
+    /// The key of the process's project, if it had one.
+    project: Option<String>,
+    reason: Reason,
+}
+
+impl Processes {
+    /// The message for an owner that needs a new process because its last was given up. It is given once.
+    pub(super) fn take_notice(
+        &mut self,
+        owner: &Owner,
+        project: Option<&Project>,
+        purpose: Purpose,
+    ) -> Option<String> {
+        let is_meant = |notice: &Notice| {
+            notice.owner == *owner
+                && notice.project.as_ref().zip(project).is_none_or(|(key, project)| *key == project.key)
+        };
+        let place = self.evicted.iter().position(is_meant)?;
+        let reason = self.evicted[place].reason.text();
+        if purpose != Purpose::Notification {
+            self.evicted.remove(place);
+        }
+        Some(format!(
+            "this client's process was stopped while the client was idle, because {reason}. What the server \
+             remembered is lost, and this request did not run; send it again to get a new process"
+        ))
     }
 }
 
@@ -131,16 +157,13 @@ impl Pool {
     /// Takes a process out of the pool and stops it. Returns whether it was still there.
     fn remove(&self, process: &Arc<Process>) -> bool {
         let mut processes = self.processes.lock();
-        let count = processes.spares.len() + processes.owned.len();
         // The caller's reference outlasts the lock, so nothing is dropped under it.
-        processes.spares.retain(|spare| !Arc::ptr_eq(spare, process));
-        if let Some(owner) = process.owner()
-            && processes.owned.get(owner).is_some_and(|owned| Arc::ptr_eq(owned, process))
-        {
-            processes.owned.remove(owner);
-        }
+        let removed: Vec<_> = match process.owner() {
+            Some(owner) => processes.take_owned(owner, |own| Arc::ptr_eq(own, process)),
+            None => processes.spares.extract_if(.., |spare| Arc::ptr_eq(spare, process)).collect(),
+        };
         process.begin_stop();
-        processes.spares.len() + processes.owned.len() < count
+        !removed.is_empty()
     }
 
     /// Stops a process, and tells its owner if that loses state: a session ends, and any other fails its next call.
@@ -159,24 +182,14 @@ impl Pool {
                 if evicted.len() >= MAX_EVICTED {
                     evicted.pop_front();
                 }
-                evicted.push_back((owner.clone(), reason));
+                evicted.push_back(Notice {
+                    owner: owner.clone(),
+                    project: process.project_key().cloned(),
+                    reason,
+                });
             }
             (_, None) => {}
         }
-    }
-
-    /// Why this owner's process was given up, if it has not been told. With `is_told` it now has been.
-    pub(super) fn take_eviction(&self, owner: &Owner, is_told: bool) -> Option<Reason> {
-        let mut processes = self.processes.lock();
-        if processes.owned.contains_key(owner) {
-            return None;
-        }
-        let place = processes.evicted.iter().position(|(evicted, _)| evicted == owner)?;
-        let reason = processes.evicted[place].1;
-        if is_told {
-            processes.evicted.remove(place);
-        }
-        Some(reason)
     }
 }
 

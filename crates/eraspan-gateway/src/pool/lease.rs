@@ -8,7 +8,8 @@ use eraspan::{Caller, Error, ErrorKind, InputRound, Json, Request, Result, metho
 use eraspan_core::caller::known_client;
 use eraspan_upstream::{Declaration, RootsGuard};
 
-use super::owner::{Owner, Roots};
+use super::owner::Owner;
+use super::roots::Project;
 use super::{Pool, Process, open_rounds};
 use crate::access;
 
@@ -28,9 +29,19 @@ pub(crate) struct ProcessLease {
 /// What a call has leased, as an extension of its caller. It is weak, since a process may keep that caller.
 pub(super) enum Binding {
     Process(Weak<Process>),
-    /// The same, for an anonymous request that was let in while the server had asked nobody for roots.
+    /// The same, for a request that was let in while its process was nobody's project.
     BeforeRoots(Weak<Process>),
     Failure(Error),
+}
+
+/// What a process is needed for.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    /// A call, get or read, during which a modern client can be asked a question.
+    CallThatCanAsk,
+    OtherRequest,
+    /// Its sender would not see an error.
+    Notification,
 }
 
 impl ProcessLease {
@@ -42,9 +53,7 @@ impl ProcessLease {
     /// The same caller, whose requests go to the leased process.
     pub fn bind(&self, caller: &Caller) -> Caller {
         let process = self.process.clone();
-        let is_unasked =
-            |process: Arc<Process>| matches!(process.owner(), Some(Owner::Principal(_, Roots::Unasked)));
-        if self.roots.is_none() && process.upgrade().is_some_and(is_unasked) {
+        if self.target.is_some() && process.upgrade().is_some_and(|process| process.may_get_project()) {
             caller.with_extension(Binding::BeforeRoots(process))
         } else {
             caller.with_extension(Binding::Process(process))
@@ -71,7 +80,8 @@ impl Pool {
     /// Leases the caller's process, and first gives it the caller's roots if the server wants them.
     pub async fn lease(&self, request: &Request, caller: &Caller) -> Result<ProcessLease> {
         let can_ask = method::target_key(request.method()).is_some();
-        let mut lease = self.acquire(caller, can_ask, true).await?;
+        let purpose = if can_ask { Purpose::CallThatCanAsk } else { Purpose::OtherRequest };
+        let mut lease = self.acquire(caller, purpose).await?;
         lease.target = open_rounds::target_of(request);
         Ok(lease)
     }
@@ -81,25 +91,17 @@ impl Pool {
         self.open_rounds.keep(lease, round.state(), caller, self.options.input_timeout);
     }
 
-    /// `can_ask` says whether the caller can answer a question now, and `can_fail` whether it would see an error.
-    pub(super) async fn acquire(
-        &self,
-        caller: &Caller,
-        can_ask: bool,
-        can_fail: bool,
-    ) -> Result<ProcessLease> {
+    pub(super) async fn acquire(&self, caller: &Caller, purpose: Purpose) -> Result<ProcessLease> {
         let _first = self.wait_for_first_start(caller).await?;
-        let (owner, roots) = self.owner_by_roots(caller, can_ask).await?;
-        if let Some(reason) = self.take_eviction(&owner, can_fail) {
-            return Err(self.error(ErrorKind::Unreachable, &reason.to_client()));
-        }
+        let owner = self.owner_of(caller);
+        let project = self.project_of(&owner, caller, purpose).await?;
         let process = match owner {
             Owner::Everyone => self.only_process(caller).await?,
-            owner => self.process_of(owner, caller)?,
+            owner => self.process_of(owner, project.as_ref(), caller, purpose)?,
         };
         process.has_had_call.store(true, Relaxed);
         let mut lease = ProcessLease::new(&process);
-        lease.roots = self.deliver_roots(&process, roots, caller, can_ask).await?;
+        lease.roots = self.deliver_roots(&process, project, caller, purpose).await?;
         Ok(lease)
     }
 
@@ -117,13 +119,28 @@ impl Pool {
         Ok(Some(lease))
     }
 
-    fn process_of(&self, owner: Owner, caller: &Caller) -> Result<Arc<Process>> {
-        let mut dropped = Vec::new();
+    fn process_of(
+        &self,
+        owner: Owner,
+        project: Option<&Project>,
+        caller: &Caller,
+        purpose: Purpose,
+    ) -> Result<Arc<Process>> {
+        // Declared before the lock, so that it is dropped after it.
+        let mut dropped;
         let mut processes = self.processes.lock();
-        if let Some(process) = processes.owned.get(&owner) {
-            return Ok(process.clone());
+        // A reload may have stopped them while this call waited for its roots.
+        dropped = processes.take_owned(&owner, |process| process.is_stopping());
+        let own = processes.of(&owner);
+        if let Some(process) = project.map_or(own.last(), |project| project.choose(own)).cloned() {
+            let latest = processes.take_owned(&owner, |own| Arc::ptr_eq(own, &process));
+            processes.owned.entry(owner).or_default().extend(latest);
+            return Ok(process);
         }
-        if processes.owned.len() >= MAX_PROCESSES && caller.session().is_none() {
+        if let Some(why) = processes.take_notice(&owner, project, purpose) {
+            return Err(self.error(ErrorKind::Unreachable, &why));
+        }
+        if caller.session().is_none() && processes.all().count() >= MAX_PROCESSES {
             let why = format!(
                 "it has {MAX_PROCESSES} upstream sessions already; try again when some have been idle for 30 s"
             );
@@ -134,8 +151,12 @@ impl Pool {
             .take_spare(&mut processes, &declaration, &mut dropped)
             .unwrap_or_else(|| self.start_process(Some(declaration.clone()), true, Some(owner.clone())));
         process.assign(owner.clone(), caller);
+        if self.has_projects(&owner, caller) {
+            process.expect_project(project);
+        }
         processes.last_declaration = Some(declaration);
-        processes.owned.insert(owner.clone(), process.clone());
+        let is_first = processes.of(&owner).is_empty();
+        processes.owned.entry(owner.clone()).or_default().push(process.clone());
         let new_principal = process.principal().filter(|name| processes.principals.insert(Arc::clone(name)));
         drop(processes);
         drop(dropped);
@@ -151,7 +172,7 @@ impl Pool {
         if let Some(session) = caller.session().filter(|_| process.client().is_some()) {
             session.pin();
         }
-        if let Some(client) = process.client() {
+        if is_first && let Some(client) = process.client() {
             let pool = self.me.clone();
             client.on_end(move || {
                 let process = pool.upgrade().and_then(|pool| pool.processes.lock().owned.remove(&owner));
@@ -164,8 +185,8 @@ impl Pool {
     fn forget(&self, principal: &Arc<str>) {
         let mut processes = self.processes.lock();
         processes.principals.remove(principal);
-        let dropped: Vec<_> =
-            processes.owned.extract_if(|_, process| process.principal() == Some(principal)).collect();
+        let is_its = |own: &[Arc<Process>]| own.iter().any(|process| process.principal() == Some(principal));
+        let dropped: Vec<_> = processes.owned.extract_if(|_, own| is_its(own)).collect();
         drop(processes);
         drop(dropped);
     }
@@ -195,7 +216,7 @@ impl Pool {
         }
         let replacement = self.start_process(None, true, Some(Owner::Everyone));
         replacement.claim(caller);
-        let _replaced = self.processes.lock().owned.insert(Owner::Everyone, replacement.clone());
+        let _replaced = self.processes.lock().owned.insert(Owner::Everyone, vec![replacement.clone()]);
         Ok(replacement)
     }
 

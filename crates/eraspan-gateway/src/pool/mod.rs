@@ -62,10 +62,8 @@ pub(crate) struct Pool {
     reporter: Reporter,
     observer: ObserverFactory,
     catalogue: Arc<Catalogue>,
-    /// What a process declares that clients share.
-    shared: Declaration,
-    /// The same for anonymous requests that have roots, unless the entry settles the roots itself.
-    shared_with_roots: Option<Declaration>,
+    /// Whether anonymous requests' roots reach the server, which they do unless the entry settles that.
+    takes_anonymous_roots: bool,
     /// A process must be dropped after this is unlocked, because that can end its client, which locks it again.
     processes: Mutex<Processes>,
     /// Those who follow the lists of this server alone.
@@ -79,13 +77,13 @@ pub(crate) struct Pool {
 
 #[derive(Default)]
 struct Processes {
-    owned: FastMap<Owner, Arc<Process>>,
+    owned: FastMap<Owner, Vec<Arc<Process>>>,
     /// At most one for each set of capabilities. The most recently used is last.
     spares: Vec<Arc<Process>>,
     /// What the latest spare declared, which is the best guess for the next client.
     last_declaration: Option<Declaration>,
-    /// The owners that have yet to hear that their process was given up, and why it was. The oldest is first.
-    evicted: VecDeque<(Owner, eviction::Reason)>,
+    /// The owners that have yet to hear that their process was given up. The oldest is first.
+    evicted: VecDeque<eviction::Notice>,
     /// The principals whose processes will be dropped when they are forgotten.
     principals: HashSet<Arc<str>>,
     /// Whether the server is being stopped or replaced.
@@ -94,7 +92,7 @@ struct Processes {
 
 impl Processes {
     fn all(&self) -> impl Iterator<Item = &Arc<Process>> {
-        self.spares.iter().rev().chain(self.owned.values())
+        self.spares.iter().rev().chain(self.owned.values().flatten())
     }
 }
 
@@ -110,9 +108,7 @@ impl Pool {
     ) -> Arc<Pool> {
         let pool = Arc::new_cyclic(|me: &Weak<Pool>| Pool {
             catalogue: Catalogue::open(&options, set.catalogue_folder.as_deref()),
-            shared: Declaration::shared(&options),
-            shared_with_roots: Some(Declaration::shared_with_roots(&options))
-                .filter(Declaration::has_client_roots),
+            takes_anonymous_roots: Declaration::shared_with(&options, true, None).has_client_roots(),
             options,
             open_rounds,
             isolation,
@@ -131,9 +127,9 @@ impl Pool {
         pools.push(Arc::downgrade(&pool));
         drop(pools);
         if isolation == Isolation::Shared {
-            let declaration = (!pool.options.exclusive).then(|| pool.shared.clone());
+            let declaration = (!pool.options.exclusive).then(|| pool.shared_declaration());
             let process = pool.start_process(declaration, pool.is_lazy(), Some(Owner::Everyone));
-            pool.processes.lock().owned.insert(Owner::Everyone, process);
+            pool.processes.lock().owned.insert(Owner::Everyone, vec![process]);
         } else if !pool.is_lazy() {
             pool.start_warm_spare();
         }

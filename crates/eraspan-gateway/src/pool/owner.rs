@@ -2,55 +2,53 @@
 
 use std::sync::Arc;
 
-use eraspan::{Caller, Era};
+use eraspan::{Caller, Era, Json, Object};
 use eraspan_core::ClientId;
 use eraspan_core::caller::{known_client, profile};
 use eraspan_upstream::Declaration;
 
 use super::{Pool, Process, Processes};
+use crate::apps;
 use crate::config::Isolation;
 
-/// Who may call a process.
+/// Who may call a process. An owner has several only if its requests come from several [projects](super::roots).
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Owner {
     Everyone,
     /// Where clients do not authenticate, the principal has no name.
-    Principal(Option<Arc<str>>, Roots),
+    Principal(Option<Arc<str>>, Declared),
     Client(ClientId),
 }
 
-/// The roots of the anonymous requests that share a process.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Roots {
-    /// The process has no client's roots.
-    None,
-    /// The requests have roots, and the server had not asked for any when they came.
-    Unasked,
-    /// The digest of a list of roots.
-    These(String),
+/// What anonymous requests must agree on to share a legacy server, which hears it only once.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct Declared {
+    pub has_roots: bool,
+    /// The text of their `extensions`.
+    extensions: Option<String>,
 }
 
-impl Owner {
-    pub fn principal(caller: &Caller, roots: Roots) -> Owner {
-        Owner::Principal(profile(caller).principal.clone(), roots)
-    }
+fn legacy_extensions(caller: &Caller) -> Option<Json> {
+    caller.capabilities().without_tasks().extensions()
 }
 
 impl Pool {
-    /// The owner as far as that can be told without asking for the caller's roots.
     pub(super) fn owner_of(&self, caller: &Caller) -> Owner {
+        let principal = |declared| Owner::Principal(profile(caller).principal.clone(), declared);
         match (self.isolation, known_client(caller)) {
             (Isolation::Shared, _) => Owner::Everyone,
             (Isolation::Session, Some(client)) if caller.session().is_some() => Owner::Client(client.id()),
-            (Isolation::Auto, client) if !self.is_modern() => match client {
-                Some(client) => Owner::Client(client.id()),
-                None if self.shared_with_roots.is_some() && caller.capabilities().declares("roots") => {
-                    Owner::principal(caller, Roots::Unasked)
-                }
-                None => Owner::principal(caller, Roots::None),
-            },
-            _ => Owner::principal(caller, Roots::None),
+            (Isolation::Auto, Some(client)) if !self.is_modern() => Owner::Client(client.id()),
+            (Isolation::Auto, None) if !self.is_modern() => principal(self.declared_by(caller)),
+            _ => principal(Declared::default()),
         }
+    }
+
+    fn declared_by(&self, caller: &Caller) -> Declared {
+        let has_roots = self.takes_anonymous_roots && caller.capabilities().declares("roots");
+        // The entry's capabilities stand as they are.
+        let extensions = if self.options.capabilities.is_some() { None } else { legacy_extensions(caller) };
+        Declared { has_roots, extensions: extensions.map(|extensions| extensions.to_string()) }
     }
 
     pub(super) fn is_modern(&self) -> bool {
@@ -66,27 +64,63 @@ impl Pool {
         }
     }
 
+    /// Whether the entry makes clients with and without MCP Apps share a process, which is then told of apps for all.
+    pub fn declares_apps_for_all(&self) -> bool {
+        self.isolation != Isolation::Auto && !self.options.exclusive && self.options.capabilities.is_none()
+    }
+
+    /// Whether the server may list tools to this caller that are only for apps, though the caller has declared none.
+    pub fn declares_apps_for(&self, caller: &Caller) -> bool {
+        self.declares_apps_for_all()
+            && !self.is_modern()
+            && !matches!(self.owner_of(caller), Owner::Client(_))
+    }
+
     /// What the handshake of this owner's process declares.
     pub(super) fn declaration_for(&self, owner: &Owner, caller: &Caller) -> Declaration {
-        match (owner, &self.shared_with_roots) {
-            (Owner::Client(_), _) => Declaration::of_client(caller, &self.options),
-            (Owner::Principal(_, Roots::Unasked | Roots::These(_)), Some(with_roots)) => with_roots.clone(),
-            _ => self.shared.clone(),
+        match owner {
+            Owner::Client(_) => Declaration::of_client(caller, &self.options),
+            Owner::Principal(_, Declared { has_roots, extensions }) if *has_roots || extensions.is_some() => {
+                let extensions = extensions.as_ref().and_then(|_| legacy_extensions(caller));
+                Declaration::shared_with(&self.options, *has_roots, extensions)
+            }
+            _ => self.shared_declaration(),
         }
+    }
+
+    pub(super) fn shared_declaration(&self) -> Declaration {
+        let apps = || Object::new().with(apps::EXTENSION, apps::usual_settings()).into();
+        Declaration::shared_with(&self.options, false, self.declares_apps_for_all().then(apps))
     }
 
     /// The owned process that answers this caller's lists, if there is one.
     pub(super) fn own_process(&self, caller: &Caller) -> Option<Arc<Process>> {
         let owner = self.owner_of(caller);
-        self.processes.lock().of(&owner).cloned()
+        match (&owner, self.processes.lock().of(&owner)) {
+            // A list cannot ask for roots, so nothing tells which of several projects an anonymous one is from.
+            (Owner::Principal(..), [_, _, ..]) => None,
+            (_, own) => own.last().cloned(),
+        }
     }
 }
 
 impl Processes {
-    /// A process that has asked one request for its roots is not for requests whose roots are unknown.
-    pub(super) fn of(&self, owner: &Owner) -> Option<&Arc<Process>> {
-        let process = self.owned.get(owner)?;
-        let is_unasked = matches!(owner, Owner::Principal(_, Roots::Unasked));
-        (!(is_unasked && process.has_asked_for_roots())).then_some(process)
+    /// The most recently used is last.
+    pub(super) fn of(&self, owner: &Owner) -> &[Arc<Process>] {
+        self.owned.get(owner).map_or(&[], Vec::as_slice)
+    }
+
+    /// Takes out the owned processes that `is_meant` picks.
+    pub(super) fn take_owned(
+        &mut self,
+        owner: &Owner,
+        is_meant: impl Fn(&Arc<Process>) -> bool,
+    ) -> Vec<Arc<Process>> {
+        let Some(own) = self.owned.get_mut(owner) else { return Vec::new() };
+        let taken = own.extract_if(.., |process| is_meant(process)).collect();
+        if own.is_empty() {
+            self.owned.remove(owner);
+        }
+        taken
     }
 }

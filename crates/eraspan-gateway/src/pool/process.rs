@@ -9,11 +9,12 @@ use eraspan::{Announcement, Caller, ChangeSink, Watch};
 use eraspan_core::KnownClient;
 use eraspan_core::caller::{known_client, profile};
 use eraspan_upstream::{Declaration, PooledUpstream, Setup};
+use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::Pool;
-use super::owner::{Owner, Roots};
+use super::owner::Owner;
 use super::watchers::Source;
 use crate::access::Membership;
 use crate::config::Isolation;
@@ -24,7 +25,9 @@ pub(crate) struct Process {
     pub(super) reporter: Reporter,
     /// It is unset for a spare, and never changes once it is set.
     owner: OnceLock<Owner>,
-    holder: OnceLock<Holder>,
+    first_caller: OnceLock<FirstCaller>,
+    /// The key of the project whose roots it has, where its owner may have several.
+    pub(super) project: OnceLock<String>,
     pub(super) began_as_spare: bool,
     /// Whether it is a spare that was started ahead of any client, with a guess at the capabilities.
     pub(super) is_guess: AtomicBool,
@@ -35,7 +38,7 @@ pub(crate) struct Process {
 }
 
 /// The caller that made a process its own.
-struct Holder {
+struct FirstCaller {
     /// It is set if the process is that client's alone.
     client: Option<Arc<KnownClient>>,
     principal: Option<Arc<str>>,
@@ -56,16 +59,16 @@ impl Process {
     }
 
     pub(super) fn client(&self) -> Option<&Arc<KnownClient>> {
-        self.holder.get()?.client.as_ref()
+        self.first_caller.get()?.client.as_ref()
     }
 
     pub(super) fn principal(&self) -> Option<&Arc<str>> {
-        self.holder.get()?.principal.as_ref()
+        self.first_caller.get()?.principal.as_ref()
     }
 
     /// Whether the config no longer lets its owner use this server.
     pub(super) fn is_revoked(&self) -> bool {
-        let membership = self.holder.get().and_then(|holder| holder.membership.as_ref());
+        let membership = self.first_caller.get().and_then(|first_caller| first_caller.membership.as_ref());
         membership.is_some_and(|membership| !membership.may_use(self.reporter.server()))
     }
 
@@ -75,12 +78,9 @@ impl Process {
             client.note_own_process();
             self.give_to(caller);
         }
-        if matches!(owner, Owner::Principal(_, Roots::Unasked)) {
-            self.keep_first_roots();
-        }
         self.reporter.give_to(caller);
         let principal = profile(caller).principal.clone();
-        _ = self.holder.set(Holder { client, principal, membership: Membership::of(caller) });
+        _ = self.first_caller.set(FirstCaller { client, principal, membership: Membership::of(caller) });
         _ = self.owner.set(owner);
     }
 
@@ -115,12 +115,21 @@ impl Pool {
         Arc::new_cyclic(|process: &Weak<Process>| {
             let (set, asker) = (self.set.clone(), process.clone());
             let make_room = move || asker.upgrade().is_some_and(|asker| set.make_room_for(&asker));
+            let (pool, failed) = (self.me.clone(), process.clone());
+            let stop_rivals = move || {
+                let spares =
+                    pool.upgrade().zip(failed.upgrade()).map(|(pool, failed)| pool.take_rivals_of(&failed));
+                Box::pin(async move {
+                    !join_all(spares.iter().flatten().map(|spare| spare.stop())).await.is_empty()
+                }) as _
+            };
             let setup = Setup {
                 catalogue: Some(self.catalogue.clone()),
                 declaration,
                 starts_asleep,
                 has_other_clients: self.isolation != Isolation::Shared,
                 make_room: Some(Box::new(make_room)),
+                stop_rivals: Some(Box::new(stop_rivals)),
             };
             let upstream = PooledUpstream::start(reporter.server(), options, setup);
             let watches = [
@@ -130,9 +139,10 @@ impl Pool {
             Process {
                 upstream,
                 reporter,
+                project: OnceLock::new(),
                 began_as_spare: owner.is_none(),
                 owner: owner.map(OnceLock::from).unwrap_or_default(),
-                holder: OnceLock::new(),
+                first_caller: OnceLock::new(),
                 is_guess: false.into(),
                 has_had_call: false.into(),
                 last_used: Mutex::new(Instant::now()),

@@ -8,7 +8,7 @@ use eraspan::{
 };
 use eraspan_upstream::Deadline;
 
-use super::lease::{Binding, ProcessLease};
+use super::lease::{Binding, ProcessLease, Purpose};
 use super::{Pool, Process};
 
 impl Pool {
@@ -47,8 +47,8 @@ impl Pool {
     async fn forward(&self, request: Request, caller: &Caller) -> Result<Outcome> {
         if let Some(process) = self.bound(caller).transpose()? {
             // Another request may have given its roots while this one waited for a confirmation.
-            let is_outdated = matches!(caller.extensions().get(), Some(Binding::BeforeRoots(_)))
-                && process.has_asked_for_roots();
+            let is_outdated =
+                matches!(caller.extensions().get(), Some(Binding::BeforeRoots(_))) && process.has_project();
             if !is_outdated {
                 return process.forward(request, caller).await;
             }
@@ -76,6 +76,13 @@ impl Pool {
             // If another client has adopted and called the spare meanwhile, the list may show what that client did.
             let is_own = || self.own_process(caller).is_some_and(|own| Arc::ptr_eq(&own, &process));
             if !was_spare || !process.is_used() || is_own() {
+                if self.has_other_owners()
+                    && listed
+                        .as_ref()
+                        .is_ok_and(|listed| process.differs_from_catalogue(kind, listed, caller))
+                {
+                    self.catalogue.doubt(kind);
+                }
                 return listed;
             }
         }
@@ -93,7 +100,7 @@ impl Pool {
             watch.refuse(RpcError::new(code::METHOD_NOT_FOUND, why).into());
             return Ok(watch);
         }
-        let lease = self.acquire(caller, false, true).await?;
+        let lease = self.acquire(caller, Purpose::OtherRequest).await?;
         let process = self.leased(&lease)?;
         let subscribed = process.watch(resources, sink, caller).await?;
         if let Some(level) = caller.log_level().filter(|_| caller.session().is_some()) {
@@ -116,7 +123,7 @@ impl Pool {
             process.notify(notification, caller).await;
         } else if !is_about_roots {
             // We do not know what it means, so it counts as a call. A process that starts later asks for the roots.
-            let lease = self.acquire(caller, false, false).await?;
+            let lease = self.acquire(caller, Purpose::Notification).await?;
             let process = self.leased(&lease)?;
             process.ready().await?;
             process.notify(notification, caller).await;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use eraspan::upstream::Status;
-use eraspan::{Caller, Result};
+use eraspan::{Caller, ErrorKind, Result};
 use eraspan_upstream::{Deadline, Declaration};
 
 use super::{Pool, Process, Processes};
@@ -16,7 +16,7 @@ impl Pool {
     /// Starts a spare ahead of any client, so that the server's state is known and the next client waits less.
     pub(super) fn start_warm_spare(&self) {
         let mut processes = self.processes.lock();
-        let declaration = processes.last_declaration.clone().unwrap_or_else(|| self.shared.clone());
+        let declaration = processes.last_declaration.clone().unwrap_or_else(|| self.shared_declaration());
         let replaced = self.position_of(&processes, &declaration).map(|place| processes.spares.remove(place));
         let spare = self.start_process(Some(declaration), false, None);
         spare.is_guess.store(true, Relaxed);
@@ -68,16 +68,21 @@ impl Pool {
             && first.variant() != Some(declaration().variant())
         {
             let _lease = first.lease();
-            match caller.extensions().get::<Deadline>() {
-                Some(deadline) => first.ready_by(caller, *deadline).await?,
-                None => first.ready().await?,
+            let started = match caller.extensions().get::<Deadline>() {
+                Some(deadline) => first.ready_by(caller, *deadline).await,
+                None => first.ready().await,
+            };
+            match started {
+                Ok(()) => first.let_lists_be_read().await,
+                // It may have refused only those capabilities.
+                Err(error) if error.kind() == ErrorKind::Protocol => {}
+                Err(error) => return Err(error),
             }
-            first.let_lists_be_read().await;
         }
         Ok(self.spare_with(declaration()))
     }
 
-    /// Takes out the spare for this declaration, if it is running and has not failed.
+    /// Takes out the spare for this declaration, if it is running and is as good as a new process.
     ///
     /// The spares that a new process would make useless go into `dropped`.
     pub(super) fn take_spare(
@@ -89,11 +94,29 @@ impl Pool {
         let place =
             self.position_of(processes, declaration).filter(|place| !processes.spares[*place].is_asleep());
         match place.map(|place| processes.spares.remove(place)) {
-            Some(spare) if !matches!(spare.status(), Status::Failed(_)) => return Some(spare),
+            Some(spare)
+                if !matches!(spare.status(), Status::Failed(_))
+                    && !spare.is_stopping()
+                    && !spare.has_missed_its_client() =>
+            {
+                return Some(spare);
+            }
             failed => dropped.extend(failed),
         }
         dropped.extend(processes.take_guesses());
         None
+    }
+
+    /// Takes out the idle spares that may hold a port or a lock which kept this child from starting.
+    pub(super) fn take_rivals_of(&self, failed: &Arc<Process>) -> Vec<Arc<Process>> {
+        let is_rival = |spare: &mut Arc<Process>| {
+            !Arc::ptr_eq(spare, failed)
+                && matches!(spare.status(), Status::Ready { .. })
+                && !spare.has_leases()
+        };
+        // A start that nobody waits for is only a retry, and must not end the spare that works.
+        let is_wanted = self.options.is_command() && failed.has_leases();
+        if is_wanted { self.processes.lock().spares.extract_if(.., is_rival).collect() } else { Vec::new() }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use eraspan::upstream::Status;
-use eraspan::{Caller, Error, ErrorKind};
+use eraspan::{Caller, Error, ErrorKind, ListKind, Listing};
 
 use super::{Pool, Process};
 
@@ -22,7 +22,7 @@ impl Pool {
         let best = processes.all().min_by_key(|process| rank(process)).cloned();
         let declaration = processes.last_declaration.clone();
         drop(processes);
-        best.unwrap_or_else(|| self.spare_with(declaration.unwrap_or_else(|| self.shared.clone())))
+        best.unwrap_or_else(|| self.spare_with(declaration.unwrap_or_else(|| self.shared_declaration())))
     }
 
     /// Whether the server has neither started nor failed since the pool began. Later starts are each one client's.
@@ -32,12 +32,28 @@ impl Pool {
 
     /// Why this caller's calls would fail now, if they would.
     pub fn failure_for(&self, caller: &Caller) -> Option<Error> {
-        let process = self.own_process(caller).unwrap_or_else(|| self.representative());
+        let process = self.own_process(caller).or_else(|| {
+            // Another client's process says nothing about this one's, unless both reach the same server.
+            let process = self.representative();
+            let is_unreachable =
+                matches!(process.status(), Status::Failed(error) if error.kind() == ErrorKind::Unreachable);
+            (process.owner().is_none() || self.options.is_url() && is_unreachable).then_some(process)
+        })?;
         match process.status() {
             // One that found no room tries again with its next request.
             Status::Failed(error) if !process.is_asleep() => Some(error),
             _ => None,
         }
+    }
+
+    /// Whether the server has resources, if it has ever described itself.
+    pub fn has_resources(&self) -> Option<bool> {
+        self.catalogue.has_capability("resources")
+    }
+
+    /// What the server listed when it last ran.
+    pub fn catalogued(&self, kind: ListKind) -> Option<Arc<Listing>> {
+        self.catalogue.latest_list(kind)
     }
 
     /// Restarts each process that is running, or else starts one.

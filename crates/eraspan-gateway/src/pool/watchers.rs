@@ -2,7 +2,7 @@
 //!
 //! A caller follows the pool and not a process, because it may get its own process at any time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
@@ -14,7 +14,11 @@ use parking_lot::Mutex;
 use super::owner::Owner;
 use super::{Pool, Process};
 use crate::access;
+use crate::config::Isolation;
 use crate::config::rules::Item;
+
+/// For how many sets of capabilities one change starts a spare. The other clients find the change with their next list.
+const MAX_WOKEN: usize = 4;
 
 /// Where a process learnt of a change.
 #[derive(Clone, Copy, PartialEq)]
@@ -83,16 +87,44 @@ impl Pool {
         self.changes[kind as usize].load(Relaxed)
     }
 
+    pub(super) fn has_other_owners(&self) -> bool {
+        self.isolation != Isolation::Shared
+    }
+
+    /// Each spare compares its lists with the catalogue when it starts, and announces any difference.
+    fn wake_spares_of_watchers(&self) {
+        let mut seen = HashSet::new();
+        for watcher in self.watchers.of(None).into_iter().chain(self.set.watchers.of(None)) {
+            let caller = &watcher.caller;
+            if seen.len() < MAX_WOKEN
+                && self.own_process(caller).is_none()
+                && access::allows(caller, self.reporter.server(), &Item::Basics)
+                && seen.insert(caller.capabilities().json().to_string())
+            {
+                self.spare_with(self.declaration_for(&self.owner_of(caller), caller)).wake();
+            }
+        }
+    }
+
     pub(super) fn announce(&self, process: &Arc<Process>, source: Source, announcement: &Announcement) {
         // Those who were listed from a spare still depend on its lists when another client has just adopted it.
         let is_still_spare = process.began_as_spare && !process.is_used();
-        let tells_owner = source == Source::Server;
-        let tells_those_without = is_still_spare == (source == Source::Server);
-        if self.processes.lock().is_closed || !tells_owner && !tells_those_without {
+        let (tells_owner, tells_those_without) = match (source, is_still_spare) {
+            (Source::Server, true) => (true, true),
+            (Source::Server, false) => (true, false),
+            (Source::Catalogue, false) => (false, true),
+            // A spare announces the same difference as its server's.
+            (Source::Catalogue, true) => return,
+        };
+        if self.processes.lock().is_closed {
             return;
         }
         for kind in ListKind::ALL.iter().filter(|kind| kind.change() == *announcement.change()) {
             self.changes[*kind as usize].fetch_add(1, Relaxed);
+            // The change may be one client's doing, or may hold for all. Only a fresh process can tell.
+            if process.is_used() && self.has_other_owners() && self.catalogue.doubt(*kind) {
+                self.wake_spares_of_watchers();
+            }
         }
         let only = match process.owner() {
             Some(Owner::Client(client)) if !tells_those_without => Some(*client),

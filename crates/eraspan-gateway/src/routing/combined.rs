@@ -14,6 +14,7 @@ use eraspan_core::question::NamesAsker;
 use futures_util::future::join_all;
 use parking_lot::RwLock;
 
+use super::links::may_have_links;
 use super::table::Route;
 use super::tenants::Tenants;
 use super::view::{View, ViewSettings};
@@ -90,7 +91,14 @@ impl Combined {
             let outcome = if error.rpc().is_some() { "unknown" } else { "failure" };
             audit::refused(caller.principal(), caller.address(), None, &request, outcome);
         })?;
-        view.call(&route, request, caller).await
+        let mut outcome = view.call(&route, request, caller).await?;
+        if view.only.is_none()
+            && let Outcome::Complete(reply) = &mut outcome
+            && may_have_links(reply.result())
+        {
+            Box::pin(view.offer_links(route.server, reply.result_mut(), caller)).await;
+        }
+        Ok(outcome)
     }
 }
 
@@ -141,13 +149,11 @@ async fn complete(view: &View, mut request: Request, caller: &Caller) -> Result<
 }
 
 async fn route_template(view: &View, template: &str, caller: &Caller) -> Result<Route> {
-    let candidates = view.candidates(template, caller).await;
-    let listed = view
-        .table(ListKind::Templates)
-        .route(template)
-        .filter(|route| view.allows_item(ListKind::Templates, route, caller));
-    let fitting = || candidates.into_iter().next().map(|candidate| candidate.route);
-    listed.or_else(fitting).ok_or_else(|| Error::resource_not_found(template))
+    let by_uri = view.route_uri(template, caller).await;
+    let listed = view.table(ListKind::Templates).route(template);
+    let route = listed.map_or(by_uri, Ok)?;
+    let is_allowed = view.allows_item(ListKind::Templates, &route, caller);
+    if is_allowed { Ok(route) } else { Err(Error::resource_not_found(template)) }
 }
 
 impl Service for Combined {

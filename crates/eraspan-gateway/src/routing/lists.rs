@@ -52,7 +52,7 @@ impl View {
                 .zip(&lists)
                 .filter_map(|(server, listed)| Some((server, listed.as_ref().ok()?.as_ref()?)))
         };
-        let (table, is_shaped) = (self.enter(kind, &servers, &lists), access::shapes_lists(caller));
+        let (table, is_shaped) = (self.enter(kind, &servers, &lists, caller), access::shapes_lists(caller));
         let page = if is_shaped {
             let allows = |route: Route| self.allows_item(kind, &route, caller);
             let items = listings().flat_map(|(server, _)| table.items(server));

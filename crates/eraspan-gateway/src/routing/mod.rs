@@ -1,14 +1,15 @@
 //! Which server a request goes to, and how a new config changes the servers behind each endpoint.
 
-mod candidates;
+mod app_views;
 mod combined;
 mod description;
 mod endpoint;
+mod links;
 mod lists;
+mod owners;
 mod resources;
 mod server_set;
 mod staleness;
-mod subscriptions;
 mod table;
 mod tenants;
 mod view;

@@ -1,38 +1,21 @@
-//! Reads a resource from the first server that has it.
+//! Reads resources and subscribes to them, each at its own server.
 
-use std::collections::VecDeque;
-use std::hash::{BuildHasher, RandomState};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use eraspan::{Caller, Error, ErrorKind, Json, Object, Outcome, Request, Result, RpcError, code};
-use futures_util::StreamExt;
-use futures_util::stream::FuturesUnordered;
-use parking_lot::Mutex;
+use eraspan::{
+    Announcement, Caller, Change, ChangeSink, Error, ErrorKind, Filter, ListKind, Object, Outcome, Request,
+    Result, Watch, code,
+};
+use eraspan_proto::convert::convert_each;
+use futures_util::future::join_all;
 
-use super::candidates::{Candidate, GUESS_WAIT};
-use super::view::{View, Wait};
+use super::links::replace_uri;
+use super::table::Route;
+use super::view::View;
+use crate::access;
+use crate::config::rules::Item;
 use crate::names::is_remainder;
-
-const MAX_ASKERS: usize = 10_000;
-
-/// Who last asked a question about an unlisted URI, so that the answers go to no other server.
-#[derive(Default)]
-pub(super) struct Askers {
-    hasher: RandomState,
-    recent: Mutex<VecDeque<(u64, usize)>>,
-}
-
-impl Askers {
-    fn remember(&self, uri: &str, server: usize) {
-        let mut recent = self.recent.lock();
-        recent.truncate(MAX_ASKERS - 1);
-        recent.push_front((self.hasher.hash_one(uri), server));
-    }
-
-    fn recall(&self, uri: &str) -> Option<usize> {
-        let wanted = self.hasher.hash_one(uri);
-        self.recent.lock().iter().find(|(hash, _)| *hash == wanted).map(|(_, server)| *server)
-    }
-}
 
 impl View {
     async fn find_remainder(&self, uri: &str, caller: &Caller) -> Result<Option<Object>> {
@@ -57,92 +40,98 @@ impl View {
         {
             return Ok(rest.into());
         }
-        let mut candidates = self.candidates(&uri, caller).await;
-        let is_retry = ["requestState", "inputResponses"].iter().any(|key| request.params().contains(key));
-        if let Some(asker) =
-            is_retry.then(|| self.askers.recall(&uri)).flatten().filter(|_| candidates.len() > 1)
-        {
-            candidates.retain(|candidate| candidate.route.server == asker);
-        }
-        let (mut untried, mut reads, mut failures) = (candidates.iter(), FuturesUnordered::new(), Vec::new());
-        let read = async |candidate| {
-            let &Candidate { has_claim, .. } = candidate;
-            let wait = if has_claim || candidates.len() == 1 { Wait::Full } else { self.list_wait() };
-            (candidate, self.read_from(candidate, &uri, request.clone(), wait, caller).await)
-        };
-        let mut is_guess = false;
-        loop {
-            if let Some(candidate) = untried.next() {
-                is_guess = !candidate.has_claim;
-                reads.push(read(candidate));
+        let route = self.route_uri(&uri, caller).await?;
+        let is_claimed = self.table(ListKind::Resources).route(&uri).is_some()
+            || self.template_route(route.server, &uri).is_some();
+        match self.read_from(&route, &uri, request.clone(), caller).await {
+            // What looks like its alias may be the same server's own scheme, as in `git+ssh://`.
+            Err(error) if is_missing(&error) && *route.key != *uri && !is_claimed => {
+                let as_written = Route { key: uri.as_str().into(), ..route };
+                self.read_from(&as_written, &uri, request, caller).await.map_err(|_| error)
             }
-            let ended = tokio::select! {
-                biased;
-                ended = reads.next() => ended,
-                () = tokio::time::sleep(GUESS_WAIT), if is_guess && untried.len() > 0 => continue,
-            };
-            match ended {
-                None => return Err(self.explain(&uri, failures)),
-                Some((_, Ok(None))) => {}
-                Some((candidate, Ok(Some(outcome)))) => {
-                    if matches!(outcome, Outcome::InputRequired(_)) {
-                        self.askers.remember(&uri, candidate.route.server);
-                    }
-                    return Ok(outcome);
-                }
-                Some((candidate, Err(error)))
-                    if candidates.len() == 1 || candidate.has_claim && !is_missing(&error) =>
-                {
-                    return Err(error);
-                }
-                Some((candidate, Err(error))) => failures.push((candidate, error)),
-            }
+            read => read,
         }
     }
 
-    /// It gives nothing if the server has no resources.
     async fn read_from(
         &self,
-        candidate: &Candidate,
+        route: &Route,
         uri: &str,
         request: Request,
-        wait: Wait,
         caller: &Caller,
-    ) -> Result<Option<Outcome>> {
-        let server = candidate.route.server;
-        let description =
-            self.service(server, caller)?.describe(&self.with_deadline(server, wait, caller)).await?;
-        if description.capability("resources").is_none() {
-            return Ok(None);
+    ) -> Result<Outcome> {
+        let server = route.server;
+        let is_allowed = access::demand(
+            caller,
+            &self.members[server].server.name,
+            &Item::listed(ListKind::Resources, &*route.key),
+        );
+        if is_allowed
+            && self.service(server, caller)?.describe(caller).await?.capability("resources").is_none()
+        {
+            return Err(Error::resource_not_found(uri));
         }
-        let alias = candidate.alias(uri);
-        let mut outcome = self.call(&candidate.route, request, caller).await?;
-        if let (Outcome::Complete(reply), false) = (&mut outcome, alias.is_empty()) {
-            add_alias(reply.result_mut(), alias);
+        let mut outcome = self.call(route, request, caller).await?;
+        if let Outcome::Complete(reply) = &mut outcome
+            && (self.only.is_none() || *route.key != *uri)
+        {
+            let (naming, aliases) = (&self.members[server].naming, self.aliases_in(uri, route));
+            let mut offer = |own: &str| match aliases {
+                0 if own == uri => None,
+                0 => self.offer(server, own, caller),
+                _ => Some(naming.name(ListKind::Resources, own, aliases)),
+            };
+            convert_each(reply.result_mut(), "contents", |content| replace_uri(content, &mut offer));
         }
-        Ok(Some(outcome))
+        Ok(outcome)
     }
 
-    /// Why no server gave a resource. "Not found" is said only if every server could be asked.
-    fn explain(&self, uri: &str, mut failures: Vec<(&Candidate, Error)>) -> Error {
-        let decisive = |(candidate, error): &(&Candidate, Error)| {
-            candidate.has_claim || error.rpc().is_none_or(RpcError::is_modern)
-        };
-        if let Some(index) = failures.iter().position(decisive) {
-            return failures.swap_remove(index).1;
+    /// How often the server's alias stands before its own URI.
+    fn aliases_in(&self, uri: &str, route: &Route) -> usize {
+        self.members[route.server].naming.aliases_of_length(uri.len() - route.key.len())
+    }
+
+    pub async fn watch_resources(
+        &self,
+        filter: &Filter,
+        sink: &ChangeSink,
+        caller: &Caller,
+        watch: &mut Watch,
+    ) {
+        let mut groups: BTreeMap<(usize, usize), Filter> = BTreeMap::new();
+        for uri in filter.uris() {
+            match self.route_uri(uri, caller).await {
+                Ok(route) => {
+                    let group = groups.entry((route.server, self.aliases_in(uri, &route))).or_default();
+                    group.extend([Change::Resource(route.key.to_string())]);
+                }
+                Err(why) => watch.refuse(why),
+            }
         }
-        let remarks: String = (failures.iter().filter(|(_, error)| !is_missing(error)))
-            .map(|(candidate, error)| {
-                format!(
-                    "; server \"{}\" said {:.200}",
-                    self.members[candidate.route.server].server.name,
-                    error.to_string()
-                )
-            })
-            .collect();
-        let error =
-            RpcError::new(code::RESOURCE_NOT_FOUND, format!("resource not found: {uri:.500}{remarks}"));
-        error.with_data(Object::new().with("uri", uri)).into()
+        let subscribe = async |((server, aliases), filter): ((usize, usize), Filter)| {
+            let naming = self.members[server].naming.clone();
+            let offered = move |own: &str| naming.name(ListKind::Resources, own, aliases);
+            let (sink, renamed) = (sink.clone(), offered.clone());
+            let sink = Arc::new(move |update: &Announcement| match update.change().uri() {
+                Some(own) if aliases > 0 => sink(&update.with_uri(renamed(own))),
+                _ => sink(update),
+            });
+            Ok::<_, Error>((offered, self.service(server, caller)?.watch(filter, sink, caller).await?))
+        };
+        for watched in join_all(groups.into_iter().map(subscribe)).await {
+            match watched {
+                Ok((offered, watched)) => {
+                    for own in watched.honoured().uris() {
+                        watch.honour(Change::Resource(offered(own)));
+                    }
+                    if let Some(why) = watched.refusal() {
+                        watch.refuse(why.clone());
+                    }
+                    watch.hold(watched);
+                }
+                Err(why) => watch.refuse(why),
+            }
+        }
     }
 }
 
@@ -150,17 +139,4 @@ impl View {
 fn is_missing(error: &Error) -> bool {
     error.kind() == ErrorKind::ResourceNotFound
         || error.rpc().is_some_and(|error| error.code() == code::INVALID_PARAMS)
-}
-
-fn add_alias(result: &mut Object, alias: &str) {
-    let Some(contents) = result.array("contents") else { return };
-    let renamed = |content: &Json| {
-        let content = content.to_object()?;
-        let uri = format!("{alias}{}", content.str("uri")?);
-        Some(content.with("uri", uri).into())
-    };
-    result.set(
-        "contents",
-        Json::array(contents.into_iter().map(|content| renamed(&content).unwrap_or(content))),
-    );
 }

@@ -84,7 +84,7 @@ impl ServerSet {
                 let told = settings.builtins.contains(&Builtin::Events).then(|| events.clone());
                 let combined = Arc::new(Combined::new(
                     members.collect(),
-                    ViewSettings::of(settings),
+                    ViewSettings::of(settings, store.is_some_and(|store| store.backplane().is_some())),
                     told,
                     pools.clone(),
                 ));

@@ -42,7 +42,7 @@ impl View {
             let stale: Vec<usize> =
                 servers.iter().copied().filter(|server| self.is_stale(kind, *server)).collect();
             let lists = self.read_lists(kind, &stale, None, wait, caller).await;
-            drop(self.enter(kind, &stale, &lists));
+            drop(self.enter(kind, &stale, &lists, caller));
             stale
                 .into_iter()
                 .zip(lists)

@@ -1,14 +1,18 @@
 //! Maps each offered name or URI to its server. A name never changes its server while its item is listed.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use eraspan::upstream::Listing;
-use eraspan::{Json, ListKind};
+use eraspan::{Entry, Json, ListKind};
 use eraspan_core::FastMap;
 use parking_lot::Mutex;
 
+use crate::apps;
 use crate::names::Naming;
+
+/// How many of one server's views keep their URIs when its lists no longer have them.
+const MAX_VIEWS: usize = 1_000;
 
 /// A server, by its place in the config, and its own name or URI for an item.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,6 +26,7 @@ pub(super) struct Table {
     kind: ListKind,
     routes: FastMap<String, Route>,
     by_server: Vec<ServerItems>,
+    app_names: Option<AppNames>,
     /// The last page that was asked for, with its servers, until any list changes. Copies of a table share it.
     page: Arc<Mutex<Option<Page>>>,
 }
@@ -35,6 +40,17 @@ struct ServerItems {
     names: HashMap<Arc<str>, String>,
     /// The offered names and definitions, in the server's order.
     items: Vec<(String, Json)>,
+    /// The same for the tools that its apps may call, under their own names.
+    app_items: Vec<(String, Json)>,
+    /// The views that it has, listed or not. The oldest is first.
+    views: Vec<Arc<str>>,
+}
+
+#[derive(Clone, Default)]
+struct AppNames {
+    routes: FastMap<String, Route>,
+    contested: BTreeSet<String>,
+    is_settled: bool,
 }
 
 impl Table {
@@ -43,8 +59,14 @@ impl Table {
             kind,
             page: Arc::default(),
             routes: FastMap::default(),
+            app_names: None,
             by_server: (0..servers).map(|_| ServerItems::default()).collect(),
         }
+    }
+
+    /// The table of tools for clients that show apps. It also has each app's tools under their own names.
+    pub fn for_apps(servers: usize) -> Table {
+        Table { app_names: Some(AppNames::default()), ..Table::new(ListKind::Tools, servers) }
     }
 
     /// The same names for another order of servers. `origins` has each one's place in this table, if it had one.
@@ -58,11 +80,21 @@ impl Table {
         let routes = by_server.iter().enumerate().flat_map(|(server, offered)| {
             offered.names.iter().map(move |(key, name)| (name.clone(), Route { server, key: key.clone() }))
         });
-        Table { kind: self.kind, routes: routes.collect(), by_server, page: Arc::default() }
+        let app_names = self.app_names.as_ref().map(|_| AppNames::default());
+        Table { kind: self.kind, routes: routes.collect(), by_server, app_names, page: Arc::default() }
     }
 
     pub fn route(&self, name: &str) -> Option<Route> {
-        self.routes.get(name).cloned()
+        self.routes.get(name).or_else(|| self.app_names.as_ref()?.routes.get(name)).cloned()
+    }
+
+    /// The name under which a server's item or view is offered.
+    pub fn name_of(&self, server: usize, key: &str) -> Option<&str> {
+        self.by_server[server].names.get(key).map(String::as_str)
+    }
+
+    pub fn has_key_with(&self, server: usize, start: &str) -> bool {
+        self.by_server[server].names.keys().any(|key| key.starts_with(start))
     }
 
     /// Whether a server's items are those of this very list.
@@ -70,9 +102,16 @@ impl Table {
         self.by_server[server].listing.as_ref().is_some_and(|known| Arc::ptr_eq(known, listing))
     }
 
+    pub fn knows(&self, server: usize) -> bool {
+        self.by_server[server].listing.is_some()
+    }
+
     /// A server's items under their offered names.
-    pub fn items(&self, server: usize) -> &[(String, Json)] {
-        &self.by_server[server].items
+    pub fn items(&self, server: usize) -> impl Iterator<Item = &(String, Json)> {
+        let ServerItems { items, app_items, .. } = &self.by_server[server];
+        let is_offered =
+            |name: &str| self.app_names.as_ref().is_some_and(|names| names.routes.contains_key(name));
+        items.iter().chain(app_items.iter().filter(move |(name, _)| is_offered(name)))
     }
 
     /// The definitions of all these servers' items, as one array.
@@ -87,26 +126,104 @@ impl Table {
         kept.insert((servers, page)).1.clone()
     }
 
-    pub fn update(&mut self, server: usize, naming: &Naming, listing: &Arc<Listing>) {
+    /// `is_taken` picks the names that mean something else outside this table, and `view_name` gives a view's URI.
+    pub fn update(
+        &mut self,
+        server: usize,
+        naming: &Naming,
+        listing: &Arc<Listing>,
+        is_taken: &dyn Fn(&str) -> bool,
+        view_name: &dyn Fn(&str) -> Option<String>,
+    ) {
         if self.has(server, listing) {
             return;
         }
         self.page = Arc::default();
         let keys: Vec<&str> = listing.entries().iter().map(|entry| entry.key()).collect();
-        self.assign_names(server, naming, &keys);
+        let is_tool = self.kind == ListKind::Tools;
+        self.assign_names(server, naming, &keys, if is_tool { &|_| false } else { is_taken });
         let (kind, offered, mut seen) = (self.kind, &mut self.by_server[server], HashSet::new());
-        let offer = |key: &str, definition: &Json| {
-            let name = offered.names.get(key)?;
-            let renamed = || Some(definition.to_object()?.with(kind.key(), name.as_str()).into());
-            Some((name.clone(), if name == key { definition.clone() } else { renamed()? }))
+        let offer = |entry: &Entry| {
+            let (name, definition) = (offered.names.get(entry.key())?, entry.definition());
+            let may_have_view = is_tool && definition.may_mention("resourceUri");
+            if name == entry.key() && !may_have_view {
+                return Some((name.clone(), definition.clone()));
+            }
+            let mut renamed = definition.to_object()?.with(kind.key(), name.as_str());
+            if may_have_view {
+                apps::rename_views(&mut renamed, view_name);
+            }
+            Some((name.clone(), renamed.into()))
         };
-        let unique = listing.entries().iter().filter(|entry| seen.insert(entry.key()));
-        offered.items = unique.filter_map(|entry| offer(entry.key(), entry.definition())).collect();
+        let unique: Vec<&Entry> = listing.entries().iter().filter(|entry| seen.insert(entry.key())).collect();
+        offered.items = unique.iter().copied().filter_map(offer).collect();
         offered.listing = Some(listing.clone());
+        if let Some(app_names) = &mut self.app_names {
+            offered.app_items = app_items(&unique, |name| {
+                is_taken(name) || offered.names.get(name).is_some_and(|own| own == name)
+            });
+            // They are offered again once it is known that no other server wants them.
+            *app_names =
+                AppNames { is_settled: false, routes: FastMap::default(), ..std::mem::take(app_names) };
+        }
     }
 
-    fn assign_names(&mut self, server: usize, naming: &Naming, keys: &[&str]) {
-        let listed: HashSet<&str> = keys.iter().copied().collect();
+    pub fn has_unsettled_app_names(&self) -> bool {
+        self.app_names.as_ref().is_some_and(|names| !names.is_settled)
+    }
+
+    /// Offers each name of an app's tool that nothing else has or wants. Call it when every server's list is entered.
+    ///
+    /// It returns the names that are left out, unless it has returned the same before.
+    pub fn settle_app_names(&mut self) -> Vec<String> {
+        let Some(app_names) = &mut self.app_names else { return Vec::new() };
+        let (mut routes, mut contested) = (FastMap::default(), BTreeSet::new());
+        for (server, offered) in self.by_server.iter().enumerate() {
+            for (name, _) in &offered.app_items {
+                let route = Route { server, key: name.as_str().into() };
+                if routes.insert(name.clone(), route).is_some() || self.routes.contains_key(name) {
+                    contested.insert(name.clone());
+                }
+            }
+        }
+        routes.retain(|name, _| !contested.contains(name));
+        let is_news = contested != app_names.contested;
+        *app_names = AppNames { routes, contested, is_settled: true };
+        self.page = Arc::default();
+        if is_news { app_names.contested.iter().cloned().collect() } else { Vec::new() }
+    }
+
+    pub fn has_view(&self, server: usize, view: &str) -> bool {
+        self.by_server[server].views.iter().any(|known| **known == *view)
+    }
+
+    /// Names views for good, since a server may show one only to some clients.
+    pub fn claim_views(
+        &mut self,
+        server: usize,
+        naming: &Naming,
+        views: &[&str],
+        is_taken: &dyn Fn(&str) -> bool,
+    ) {
+        let offered = &mut self.by_server[server];
+        offered.views.extend(views.iter().copied().collect::<BTreeSet<_>>().into_iter().map(Arc::from));
+        let dropped: Vec<_> = offered.views.drain(..offered.views.len().saturating_sub(MAX_VIEWS)).collect();
+        let is_listed = |key: &str| offered.listing.as_ref().is_some_and(|listing| listing.contains(key));
+        let kept: Vec<_> =
+            offered.names.keys().filter(|key| !dropped.contains(key) || is_listed(key)).cloned().collect();
+        let listed: Vec<&str> = kept.iter().map(|key| &**key).collect();
+        self.assign_names(server, naming, &listed, is_taken);
+    }
+
+    fn assign_names(
+        &mut self,
+        server: usize,
+        naming: &Naming,
+        keys: &[&str],
+        is_taken: &dyn Fn(&str) -> bool,
+    ) {
+        let views = self.by_server[server].views.clone();
+        let listed: HashSet<&str> = keys.iter().copied().chain(views.iter().map(|view| &**view)).collect();
         let mut names = std::mem::take(&mut self.by_server[server].names);
         // A URI that another server lists too stays ours, so that it never starts to mean something else.
         let is_contested = |key: &str| {
@@ -121,12 +238,28 @@ impl Table {
         new.sort_by_cached_key(|key| (!naming.name(self.kind, key, 0).ends_with(key), *key));
         for key in new.into_iter().map(Arc::<str>::from) {
             let mut attempts = (0..).map(|attempt| naming.name(self.kind, &key, attempt));
-            let Some(name) = attempts.find(|name| !self.routes.contains_key(name)) else { continue };
+            let Some(name) = attempts.find(|name| !self.routes.contains_key(name) && !is_taken(name)) else {
+                continue;
+            };
             self.routes.insert(name.clone(), Route { server, key: key.clone() });
             names.insert(key, name);
         }
         self.by_server[server].names = names;
     }
+}
+
+/// An app calls its server's tools by their own names, and some hosts call only what is listed.
+fn app_items(tools: &[&Entry], is_taken: impl Fn(&str) -> bool) -> Vec<(String, Json)> {
+    let definition = |tool: &Entry| tool.definition().to_object().unwrap_or_default();
+    if !tools
+        .iter()
+        .any(|tool| tool.definition().may_mention("\"ui") && apps::is_mentioned(&definition(tool)))
+    {
+        return Vec::new();
+    }
+    let callable =
+        tools.iter().filter(|tool| !is_taken(tool.key()) && apps::is_visible_to(&definition(tool), "app"));
+    callable.map(|tool| (tool.key().to_owned(), apps::for_apps_only(definition(tool)).into())).collect()
 }
 
 #[cfg(test)]
@@ -138,7 +271,7 @@ mod tests {
     const SERVERS: [&str; 3] = ["a", "a__b", "a.b"];
 
     fn assign(table: &mut Table, server: usize, keys: &[&str]) {
-        table.assign_names(server, &Naming::new(SERVERS[server], SERVERS[server], 16), keys);
+        table.assign_names(server, &Naming::new(SERVERS[server], SERVERS[server], 16), keys, &|_| false);
     }
 
     #[test]
@@ -169,11 +302,11 @@ mod tests {
             Arc::new(pages.finish(None))
         };
         let (naming, first) = (Naming::new("a", "a", 16), list("x"));
-        table.update(0, &naming, &first);
+        table.update(0, &naming, &first, &|_| false, &|_| None);
         let page = table.page(vec![0]);
-        table.update(0, &naming, &first);
+        table.update(0, &naming, &first, &|_| false, &|_| None);
         assert!(std::ptr::eq(table.page(vec![0]).as_bytes(), page.as_bytes()));
-        table.update(0, &naming, &list("y"));
+        table.update(0, &naming, &list("y"), &|_| false, &|_| None);
         assert_eq!(table.page(vec![0]).to_string(), r#"[{"name":"a__y"}]"#);
         assert_eq!(table.page(vec![1]).to_string(), "[]");
     }

@@ -11,23 +11,26 @@ use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
 use parking_lot::{Mutex, MutexGuard};
 
-use super::resources::Askers;
+use super::app_views::views_in;
+use super::links::Givers;
 use super::staleness::{Readings, is_late};
 use super::table::{Route, Table};
-use crate::access;
 use crate::config::Settings;
 use crate::config::rules::Item;
 use crate::layers::retarget;
 use crate::names::{Naming, claimants};
 use crate::server::ManagedServer;
 use crate::telemetry::Category;
+use crate::{access, apps};
 
 pub(super) struct View {
     pub members: Vec<Member>,
     /// The place of the one configured server, if there is no other.
     pub only: Option<usize>,
-    pub askers: Arc<Askers>,
+    pub givers: Arc<Givers>,
     pub settings: ViewSettings,
+    /// One for each kind of list, and then the tools for clients that show apps.
+    ///
     /// A client's view shares each table with its principal's, until their lists differ.
     tables: Vec<Mutex<Arc<Table>>>,
 }
@@ -37,13 +40,15 @@ pub(super) struct View {
 pub(super) struct ViewSettings {
     pub max_name_length: usize,
     pub waits_for_servers: bool,
+    pub has_replicas: bool,
 }
 
 impl ViewSettings {
-    pub fn of(settings: &Settings) -> ViewSettings {
+    pub fn of(settings: &Settings, has_replicas: bool) -> ViewSettings {
         ViewSettings {
             max_name_length: settings.max_name_length,
             waits_for_servers: settings.waits_for_servers,
+            has_replicas,
         }
     }
 }
@@ -79,9 +84,12 @@ impl View {
             earlier?.members.iter().position(is_same)
         };
         let origins: Vec<Option<usize>> = servers.iter().map(origin).collect();
-        let table = |kind: &ListKind| match earlier {
-            Some(earlier) => earlier.table(*kind).rearranged(&origins),
-            None => Table::new(*kind, servers.len()),
+        let tables: Vec<Table> = match earlier {
+            Some(earlier) => earlier.tables.iter().map(|table| table.lock().rearranged(&origins)).collect(),
+            None => {
+                let tables = ListKind::ALL.iter().map(|kind| Table::new(*kind, servers.len()));
+                tables.chain([Table::for_apps(servers.len())]).collect()
+            }
         };
         let member = |server: &Arc<ManagedServer>| Member {
             naming: Arc::new(Naming::new(&server.name, &server.prefix, settings.max_name_length)),
@@ -93,9 +101,9 @@ impl View {
         View {
             members: servers.iter().map(member).collect(),
             only: if let [only] = configured[..] { Some(only) } else { None },
-            askers: Arc::default(),
+            givers: earlier.map(|earlier| earlier.givers.clone()).unwrap_or_default(),
             settings,
-            tables: ListKind::ALL.iter().map(|kind| Mutex::new(Arc::new(table(kind)))).collect(),
+            tables: tables.into_iter().map(|table| Mutex::new(Arc::new(table))).collect(),
         }
     }
 
@@ -104,7 +112,7 @@ impl View {
         View {
             members: self.members.clone(),
             only: self.only,
-            askers: self.askers.clone(),
+            givers: self.givers.clone(),
             settings: self.settings,
             tables: self.tables.iter().map(|table| Mutex::new(table.lock().clone())).collect(),
         }
@@ -158,7 +166,13 @@ impl View {
         self.tables[kind as usize].lock()
     }
 
-    /// Reads these servers' lists side by side.
+    /// The table of this caller's lists.
+    pub fn table_for(&self, kind: ListKind, caller: &Caller) -> MutexGuard<'_, Arc<Table>> {
+        let is_for_apps = kind == ListKind::Tools && apps::are_shown_by(caller);
+        self.tables[if is_for_apps { ListKind::ALL.len() } else { kind as usize }].lock()
+    }
+
+    /// Reads these servers' lists side by side, for [`View::enter`].
     pub async fn read_lists(
         &self,
         kind: ListKind,
@@ -167,14 +181,11 @@ impl View {
         wait: Wait,
         caller: &Caller,
     ) -> Vec<Listed> {
-        let read = async |server: &usize| {
-            let change_count = self.change_count(kind, *server);
-            let listed =
-                self.read_list(kind, *server, request, &self.with_deadline(*server, wait, caller)).await;
-            (change_count, listed)
-        };
-        let (change_counts, lists): (Vec<u64>, Vec<Listed>) =
-            join_all(servers.iter().map(read)).await.into_iter().unzip();
+        let change_counts: Vec<u64> = servers.iter().map(|server| self.change_count(kind, *server)).collect();
+        let lists = self.read_from_servers(kind, servers, request, wait, caller).await;
+        if self.only.is_none() && self.have_new_views(kind, servers, &lists, caller) {
+            Box::pin(self.name_views(Wait::Routing, caller)).await;
+        }
         for ((server, listed), change_count) in servers.iter().zip(&lists).zip(change_counts) {
             if self.allows(*server, caller) && !is_late(listed) {
                 self.note_reading(kind, *server, change_count);
@@ -183,14 +194,77 @@ impl View {
         lists
     }
 
+    pub async fn read_from_servers(
+        &self,
+        kind: ListKind,
+        servers: &[usize],
+        request: Option<&Request>,
+        wait: Wait,
+        caller: &Caller,
+    ) -> Vec<Listed> {
+        let read = async |server: &usize| {
+            self.read_list(kind, *server, request, &self.with_deadline(*server, wait, caller)).await
+        };
+        join_all(servers.iter().map(read)).await
+    }
+
+    /// The list that was read. A server that is down keeps the URIs of its catalogue, so that no other gets them.
+    pub fn known_list(&self, kind: ListKind, server: usize, listed: &Listed) -> Option<Arc<Listing>> {
+        match listed {
+            Ok(listing) => listing.clone(),
+            Err(_) if kind.capability() != "resources" || self.table(kind).knows(server) => None,
+            Err(_) => self.members[server].server.pool()?.catalogued(kind),
+        }
+    }
+
+    /// Whether a name that no list has would lead to another server than this one.
+    pub fn is_taken(&self, kind: ListKind, server: usize, name: &str) -> bool {
+        let mut others = self.members.iter().enumerate().filter(|(other, _)| *other != server);
+        match kind {
+            ListKind::Tools => others.any(|(_, other)| other.naming.has_prefix_of(name)),
+            ListKind::Prompts => false,
+            _ => {
+                let is_anothers_link = |giver| giver != server && self.has_resources(giver) != Some(false);
+                others.any(|(_, other)| other.naming.strip_alias(name).is_some())
+                    || self.giver_of(name).is_some_and(is_anothers_link)
+            }
+        }
+    }
+
     /// Enters lists in the config's order. Other callers' lists may differ, so the table is returned still locked.
-    pub fn enter(&self, kind: ListKind, servers: &[usize], lists: &[Listed]) -> MutexGuard<'_, Arc<Table>> {
-        let mut table = self.table(kind);
-        for (server, listed) in servers.iter().zip(lists) {
-            if let Ok(Some(listing)) = listed
-                && !table.has(*server, listing)
-            {
-                Arc::make_mut(&mut table).update(*server, &self.members[*server].naming, listing);
+    pub fn enter(
+        &self,
+        kind: ListKind,
+        servers: &[usize],
+        lists: &[Listed],
+        caller: &Caller,
+    ) -> MutexGuard<'_, Arc<Table>> {
+        let known =
+            |(server, listed): (&usize, &Listed)| Some((*server, self.known_list(kind, *server, listed)?));
+        let known: Vec<_> = servers.iter().zip(lists).filter_map(known).collect();
+        let mut table = self.table_for(kind, caller);
+        for (server, listing) in &known {
+            if table.has(*server, listing) {
+                continue;
+            }
+            // Where both are locked, the table of tools is locked first.
+            if kind == ListKind::Tools {
+                self.claim_views(*server, &views_in(kind, listing));
+            }
+            let view_name =
+                |view: &str| self.table(ListKind::Resources).name_of(*server, view).map(String::from);
+            let (naming, is_taken) =
+                (&self.members[*server].naming, |name: &str| self.is_taken(kind, *server, name));
+            Arc::make_mut(&mut table).update(*server, naming, listing, &is_taken, &view_name);
+        }
+        if table.has_unsettled_app_names() && servers.len() == self.allowed(caller).count() {
+            let contested = Arc::make_mut(&mut table).settle_app_names();
+            if !contested.is_empty() {
+                tracing::warn!(
+                    "apps cannot call these tools through /mcp, since several servers have them: {:.900}; connect the host \
+                     to /servers/<name>/mcp for such a server",
+                    eraspan_core::printable(&contested.join(", "))
+                );
             }
         }
         table
@@ -238,7 +312,7 @@ impl View {
 
     /// Where a tool's or prompt's name leads. Lists are read only if it is not known yet.
     pub async fn route_name(&self, kind: ListKind, name: &str, caller: &Caller) -> Result<Route> {
-        let known = self.table(kind).route(name);
+        let known = self.table_for(kind, caller).route(name);
         match known {
             Some(route) => Ok(route),
             None => Box::pin(self.look_for_name(kind, name, caller)).await,
@@ -248,10 +322,17 @@ impl View {
     async fn look_for_name(&self, kind: ListKind, name: &str, caller: &Caller) -> Result<Route> {
         let (owners, servers) =
             claimants(&self.members.iter().map(|member| &*member.naming).collect::<Vec<_>>(), name);
-        if servers.len() > 1 {
-            let wait = if self.settings.waits_for_servers { Wait::Full } else { Wait::Routing };
+        // An app's tool has no prefix, so any server may have it.
+        let may_be_an_apps = kind == ListKind::Tools && apps::are_shown_by(caller);
+        let servers = if may_be_an_apps { self.allowed(caller).collect() } else { servers };
+        if servers.len() > 1 || owners.is_empty() {
+            let wait = if self.settings.waits_for_servers || owners.is_empty() {
+                self.list_wait()
+            } else {
+                Wait::Routing
+            };
             let lists = self.read_lists(kind, &servers, None, wait, caller).await;
-            if let Some(route) = self.enter(kind, &servers, &lists).route(name) {
+            if let Some(route) = self.enter(kind, &servers, &lists, caller).route(name) {
                 return Ok(route);
             }
         }
@@ -260,7 +341,7 @@ impl View {
             async |owner: &usize| (*owner, self.read_lists(kind, &[*owner], None, Wait::Full, caller).await);
         let (mut readings, mut failure): (FuturesUnordered<_>, _) = (owners.iter().map(read).collect(), None);
         while let Some((owner, lists)) = readings.next().await {
-            if let Some(route) = self.enter(kind, &[owner], &lists).route(name) {
+            if let Some(route) = self.enter(kind, &[owner], &lists, caller).route(name) {
                 return Ok(route);
             }
             failure = failure.or(lists.into_iter().find_map(Result::err));

@@ -58,8 +58,9 @@ impl Link for TestLink {
     }
 }
 
-pub fn roots(project: &str) -> Value {
-    json!([{"uri": format!("file:///{project}")}])
+/// One root for each word.
+pub fn roots(folders: &str) -> Value {
+    folders.split_whitespace().map(|folder| json!({"uri": format!("file:///{folder}")})).collect()
 }
 
 impl TestClient {
@@ -119,7 +120,7 @@ impl TestClient {
         caller::new(Arc::new(profile), Arc::new(self.link.clone()), self.extensions.clone())
     }
 
-    async fn request(&self, method: &'static str, params: Value) -> Result<Value> {
+    pub async fn request(&self, method: &'static str, params: Value) -> Result<Value> {
         let _in_use = self.profile.known.as_ref().map(KnownClient::begin_use);
         let request = Request::new(method, Object::parse(params.to_string()).unwrap());
         let reply = rounds::complete(&*self.endpoint, request, &self.caller()).await?;

@@ -50,12 +50,53 @@ async fn listing_starts_no_process_and_the_first_call_adopts_the_spare() {
     for client in &clients {
         client.added_tools().await;
     }
-    clients[0].set("mine").await;
+    clients[0].call("get").await;
     for client in &clients[1..] {
         assert_eq!(client.added_tools().await, [""; 0]);
     }
-    assert_eq!(clients[0].added_tools().await, ["s__mine"]);
     assert_eq!(server.handshakes().len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_change_that_holds_for_every_process_reaches_a_client_that_has_none() {
+    let server = LegacyServer::default();
+    let servers = server.start(json!({}));
+    let [owner, lister] = [Session, Session].map(|kind| TestClient::new(&servers, kind));
+    lister.added_tools().await;
+    owner.call("get").await;
+    let (_watch, changes) = lister.count_changes().await;
+    *server.tool_for_all.lock() = Some("new");
+    owner.set("mine").await;
+    sleep(MINUTE).await;
+    assert_eq!((changes.load(Relaxed), lister.added_tools().await), (1, vec!["s__new".to_owned()]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_legacy_server_hears_of_apps_only_from_those_that_show_them_unless_the_entry_shares() {
+    let apps = json!({"io.modelcontextprotocol/ui": {"mimeTypes": ["text/html;profile=mcp-app"]}});
+    for (entry, processes) in [(json!({}), 2), (json!({"isolation": "principal"}), 1)] {
+        let server = LegacyServer::default();
+        let servers = server.start(entry);
+        TestClient::new(&servers, Anonymous).call("get").await;
+        TestClient::declaring(&servers, Anonymous, json!({"extensions": apps})).call("get").await;
+        let heard: Vec<bool> =
+            server.handshakes().iter().map(|declared| declared["extensions"] == apps).collect();
+        assert_eq!(heard, [false, true][2 - processes..]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_task_is_unknown_to_every_other_principal() {
+    let server = LegacyServer::default();
+    let servers = server.start(json!({"isolation": "shared"}));
+    let client = |principal| TestClient::new(&servers, Session).of(principal);
+    let created = client("ann").request("tools/call", json!({"name": "s__get", "task": {}})).await.unwrap();
+    let id = json!({"taskId": created["task"]["taskId"]});
+    for (principal, count) in [("bob", 0), ("ann", 1)] {
+        assert_eq!(client(principal).request("tasks/result", id.clone()).await.is_ok(), count == 1);
+        let listed = client(principal).request("tasks/list", json!({})).await.unwrap();
+        assert_eq!(listed["tasks"].as_array().unwrap().len(), count);
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -19,6 +19,8 @@ const APPLYING: Duration = Duration::from_millis(100);
 pub struct LegacyServer {
     /// Whether it asks for roots after its handshake, and when they change.
     pub wants_roots: bool,
+    /// A tool that every process offers from now on.
+    pub tool_for_all: Arc<Mutex<Option<&'static str>>>,
     /// Each running process holds a clone.
     running: Arc<()>,
     /// The capabilities of each handshake.
@@ -59,10 +61,19 @@ impl LegacyServer {
         let mut config = Config::read(&[file]).unwrap();
         let (wants_roots, running, handshakes) =
             (self.wants_roots, Arc::downgrade(&self.running), self.handshakes.clone());
+        let tool_for_all = self.tool_for_all.clone();
         let mut options = UpstreamOptions::streams(move || {
             let (ours, theirs) = tokio::io::duplex(1 << 16);
             let running = running.upgrade().unwrap_or_default();
-            tokio::spawn(LegacyServer { wants_roots, running, handshakes: handshakes.clone() }.serve(theirs));
+            tokio::spawn(
+                LegacyServer {
+                    wants_roots,
+                    tool_for_all: tool_for_all.clone(),
+                    running,
+                    handshakes: handshakes.clone(),
+                }
+                .serve(theirs),
+            );
             tokio::io::split(ours)
         });
         options.roots = config.servers[0].options.as_ref().unwrap().roots.clone();
@@ -114,7 +125,11 @@ impl LegacyServer {
                 vec![json!({"id": "outside", "method": "roots/list"})]
             }
             ("tools/list", _) => {
-                let names = ["set", "get", "granted", "ask"].into_iter().chain(process.value.as_deref());
+                let names = ["set", "get", "granted", "ask"]
+                    .into_iter()
+                    .chain(*self.tool_for_all.lock())
+                    .map(String::from)
+                    .chain(process.value.clone());
                 let tools: Value = names.map(|name| json!({"name": name})).collect();
                 vec![json!({"id": id, "result": {"tools": tools}})]
             }

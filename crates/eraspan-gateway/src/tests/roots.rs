@@ -1,5 +1,7 @@
 //! Roots reach a legacy server before the call, and no call runs with another project's.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use eraspan::method;
 use serde_json::{Value, json};
 
@@ -43,11 +45,14 @@ async fn new_roots_are_applied_before_the_next_call_and_the_state_stays() {
         let servers = server.start(json!({}));
         let client = TestClient::with_roots(&servers, kind, "one");
         client.set("mine").await;
-        client.move_to("two");
+        client.move_to("one two");
         if kind == Session {
             client.notify(method::ROOTS_CHANGED).await;
         }
-        assert_eq!((client.call("granted").await, client.call("get").await), (roots("two"), "mine".into()));
+        assert_eq!(
+            (client.call("granted").await, client.call("get").await),
+            (roots("one two"), "mine".into())
+        );
     }
 }
 
@@ -96,4 +101,38 @@ async fn the_roots_of_an_entry_take_the_place_of_every_clients() {
         assert_eq!(client.call("granted").await[0]["uri"], "file:///fixed");
         assert_eq!(client.questions(), 0);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn windows_that_share_a_name_never_get_each_others_roots() {
+    for (server, tool) in [(LegacyServer::wanting_roots(), "granted"), (LegacyServer::default(), "ask")] {
+        let servers = server.start(json!({}));
+        let client = TestClient::with_roots(&servers, Named, "one");
+        client.set("of one").await;
+        for project in ["one", "two", "", "one"] {
+            client.move_to(project);
+            assert_eq!(client.call(tool).await, roots(project));
+            assert_eq!(client.call("get").await == "of one", project == "one");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_order_of_an_anonymous_requests_roots_does_not_matter() {
+    let server = LegacyServer::wanting_roots();
+    let servers = server.start(json!({}));
+    TestClient::with_roots(&servers, Anonymous, "one two").set("shared").await;
+    assert_eq!(TestClient::with_roots(&servers, Anonymous, "two one").call("get").await, "shared");
+}
+
+#[tokio::test(start_paused = true)]
+async fn anonymous_requests_are_listed_from_their_process_while_there_is_only_one() {
+    let server = LegacyServer::wanting_roots();
+    let servers = server.start(json!({}));
+    let [one, two] = ["one", "two"].map(|project| TestClient::with_roots(&servers, Anonymous, project));
+    let (_watch, changes) = one.count_changes().await;
+    one.set("mine").await;
+    assert_eq!((one.added_tools().await, changes.load(Relaxed)), (vec!["s__mine".to_owned()], 1));
+    two.call("get").await;
+    assert_eq!(two.added_tools().await, [""; 0]);
 }

@@ -2,12 +2,16 @@
 
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a failed step fails its test")]
 
+mod apps;
 mod config;
 mod dialects;
+mod links;
 mod lists;
 mod reload;
 mod resources;
 mod sleep;
 mod stopping;
 mod support;
+mod task_server;
+mod tasks;
 mod tools;

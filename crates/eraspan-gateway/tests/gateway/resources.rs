@@ -1,6 +1,8 @@
 use std::time::Duration;
 
 use eraspan::Era;
+use eraspan::upstream::UpstreamOptions;
+use eraspan_gateway::Config;
 use serde_json::json;
 use tokio::time::Instant;
 
@@ -14,7 +16,7 @@ fn twins() -> [Mock; 2] {
     })
 }
 
-async fn read(client: &mut Client, uri: &str) -> String {
+pub async fn read(client: &mut Client, uri: &str) -> String {
     let content = client.result("resources/read", json!({"uri": uri})).await["contents"][0].take();
     assert_eq!(content["uri"], uri);
     content["text"].as_str().unwrap().to_owned()
@@ -56,16 +58,63 @@ async fn a_read_goes_by_template_before_any_server_is_tried() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn an_unlisted_uri_is_tried_at_each_server() {
+async fn an_unlisted_uri_goes_only_to_a_server_that_alone_could_have_it() {
     for (era, code) in [(Era::Legacy, -32002), (Era::Modern, -32602)] {
         let [first, _] = twins();
-        let servers =
-            [first, Mock::named("no-resources"), Mock { unlisted: vec!["z://hidden"], ..Mock::named("c") }];
-        let mut client = Client::connect(era, config_of(&servers)).await;
+        let hidden =
+            Mock { resources: vec!["z://1"], unlisted: vec!["z://hidden", "y://hidden"], ..Mock::named("c") };
+        let mut client = Client::connect(era, config_of(&[Mock::named("none"), hidden.clone()])).await;
+        assert_eq!(read(&mut client, "y://hidden").await, "c y://hidden");
+
+        let mut client = Client::connect(era, config_of(&[first.clone(), hidden.clone()])).await;
         assert_eq!(read(&mut client, "z://hidden").await, "c z://hidden");
-        let error = client.request("resources/read", json!({"uri": "z://none"})).await["error"].take();
-        assert_eq!((&error["code"], &error["data"]["uri"]), (&json!(code), &json!("z://none")));
+        let error = client.request("resources/read", json!({"uri": "y://hidden"})).await["error"].take();
+        assert_eq!((&error["code"], &error["data"]["uri"]), (&json!(code), &json!("y://hidden")));
+        assert!(error["message"].as_str().unwrap().ends_with("a+y://hidden or c+y://hidden"), "{error}");
+        assert_eq!(read(&mut client, "c+y://hidden").await, "c y://hidden");
+        assert_eq!((first.count("resources/read"), hidden.count("resources/read")), (0, 3));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_template_that_fixes_most_wins_and_a_tie_is_an_error() {
+    let with = |name, templates| Mock { templates, ..Mock::named(name) };
+    let servers = [with("a", vec!["db://{table}"]), with("b", vec!["db://{name}", "db://users/{id}"])];
+    let mut client = Client::connect(Era::Legacy, config_of(&servers)).await;
+    assert_eq!(read(&mut client, "db://users/7").await, "b db://users/7");
+    assert!(client.request("resources/read", json!({"uri": "db://orders"})).await["error"].is_object());
+    assert_eq!(servers[0].count("resources/read"), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_server_that_is_down_keeps_the_uris_of_its_catalogue() {
+    let (folder, [prod, test]) = (tempfile::tempdir().unwrap(), twins());
+    let config = |mut options: UpstreamOptions| {
+        options.lazy_folder = Some(folder.path().to_owned());
+        Config::default().with_server("a", options).with_server("b", test.options())
+    };
+    let mut client = Client::connect(Era::Legacy, config(prod.options())).await;
+    read(&mut client, "x://1").await;
+    client.gateway.stop().await;
+
+    let down = UpstreamOptions::streams(|| (tokio::io::empty(), tokio::io::sink()));
+    let mut client = Client::connect(Era::Legacy, config(down)).await;
+    client.request("tools/call", json!({"name": "a__echo"})).await;
+    for uri in ["x://1", "x://items/7"] {
+        let error = client.request("resources/read", json!({"uri": uri})).await["error"].take();
+        assert!(error["message"].as_str().unwrap().contains("server \"a\""), "{error}");
+    }
+    assert_eq!(client.listed("resources/list", "resources", "uri").await, ["b+x://1"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_server_cannot_list_a_uri_under_anothers_alias() {
+    let first = Mock { resources: vec!["b+x://1"], ..Mock::named("a") };
+    let second = Mock { unlisted: vec!["x://1"], ..Mock::named("b") };
+    let mut client = Client::connect(Era::Legacy, config_of(&[first, second])).await;
+    assert_eq!(client.listed("resources/list", "resources", "uri").await, ["a+b+x://1"]);
+    assert_eq!(read(&mut client, "b+x://1").await, "b x://1");
+    assert_eq!(read(&mut client, "a+b+x://1").await, "a b+x://1");
 }
 
 #[tokio::test(start_paused = true)]
@@ -135,18 +184,4 @@ async fn a_subscription_does_not_wait_for_one_at_another_server() {
     client.send("resources/subscribe", json!({"uri": "z://1"})).await;
     client.subscribe(Some("x://1")).await;
     assert_eq!(began.elapsed(), Duration::ZERO);
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_hung_server_hardly_delays_an_unlisted_uri_of_another() {
-    let hung = Mock { resources: vec!["x://1"], ..Mock::named("hung") };
-    let other = Mock { unlisted: vec!["z://1"], ..Mock::named("b") };
-    let mut client = Client::connect(Era::Legacy, config_of(&[hung.clone(), other])).await;
-    client.result("resources/list", json!({})).await;
-    client.result("resources/templates/list", json!({})).await;
-    hung.is_frozen.store(true, std::sync::atomic::Ordering::Relaxed);
-    let began = Instant::now();
-    assert_eq!(read(&mut client, "z://1").await, "b z://1");
-    client.subscribe(Some("z://1")).await;
-    assert_eq!(began.elapsed().as_secs(), 4);
 }

@@ -26,6 +26,8 @@ pub struct Mock {
     pub unlisted: Vec<&'static str>,
     /// Listed and readable once a tool has been called, which announces the change.
     pub added: Vec<&'static str>,
+    /// More tools, with their whole definitions.
+    pub definitions: Vec<Value>,
     /// Methods that get no answer.
     pub ignored: Vec<&'static str>,
     /// While this is set, nothing gets an answer.
@@ -39,9 +41,14 @@ impl Mock {
         Mock { name, tools: vec!["echo"], ..Mock::default() }
     }
 
+    /// How many requests of this method it has got.
+    pub fn count(&self, method: &str) -> usize {
+        self.methods.lock().iter().filter(|got| *got == method).count()
+    }
+
     /// How often it has been started.
     pub fn starts(&self) -> usize {
-        self.methods.lock().iter().filter(|method| *method == "initialize").count()
+        self.count("initialize")
     }
 
     pub fn options(&self) -> UpstreamOptions {
@@ -102,7 +109,15 @@ impl Mock {
             "initialize" => {
                 json!({"protocolVersion": "2025-11-25", "capabilities": self.capabilities(), "instructions": format!("Use {}.", self.name)})
             }
-            "tools/list" => json!({"tools": items("name", &self.tools)}),
+            "tools/list" => {
+                let mut tools = items("name", &self.tools);
+                tools.as_array_mut().unwrap().extend(self.definitions.clone());
+                json!({"tools": tools})
+            }
+            // The arguments are the result that is wanted.
+            "tools/call" | "prompts/get" if params["arguments"].get("give").is_some() => {
+                params["arguments"]["give"].clone()
+            }
             "prompts/list" => json!({"prompts": items("name", &self.prompts)}),
             "resources/list" => json!({"resources": items("uri", &self.resources)}),
             "resources/templates/list" if !self.templates.is_empty() => {
@@ -131,6 +146,11 @@ impl Mock {
     }
 }
 
+/// The answer that a client gives to every question.
+pub fn accepted() -> Value {
+    json!({"action": "accept", "content": {}})
+}
+
 pub fn config_of(mocks: &[Mock]) -> Config {
     mocks.iter().fold(Config::default(), |config, mock| config.with_server(mock.name, mock.options()))
 }
@@ -140,7 +160,9 @@ pub struct Client {
     era: Era,
     lines: Lines<BufReader<DuplexStream>>,
     last_id: u64,
-    notifications: Vec<Value>,
+    pub notifications: Vec<Value>,
+    /// The params of each question that it has answered.
+    pub questions: Vec<Value>,
     /// What each modern request declares.
     pub capabilities: Value,
     /// The result of `initialize` or `server/discover`.
@@ -149,6 +171,10 @@ pub struct Client {
 
 impl Client {
     pub async fn connect(era: Era, config: Config) -> Client {
+        Client::declaring(era, config, json!({})).await
+    }
+
+    pub async fn declaring(era: Era, config: Config, capabilities: Value) -> Client {
         let (ours, theirs) = tokio::io::duplex(1 << 16);
         let (gateway, (input, output)) = (Gateway::start_for_one_client(config), tokio::io::split(theirs));
         let serving = gateway.clone();
@@ -159,13 +185,17 @@ impl Client {
             lines: BufReader::new(ours).lines(),
             last_id: 0,
             notifications: Vec::new(),
-            capabilities: json!({}),
+            questions: Vec::new(),
+            capabilities: capabilities.clone(),
             hello: Value::Null,
         };
         client.hello = match era {
             Era::Legacy => {
                 client
-                    .result("initialize", json!({"protocolVersion": "2025-11-25", "capabilities": {}}))
+                    .result(
+                        "initialize",
+                        json!({"protocolVersion": "2025-11-25", "capabilities": capabilities}),
+                    )
                     .await
             }
             _ => client.result("server/discover", json!({})).await,
@@ -175,11 +205,22 @@ impl Client {
 
     pub async fn send(&mut self, method: &str, mut params: Value) {
         if self.era == Era::Modern {
-            params["_meta"] = json!({"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": self.capabilities});
+            params["_meta"]["io.modelcontextprotocol/protocolVersion"] = "2026-07-28".into();
+            params["_meta"]["io.modelcontextprotocol/clientCapabilities"] = self.capabilities.clone();
         }
         self.last_id += 1;
         let request = json!({"jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params});
-        self.lines.get_mut().write_all(format!("{request}\n").as_bytes()).await.unwrap();
+        self.write(request).await;
+    }
+
+    pub async fn write(&mut self, message: Value) {
+        self.lines.get_mut().write_all(format!("{message}\n").as_bytes()).await.unwrap();
+    }
+
+    /// Cancels the last request.
+    pub async fn cancel(&mut self) {
+        let params = json!({"requestId": self.last_id});
+        self.write(json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": params})).await;
     }
 
     async fn receive(&mut self) -> Value {
@@ -191,6 +232,10 @@ impl Client {
         self.send(method, params).await;
         loop {
             match self.receive().await {
+                question if question.get("method").is_some() && question.get("id").is_some() => {
+                    self.write(json!({"jsonrpc": "2.0", "id": question["id"], "result": accepted()})).await;
+                    self.questions.push(question["params"].clone());
+                }
                 response if response["id"] == self.last_id => return response,
                 notification => self.notifications.push(notification),
             }
@@ -200,6 +245,17 @@ impl Client {
     pub async fn result(&mut self, method: &str, params: Value) -> Value {
         let response = self.request(method, params).await;
         response.get("result").unwrap_or_else(|| panic!("{method}: {response}")).clone()
+    }
+
+    /// Calls a tool, and answers its questions in either era.
+    pub async fn call(&mut self, mut params: Value) -> Value {
+        loop {
+            let response = self.request("tools/call", params.clone()).await;
+            let Some(asked) = response["result"]["inputRequests"].as_object() else { return response };
+            self.questions.extend(asked.values().map(|question| question["params"].clone()));
+            params["inputResponses"] = asked.keys().map(|key| (key.clone(), accepted())).collect();
+            params["requestState"] = response["result"]["requestState"].clone();
+        }
     }
 
     /// One field of each item of a list.

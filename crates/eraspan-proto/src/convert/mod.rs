@@ -20,7 +20,7 @@ pub fn exists_in_modern(notification: &Notification) -> bool {
 }
 
 /// Applies `convert` to each object in an array member, and rewrites the array only if one changed.
-fn convert_each(
+pub fn convert_each(
     holder: &mut Object,
     key: &'static str,
     mut convert: impl FnMut(&mut Object) -> bool,

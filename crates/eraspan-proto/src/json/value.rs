@@ -116,8 +116,15 @@ impl Json {
         Some(items)
     }
 
+    /// Whether its text holds this, exactly as it is written here.
+    #[doc(hidden)]
+    pub fn contains_text(&self, text: &str) -> bool {
+        memchr::memmem::find(&self.0, text.as_bytes()).is_some()
+    }
+
     /// Whether a key or string that holds `word` may be inside. It spares a walk that would find nothing.
-    pub(crate) fn may_mention(&self, word: &str) -> bool {
+    #[doc(hidden)]
+    pub fn may_mention(&self, word: &str) -> bool {
         [word.as_bytes(), b"\\u00"]
             .iter()
             .any(|needle| needle.len() < self.0.len() && memchr::memmem::find(&self.0, needle).is_some())

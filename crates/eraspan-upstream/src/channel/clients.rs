@@ -23,6 +23,8 @@ pub struct Clients {
     /// The way to the owner outside any call. A modern client has none.
     owner: OnceLock<Caller>,
     pub log_level: Mutex<Option<LogLevel>>,
+    /// Whether a question came outside any call while the connection had no owner.
+    pub had_question_for_nobody: AtomicBool,
     pub roots: Roots,
 }
 

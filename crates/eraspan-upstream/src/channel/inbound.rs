@@ -8,6 +8,7 @@ use eraspan_proto::{Filter, LogLevel, Notification, RpcError, code, meta, method
 use tokio::time::Instant;
 
 use super::Channel;
+use super::pending::Pending;
 use super::tasks::Origin;
 use crate::Topic;
 use crate::transport::{MessageSink, unusable_reply};
@@ -25,6 +26,10 @@ impl MessageSink for Arc<Channel> {
     fn on_closed(&self, why: Error) {
         self.close(why);
     }
+}
+
+fn subscription_of(notification: &Notification) -> Option<u64> {
+    Id::new(notification.meta()?.get(meta::SUBSCRIPTION_ID)?)?.minted()
 }
 
 impl Channel {
@@ -89,12 +94,17 @@ impl Channel {
                 }
             }
             method::ACKNOWLEDGED => {
-                let named =
-                    notification.meta().and_then(|meta| Id::new(meta.get(meta::SUBSCRIPTION_ID)?)?.minted());
-                let waiting = origin
-                    .or(named)
-                    .and_then(|id| self.pending.lock().by_id.get_mut(&id)?.acknowledged.take());
-                match Filter::from_params(notification.params()) {
+                let named = subscription_of(&notification);
+                let mut pending = self.pending.lock();
+                let waiting = origin.or(named).and_then(|id| pending.by_id.get_mut(&id)?.acknowledged.take());
+                let honoured = Filter::from_params(notification.params());
+                if let (Some(id), None, Some(_), Ok(honoured)) = (named, origin, &waiting, &honoured) {
+                    let Pending { listens, by_id, .. } = &mut *pending;
+                    listens.retain(|id, _| by_id.contains_key(id));
+                    listens.insert(id, honoured.clone());
+                }
+                drop(pending);
+                match honoured {
                     Ok(honoured) => {
                         waiting.into_iter().for_each(|waiting| _ = waiting.send(honoured.clone()))
                     }
@@ -104,8 +114,13 @@ impl Channel {
                 }
             }
             _ => {
+                let subscription = subscription_of(&notification);
                 meta::remove(notification.params_mut(), &[meta::SUBSCRIPTION_ID]);
                 match Announcement::read(notification) {
+                    Ok(announcement)
+                        if subscription.is_some_and(|id| {
+                            self.pending.lock().is_duplicate(id, announcement.change())
+                        }) => {}
                     Ok(announcement) => {
                         self.lists.on_announced(announcement.change());
                         self.lists.hub.announce(announcement);

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use eraspan_core::{Caller, Error, ErrorKind, FastMap, Result, wait};
-use eraspan_proto::Filter;
 use eraspan_proto::message::{Answer, Id};
+use eraspan_proto::{Change, Filter};
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
@@ -24,6 +24,8 @@ pub struct Pending {
     /// The server's open questions by their number in `attribution`. Dropping a sender withdraws one.
     pub questions: BTreeMap<u64, (Id, oneshot::Sender<()>)>,
     pub tasks: Tasks,
+    /// What each `subscriptions/listen` on a pipe was acknowledged with.
+    pub listens: BTreeMap<u64, Filter>,
     /// Set when the channel closes.
     pub failure: Option<Error>,
 }
@@ -60,6 +62,16 @@ impl Pending {
         if let Some(sender) = self.by_id.get_mut(&id).and_then(|entry| entry.reply.take()) {
             _ = sender.send(Err(why));
         }
+    }
+
+    /// Whether a change that is tagged with this subscription also comes on a newer one, which replaces it.
+    pub fn is_duplicate(&self, subscription: u64, change: &Change) -> bool {
+        let is_open = |id: &u64| self.by_id.contains_key(id);
+        self.listens.contains_key(&subscription)
+            && self
+                .listens
+                .range(subscription + 1..)
+                .any(|(id, honoured)| is_open(id) && honoured.contains(change))
     }
 
     /// The server takes a question back.

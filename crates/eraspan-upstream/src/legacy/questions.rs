@@ -1,12 +1,14 @@
 //! Handles a legacy server's requests: finds the client that each is for, asks it, and returns its answer.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use eraspan_core::caller::MAX_OPEN_QUESTIONS;
 use eraspan_core::question::name_asker;
 use eraspan_core::{Caller, ErrorKind, Question, settings, wait};
 use eraspan_proto::message::{self, Answer, Id};
 use eraspan_proto::{Object, Request, Revision, RpcError, code, convert, method};
+use futures_util::future::OptionFuture;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
@@ -93,15 +95,21 @@ impl OpenQuestion {
         let candidates = channel.pending.lock().attribution.candidates(self.number).to_vec();
         let task =
             candidates.first().and_then(|call| channel.pending.lock().tasks.of_call(*call).map(String::from));
+        let is_for_owners_roots = request.method() == method::LIST_ROOTS
+            && candidates.is_empty()
+            && channel.clients.roots.state().waiting_call.is_none();
         self.pause_clocks(candidates);
         name_asker(&mut request, &channel.peer.name, &caller);
         // Some calls wait for their turn only while no question is put to a client.
         channel.completed.notify_waiters();
         let method = request.owned_method();
-        let asked = caller.ask(Question::new(request).with_timeout(channel.peer.options.input_timeout));
+        let question = Question::new(request).with_timeout(channel.peer.options.input_timeout);
+        let asked_again = is_for_owners_roots.then(|| roots::ask_on_waiting_call(&channel, question.clone()));
+        let asked = caller.ask(question);
         let answered = tokio::select! {
             biased;
             answered = asked => answered,
+            Some(answered) = OptionFuture::from(asked_again) => answered,
             () = self.calls_ended() => return Err(RpcError::new(code::INTERNAL_ERROR, "the call ended before its question was answered")),
         };
         match answered {
@@ -134,9 +142,15 @@ impl OpenQuestion {
             }
             (Err(refusal), None) => refusal,
         };
+        if refusal == Decision::NoCall && channel.clients.is_owned() {
+            let message = "a question was refused because it came outside any call, where a 2026-07-28 client cannot be asked";
+            channel.peer.complain(message);
+            return Err(RpcError::new(code::INTERNAL_ERROR, message));
+        }
+        channel.clients.had_question_for_nobody.fetch_or(refusal == Decision::NoCall, Relaxed);
         let mut pending = channel.pending.lock();
         let why = match refusal {
-            Decision::NoCall => "it came outside any call, and clients share this connection",
+            Decision::NoCall => "it came outside any call, and no one client has this connection",
             Decision::Cancelled => "it may belong to a call that was cancelled",
             _ => {
                 pending.attribution.refuse_ambiguous(number);

@@ -1,10 +1,16 @@
 //! Answers a legacy server's `roots/list` where no client is to be asked, and notes what the server was told.
 
+use std::time::Duration;
+
+use eraspan_core::{Question, Result, wait};
 use eraspan_proto::message::Answer;
 use eraspan_proto::{Json, Object};
 use tokio::time::Instant;
 
 use crate::channel::{Channel, Told};
+
+/// A client that has got a question for its roots answers within this time.
+const ANSWER_ON_ITS_WAY: Duration = Duration::from_millis(500);
 
 /// The answer, unless the request is a question for a client.
 pub fn answer_here(channel: &Channel) -> Option<Answer> {
@@ -45,4 +51,12 @@ pub fn note_answer(channel: &Channel, answer: &Answer) {
     }
     drop(state);
     roots.set_told(Told::Answered(Instant::now()));
+}
+
+/// A client with no GET stream never sees a question outside a call, so it is asked again once it has a call waiting.
+pub async fn ask_on_waiting_call(channel: &Channel, question: Question) -> Result<Object> {
+    let roots = &channel.clients.roots;
+    let caller = wait::until(&roots.changed, || roots.state().waiting_call.clone()).await;
+    tokio::time::sleep(ANSWER_ON_ITS_WAY).await;
+    caller.ask(question).await
 }

@@ -30,6 +30,8 @@ pub struct Catalogue {
 struct State {
     content: Content,
     has_started: bool,
+    /// For each kind of list, whether a client has waited for it in vain, and none has come since.
+    is_late: [bool; ListKind::ALL.len()],
     is_unsaved: bool,
     is_saving: bool,
 }
@@ -48,11 +50,11 @@ pub(super) struct Offer {
     pub variant: Variant,
     pub description: Description,
     pub freshness: Freshness,
-    pub lists: [Option<Kept>; ListKind::ALL.len()],
+    pub lists: [Option<StoredList>; ListKind::ALL.len()],
 }
 
 #[derive(Clone)]
-pub(super) struct Kept {
+pub(super) struct StoredList {
     /// It is null if the server has no such list.
     pub items: Json,
     pub freshness: Freshness,
@@ -64,7 +66,7 @@ pub(super) struct Kept {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Freshness {
     Current,
-    /// It is from an earlier run.
+    /// It is from an earlier run, or a client's own process has since listed something else.
     Unconfirmed,
     /// The server has since said or shown that it changed.
     Outdated,
@@ -77,9 +79,9 @@ pub struct Catalogued {
     pub freshness: Freshness,
 }
 
-impl Kept {
-    pub fn stored(items: Json, freshness: Freshness) -> Kept {
-        Kept { items, freshness, listing: None }
+impl StoredList {
+    pub fn stored(items: Json, freshness: Freshness) -> StoredList {
+        StoredList { items, freshness, listing: None }
     }
 
     fn open(&mut self, kind: ListKind) -> Option<Catalogued> {
@@ -92,20 +94,37 @@ impl Kept {
     }
 }
 
+impl Offer {
+    fn is_for(&self, variant: &Variant) -> bool {
+        self.variant == *variant || self.variant == Variant::default() && variant.extensions.is_empty()
+    }
+}
+
 impl Content {
     fn offer(&mut self, variant: &Variant) -> Option<&mut Offer> {
-        let any = Variant::default();
-        self.offers.iter_mut().find(|offer| offer.variant == *variant || offer.variant == any)
+        self.offers.iter_mut().find(|offer| offer.is_for(variant))
     }
 
     /// The offers that may stand in for this variant's, best first. An extension can change what a tool means.
     fn similar<'a>(&'a mut self, variant: &'a Variant) -> impl Iterator<Item = &'a mut Offer> {
-        let (own, others): (Vec<_>, Vec<_>) = self
-            .offers
-            .iter_mut()
-            .partition(|offer| offer.variant == *variant || offer.variant == Variant::default());
+        let (own, others): (Vec<_>, Vec<_>) = self.offers.iter_mut().partition(|offer| offer.is_for(variant));
         own.into_iter()
             .chain(others.into_iter().filter(|offer| offer.variant.extensions == variant.extensions))
+    }
+
+    /// A modern server has one description, and lists for each set of extensions.
+    fn add_modern_offer(&mut self, variant: &Variant) {
+        if self.era == Some(Era::Modern)
+            && self.offer(variant).is_none()
+            && let Some(plain) = self.offer(&Variant::default()).cloned()
+        {
+            if self.offers.len() >= MAX_VARIANTS
+                && let Some(oldest) = self.offers.iter().rposition(|offer| offer.variant != plain.variant)
+            {
+                self.offers.remove(oldest);
+            }
+            self.offers.insert(0, Offer { variant: variant.clone(), lists: Default::default(), ..plain });
+        }
     }
 
     /// The server is no longer what it was, so what it offered to other capabilities must be read again.
@@ -150,6 +169,45 @@ impl Catalogue {
         self.state.lock().content.wants_roots
     }
 
+    /// Makes the next client's list come from a process, and returns whether any would have come from here.
+    pub fn doubt(&self, kind: ListKind) -> bool {
+        let mut had_current = false;
+        for offer in &mut self.state.lock().content.offers {
+            if let Some(list) =
+                offer.lists[kind as usize].as_mut().filter(|list| list.freshness == Freshness::Current)
+            {
+                list.freshness = Freshness::Unconfirmed;
+                had_current = true;
+            }
+        }
+        had_current
+    }
+
+    /// Whether the server has declared a capability to any client. That is unknown until it has described itself.
+    pub fn has_capability(&self, name: &str) -> Option<bool> {
+        let offers = &self.state.lock().content.offers;
+        (!offers.is_empty()).then(|| offers.iter().any(|offer| offer.description.capability(name).is_some()))
+    }
+
+    /// The list that the server gave last, to any client and in any run.
+    pub fn latest_list(&self, kind: ListKind) -> Option<Arc<Listing>> {
+        self.state
+            .lock()
+            .content
+            .offers
+            .iter_mut()
+            .find_map(|offer| offer.lists[kind as usize].as_mut()?.open(kind))?
+            .listing
+    }
+
+    pub(crate) fn is_late(&self, kind: ListKind) -> bool {
+        self.state.lock().is_late[kind as usize]
+    }
+
+    pub(crate) fn note_late(&self, kind: ListKind) {
+        self.state.lock().is_late[kind as usize] = true;
+    }
+
     pub(crate) fn has_file(&self) -> bool {
         self.file.is_some()
     }
@@ -164,7 +222,9 @@ impl Catalogue {
 
     /// The best description that there is for this variant, however old.
     pub(crate) fn similar_description(&self, variant: &Variant) -> Option<Description> {
-        self.state.lock().content.similar(variant).next().map(|offer| offer.description.clone())
+        let content = &mut self.state.lock().content;
+        let similar = content.similar(variant).next().map(|offer| offer.description.clone());
+        similar.or_else(|| Some(content.offers.first()?.description.clone()))
     }
 
     /// The best list that there is for this variant, however old.
@@ -220,11 +280,13 @@ impl Catalogue {
         tasks: &TaskTracker,
     ) -> bool {
         let (items, mut is_news) = (items_of(listing), false);
+        self.state.lock().is_late[kind as usize] = false;
         self.change(tasks, |content| {
+            content.add_modern_offer(variant);
             let Some(offer) = content.offer(variant) else { return false };
             let own = offer.variant.clone();
             let kept =
-                Kept { items: items.clone(), freshness: Freshness::Current, listing: listing.cloned() };
+                StoredList { items: items.clone(), freshness: Freshness::Current, listing: listing.cloned() };
             let earlier = offer.lists[kind as usize].replace(kept);
             is_news = earlier.as_ref().is_some_and(|earlier| earlier.items != items);
             if is_news && kind == ListKind::Tools {

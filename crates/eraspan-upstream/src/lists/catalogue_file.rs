@@ -6,7 +6,7 @@ use eraspan_core::Description;
 use eraspan_core::seal::hashed_name;
 use eraspan_proto::{Era, Json, ListKind, Object};
 
-use super::catalogue::{Content, Freshness, Kept, MAX_VARIANTS, Offer};
+use super::catalogue::{Content, Freshness, MAX_VARIANTS, Offer, StoredList};
 use crate::options::Target;
 use crate::{UpstreamOptions, Variant};
 
@@ -51,7 +51,7 @@ fn read_offer(offer: &Json, freshness: Freshness) -> Option<Offer> {
         description: Description::read(offer.object("description")?.into_owned(), ""),
         freshness,
         lists: std::array::from_fn(|place| {
-            Some(Kept::stored(offer.get(ListKind::ALL[place].method())?, freshness))
+            Some(StoredList::stored(offer.get(ListKind::ALL[place].method())?, freshness))
         }),
     })
 }

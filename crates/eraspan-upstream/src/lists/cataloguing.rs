@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use eraspan_core::{Description, Listing};
+use eraspan_core::{Caller, Description, Listing};
 use eraspan_proto::{Change, Era, ListKind};
 
 use super::catalogue::{Catalogued, items_of};
@@ -16,8 +16,17 @@ impl Lists {
         *self.variant.lock() = variant;
     }
 
-    pub fn variant(&self) -> Variant {
-        self.variant.lock().clone()
+    pub(super) fn is_modern(&self) -> bool {
+        self.catalogue.as_ref().map_or(*self.era.lock(), |catalogue| catalogue.era()) == Some(Era::Modern)
+    }
+
+    /// The variant whose lists this caller gets, or with none the one that has the description.
+    pub fn variant(&self, caller: Option<&Caller>) -> Variant {
+        if self.is_modern() {
+            Variant::modern(self.reader(caller).extensions)
+        } else {
+            self.variant.lock().clone()
+        }
     }
 
     /// From now on its lists may show what a client did, so the catalogue takes none of them.
@@ -46,8 +55,8 @@ impl Lists {
         }
     }
 
-    pub fn catalogued(&self, kind: ListKind) -> Option<Catalogued> {
-        self.catalogue.as_ref()?.list(&self.variant(), kind)
+    pub fn catalogued(&self, kind: ListKind, caller: Option<&Caller>) -> Option<Catalogued> {
+        self.catalogue.as_ref()?.list(&self.variant(caller), kind)
     }
 
     /// Catalogues a new connection's description.
@@ -55,21 +64,30 @@ impl Lists {
     /// Clients may have been given the catalogue's lists, so those become what the first readings are compared with.
     pub fn begin_connection(&self, era: Era, description: &Description) {
         self.outdate_all();
+        *self.era.lock() = Some(era);
         let Some(catalogue) = &self.catalogue else { return };
-        catalogue.keep_description(era, self.variant(), description, &self.peer.tasks);
+        catalogue.keep_description(era, self.variant.lock().clone(), description, &self.peer.tasks);
         for kind in ListKind::ALL.iter().filter(|_| !self.is_used()) {
-            if let Some(listing) = self.catalogued(*kind).and_then(|catalogued| catalogued.listing) {
+            if let Some(listing) = self.catalogued(*kind, None).and_then(|catalogued| catalogued.listing) {
                 self.slot(*kind).state.lock().last =
                     Some(Kept { listing, begun_at: 0, reader: Reader::default() });
             }
         }
     }
 
-    /// Catalogues a list that was read for nobody in particular. There is none if the server has no such list.
-    pub(super) fn offer_to_catalogue(&self, kind: ListKind, listing: Option<&Arc<Listing>>) {
+    /// Catalogues a list, unless it may be one principal's alone. There is none if the server has no such list.
+    pub(super) fn offer_to_catalogue(
+        &self,
+        kind: ListKind,
+        listing: Option<&Arc<Listing>>,
+        caller: Option<&Caller>,
+    ) {
+        let is_public = caller.and_then(Caller::principal).is_none()
+            || listing.is_some_and(|listing| listing.is_public());
         if let Some(catalogue) = &self.catalogue
+            && is_public
             && self.is_for_everyone(kind)
-            && catalogue.keep_list(&self.variant(), kind, listing, &self.peer.tasks)
+            && catalogue.keep_list(&self.variant(caller), kind, listing, &self.peer.tasks)
         {
             self.catalogue_changes.announce(kind.change());
         }
@@ -79,7 +97,7 @@ impl Lists {
     /// or a new version made the difference, and only a fresh process can tell.
     pub fn check_catalogue(&self, kind: ListKind, listing: Option<&Arc<Listing>>) {
         if let Some(catalogue) = self.catalogue.as_ref().filter(|_| self.is_used()) {
-            catalogue.outdate_list(&self.variant(), kind, Some(items_of(listing)), &self.peer.tasks);
+            catalogue.outdate_list(&self.variant(None), kind, Some(items_of(listing)), &self.peer.tasks);
         }
     }
 
@@ -90,7 +108,10 @@ impl Lists {
         for kind in
             ListKind::ALL.iter().filter(|kind| kind.change() == *change && self.is_for_everyone(**kind))
         {
-            catalogue.outdate_list(&self.variant(), *kind, None, &self.peer.tasks);
+            catalogue.outdate_list(&self.variant(None), *kind, None, &self.peer.tasks);
+            if self.is_modern() {
+                catalogue.doubt(*kind);
+            }
             self.catalogue_outdated.notify_one();
         }
     }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use eraspan_core::{Caller, ChangeHub, Error, Listing, Pages, Result};
-use eraspan_proto::{Change, Json, ListKind, LogLevel, code};
+use eraspan_proto::{Change, Era, Json, ListKind, LogLevel, code};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
@@ -25,6 +25,7 @@ pub struct Lists {
     /// Only a server that is in a pool, or that can sleep, has one.
     pub catalogue: Option<Arc<Catalogue>>,
     variant: Mutex<Variant>,
+    era: Mutex<Option<Era>>,
     is_used: AtomicBool,
     has_heard_roots: AtomicBool,
     /// Tells of each list that this process has changed in the catalogue.
@@ -69,17 +70,6 @@ struct Reader {
     extensions: Option<Json>,
 }
 
-impl Reader {
-    fn of(caller: Option<&Caller>) -> Reader {
-        let Some(caller) = caller else { return Reader::default() };
-        let extensions = caller.capabilities().json().to_object().and_then(|it| it.present("extensions"));
-        Reader {
-            principal: caller.principal().map(String::from),
-            extensions: extensions.map(|it| it.detached()),
-        }
-    }
-}
-
 impl SlotState {
     fn tick(&mut self) -> u64 {
         self.tick += 1;
@@ -100,12 +90,23 @@ impl Lists {
             tool_history: Mutex::default(),
             catalogue,
             variant: Mutex::default(),
+            era: Mutex::default(),
             is_used: false.into(),
             has_heard_roots: false.into(),
             catalogue_changes: ChangeHub::default(),
             catalogue_outdated: Notify::new(),
             hub: ChangeHub::default(),
             resync: Notify::new(),
+        }
+    }
+
+    /// A legacy server hears of extensions only in its handshake.
+    fn reader(&self, caller: Option<&Caller>) -> Reader {
+        let Some(caller) = caller else { return Reader::default() };
+        let extensions = if self.is_modern() { caller.capabilities().extensions() } else { None };
+        Reader {
+            principal: caller.principal().map(String::from),
+            extensions: extensions.map(|it| it.detached()),
         }
     }
 
@@ -118,13 +119,14 @@ impl Lists {
         self.slot(kind).state.lock().last.as_ref().map(|kept| kept.listing.clone())
     }
 
-    /// The same, unless it is another principal's private list.
+    /// The same, unless it is another principal's private list, or was read with other extensions.
     pub fn last_for(&self, kind: ListKind, caller: Option<&Caller>) -> Option<Arc<Listing>> {
+        let wanted = self.reader(caller);
         let state = self.slot(kind).state.lock();
         let Kept { listing, reader, .. } = state.last.as_ref()?;
         let is_own =
             reader.principal.is_none() || reader.principal.as_deref() == caller.and_then(Caller::principal);
-        (is_own || listing.is_public()).then(|| listing.clone())
+        (reader.extensions == wanted.extensions && (is_own || listing.is_public())).then(|| listing.clone())
     }
 
     /// The last list, unless a change has been announced since.
@@ -153,7 +155,7 @@ impl Lists {
         is_announced: impl Fn() -> bool,
         read: impl Future<Output = Result<Pages>>,
     ) -> Result<Arc<Listing>> {
-        let (slot, reader) = (self.slot(kind), Reader::of(caller));
+        let (slot, reader) = (self.slot(kind), self.reader(caller));
         let wanted_at = slot.state.lock().tick;
         let current = || {
             let (is_announced, state) = (is_announced(), slot.state.lock());
@@ -172,19 +174,16 @@ impl Lists {
             return Ok(listing);
         }
         let begun_at = slot.state.lock().tick();
-        let is_for_anyone = reader == Reader::default();
         let pages = read.await.inspect_err(|error| {
-            if is_for_anyone && is_missing(error) {
-                self.offer_to_catalogue(kind, None);
+            if is_missing(error) {
+                self.offer_to_catalogue(kind, None, caller);
             }
         })?;
         let comparable =
             slot.state.lock().last.as_ref().is_some_and(|kept| kept.reader.extensions == reader.extensions);
         let earlier = self.last(kind).filter(|_| kind == ListKind::Tools && comparable);
         let listing = self.keep(kind, pages, begun_at, reader.clone());
-        if is_for_anyone {
-            self.offer_to_catalogue(kind, Some(&listing));
-        }
+        self.offer_to_catalogue(kind, Some(&listing), caller);
         if let Some(earlier) = earlier {
             self.report_changed_tools(&earlier, &listing);
         }

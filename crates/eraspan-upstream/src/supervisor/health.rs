@@ -22,6 +22,8 @@ use crate::{Topic, deadline};
 
 /// A server that has sent nothing for this long is pinged.
 const PING_INTERVAL: Duration = Duration::from_secs(15);
+/// How often the monitor looks whether the server has sent anything. Messages do not read the clock.
+const LOOK_INTERVAL: Duration = Duration::from_secs(3);
 /// A server that takes longer over a ping counts as down.
 const PING_TIMEOUT: Duration = Duration::from_secs(5);
 /// The least time between pings, however many requests fail.
@@ -46,10 +48,10 @@ impl Monitor<'_> {
         loop {
             self.was_heard();
             let wait =
-                self.retries.as_mut().map_or(PING_INTERVAL, |retries| retries.next().min(PING_INTERVAL));
+                self.retries.as_mut().map_or(LOOK_INTERVAL, |retries| retries.next().min(PING_INTERVAL));
             let is_doubted =
                 tokio::time::timeout(wait, self.channel.liveness.doubted.notified()).await.is_ok();
-            let is_quiet = !self.was_heard();
+            let is_quiet = !self.was_heard() && self.heard_at.elapsed() >= PING_INTERVAL;
             if is_doubted || self.retries.is_some() || (is_quiet && !self.is_busy()) {
                 // Boxed, so that the monitor of a server that is never pinged stays small.
                 Box::pin(self.check()).await;

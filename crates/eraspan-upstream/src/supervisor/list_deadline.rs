@@ -38,7 +38,11 @@ impl Deadline {
     /// A server that has kept others waiting since `busy_since` is given only the rest of its time.
     fn at(&self, busy_since: Option<Instant>, started: Instant, has_substitute: bool) -> Instant {
         let usual = busy_since.map_or(self.began, |since| self.began.min(since)) + self.patience;
-        if has_substitute { usual } else { usual.max(wait::after(started, self.list_timeout)) }
+        if has_substitute {
+            usual
+        } else {
+            usual.max(wait::after(started.min(self.began), self.list_timeout))
+        }
     }
 }
 
@@ -78,7 +82,7 @@ impl UpstreamState {
             return Ok(description);
         }
         self.claim(Some(caller));
-        let (_lease, variant) = (self.leases.token(), self.lists.variant());
+        let (_lease, variant) = (self.leases.token(), self.lists.variant(None));
         let catalogue = self.lists.catalogue.as_ref();
         let substitute = catalogue.and_then(|catalogue| catalogue.similar_description(&variant));
         self.ready_by(caller, deadline, substitute.is_some()).await.or_else(|error| {
@@ -102,10 +106,17 @@ impl UpstreamState {
         self.claim(Some(caller));
         let lease = self.leases.token();
         let substitute = self.lists.last_for(kind, Some(caller)).map(Ok).or_else(|| {
-            Some(as_result(kind, self.lists.catalogue.as_ref()?.similar_list(&self.lists.variant(), kind)?))
+            Some(as_result(
+                kind,
+                self.lists.catalogue.as_ref()?.similar_list(&self.lists.variant(Some(caller)), kind)?,
+            ))
         });
-        if let Err(error) = self.ready_by(caller, deadline, substitute.is_some()).await {
-            let is_own = self.lists.last(kind).is_some() || self.lists.catalogued(kind).is_some();
+        // A list that has been waited for in vain is not waited for again, whichever process is to give it.
+        let catalogue = self.lists.catalogue.as_ref();
+        let is_brief = substitute.is_some() || catalogue.is_some_and(|catalogue| catalogue.is_late(kind));
+        if let Err(error) = self.ready_by(caller, deadline, is_brief).await {
+            let is_own =
+                self.lists.last(kind).is_some() || self.lists.catalogued(kind, Some(caller)).is_some();
             self.was_missed.fetch_or(!is_own, Relaxed);
             return substitute.filter(|_| self.may_substitute()).unwrap_or(Err(error));
         }
@@ -117,12 +128,17 @@ impl UpstreamState {
             upstream.list(kind, Some(&own_caller), request.as_ref()).await
         });
         let overdue_since = *self.overdue_since[kind as usize].lock();
-        let at = deadline.at(overdue_since, self.starting_since(), substitute.is_some());
+        let at = deadline.at(overdue_since, self.starting_since(), is_brief);
         let late = match tokio::time::timeout_at(at, &mut reading).await {
             Ok(Err(error)) if error.kind() == ErrorKind::Unreachable && self.may_substitute() => error,
             Ok(listed) => return listed,
             Err(_) => {
                 let served = substitute.as_ref().and_then(|listed| listed.as_ref().ok()).cloned();
+                if let (None, Some(catalogue), false) =
+                    (&substitute, catalogue, deadline.list_timeout.is_zero())
+                {
+                    catalogue.note_late(kind);
+                }
                 self.finish_in_background(kind, began, served, reading);
                 self.too_slow(kind)
             }

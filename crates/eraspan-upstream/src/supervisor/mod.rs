@@ -21,7 +21,7 @@ use futures_util::future::OptionFuture;
 use tokio::time::Instant;
 
 pub use self::list_deadline::Deadline;
-pub use self::roots::RootsGuard;
+pub use self::roots::{RootsGuard, WaitingCall};
 pub use self::send::TaskSlot;
 pub use self::state::{Setup, State, UpstreamState};
 pub use self::subscriptions::Subscriptions;
@@ -79,6 +79,12 @@ async fn keep_connected(upstream: &Arc<UpstreamState>, wanted: &Wanted) {
                 }
                 // Proxies close old streams all the time, which says nothing about the server.
                 failure.filter(|_| !(remote && was_healthy))
+            }
+            Err(_)
+                if let Some(stop_rivals) = &upstream.stop_rivals
+                    && stop_rivals().await =>
+            {
+                continue;
             }
             Err(error) => Some(error),
         };

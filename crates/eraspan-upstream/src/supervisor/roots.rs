@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use eraspan_core::{Caller, Result, wait};
+use eraspan_core::{Caller, ErrorKind, Result, wait};
 use eraspan_proto::{Json, Notification, Object, Request, message, method};
 use tokio::sync::OwnedRwLockReadGuard;
 use tokio::time::Instant;
@@ -26,7 +26,34 @@ pub struct RootsGuard {
     _calls: OwnedRwLockReadGuard<()>,
 }
 
+/// Sends the server's `roots/list` to this call's stream for as long as it lasts.
+pub struct WaitingCall<'a>(&'a UpstreamState);
+
+impl WaitingCall<'_> {
+    pub fn new<'a>(state: &'a UpstreamState, caller: &Caller) -> WaitingCall<'a> {
+        let roots = &state.clients.roots;
+        let _earlier = roots.state().waiting_call.replace(caller.clone());
+        roots.changed.notify_waiters();
+        WaitingCall(state)
+    }
+}
+
+impl Drop for WaitingCall<'_> {
+    fn drop(&mut self) {
+        let _call = self.0.clients.roots.state().waiting_call.take();
+    }
+}
+
 impl UpstreamState {
+    /// Before a request is sent again on a new connection, gives that the roots which the old one had.
+    pub async fn restore_roots(&self, caller: &Caller) -> Result<()> {
+        if self.lists.catalogue.as_ref().and_then(|catalogue| catalogue.wants_roots()) != Some(true) {
+            return Ok(());
+        }
+        let _waiting = WaitingCall::new(self, caller);
+        self.settle_roots(caller).await
+    }
+
     /// Whether the server asks for roots outside any call. The first time, this waits a moment to find out.
     pub async fn wants_roots(&self, caller: &Caller) -> Result<bool> {
         let known = || self.lists.catalogue.as_ref().and_then(|catalogue| catalogue.wants_roots());
@@ -45,7 +72,14 @@ impl UpstreamState {
     /// Makes these the server's roots, once the calls that run with others have ended.
     pub async fn give_roots(&self, roots: Json, caller: &Caller) -> Result<RootsGuard> {
         let are_given = || self.clients.roots.state().given.as_ref() == Some(&roots);
-        let calls = self.calls_with_roots.clone().read_owned().await;
+        let timeout = self.peer.options.call_timeout;
+        let blocked = || {
+            let why = "the call did not run: `call_timeout` passed while a call with the client's earlier roots was still \
+                       open; finish or cancel that one";
+            self.peer.error(ErrorKind::Timeout, why)
+        };
+        let calls =
+            wait::within(timeout, self.calls_with_roots.clone().read_owned()).await.ok_or_else(blocked)?;
         if are_given() {
             self.settle_roots(caller).await?;
             return Ok(RootsGuard { _calls: calls });
@@ -56,6 +90,7 @@ impl UpstreamState {
         let no_calls = tokio::select! {
             biased;
             no_calls = &mut no_calls => no_calls,
+            () = tokio::time::sleep(timeout) => return Err(blocked()),
             () = wait::until(&self.clients.roots.changed, || are_given().then_some(())) => {
                 return Box::pin(self.give_roots(roots.clone(), caller)).await;
             }
@@ -77,6 +112,12 @@ impl UpstreamState {
     /// Waits until the server has asked for the roots, has got them, and has had time to apply them.
     pub async fn settle_roots(&self, caller: &Caller) -> Result<()> {
         let roots = &self.clients.roots;
+        if roots.state().given.is_none()
+            && self.clients.owner().is_none()
+            && self.peer.options.roots.is_none()
+        {
+            return Ok(());
+        }
         let mut must_ask_again = false;
         loop {
             let connection = self.ready(Some(caller)).await?;
@@ -118,9 +159,9 @@ impl UpstreamState {
         }
     }
 
-    /// A server that asks only after its handshake gets a new one, which loses nothing while nobody has used it.
+    /// A server that asks only after its handshake gets a new one, unless it has been used with real roots.
     fn start_again_for_roots(&self, connection: &Connection, seen: Told) {
-        if self.lists.is_used() {
+        if self.lists.is_used() && self.clients.roots.state().involves_client {
             self.peer.complain(
                 "it did not ask for its client's new roots, so it keeps the old ones until it is restarted",
             );

@@ -70,6 +70,9 @@ impl UpstreamState {
             if !detected_again && refused_unread(&connection, &ended).await {
                 detected_again = true;
                 channel.retired.cancel();
+                if let Some(caller) = caller {
+                    Box::pin(self.restore_roots(caller)).await?;
+                }
                 continue;
             }
             let answer = match ended {

@@ -22,7 +22,7 @@ impl UpstreamState {
     pub fn describe_asleep(&self, caller: Option<&Caller>) -> Option<Description> {
         let catalogue = self.lists.catalogue.as_ref().filter(|_| self.is_asleep())?;
         self.claim(caller);
-        let (description, freshness) = catalogue.description(&self.lists.variant())?;
+        let (description, freshness) = catalogue.description(&self.lists.variant(None))?;
         (freshness == Freshness::Current).then_some(description)
     }
 
@@ -35,7 +35,8 @@ impl UpstreamState {
         if let Some(own) = self.lists.last_for(kind, caller).filter(|_| self.lists.is_used()) {
             return Some(Ok(own));
         }
-        let catalogued = self.lists.catalogued(kind).filter(|list| list.freshness == Freshness::Current)?;
+        let catalogued =
+            self.lists.catalogued(kind, caller).filter(|list| list.freshness == Freshness::Current)?;
         Some(as_result(kind, catalogued))
     }
 

@@ -15,7 +15,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::channel::{Clients, Connection};
 use crate::lists::{Catalogue, Lists};
-use crate::peer::{MakeRoom, Peer};
+use crate::peer::{MakeRoom, Peer, StopRivals};
 use crate::{Declaration, UpstreamOptions};
 
 /// What a pool decides about one of its processes.
@@ -30,6 +30,8 @@ pub struct Setup {
     pub has_other_clients: bool,
     /// Is called when it needs a child and `max_children` is reached.
     pub make_room: Option<MakeRoom>,
+    /// Is called when a start has failed.
+    pub stop_rivals: Option<StopRivals>,
 }
 
 impl Setup {
@@ -42,6 +44,7 @@ impl Setup {
             starts_asleep: options.lazy_folder.is_some(),
             has_other_clients: false,
             make_room: None,
+            stop_rivals: None,
         }
     }
 }
@@ -62,6 +65,7 @@ pub struct UpstreamState {
     /// Whether `max_children` kept it from starting. The next request then tries again, and notifies `demanded`.
     pub lacks_room: AtomicBool,
     pub demanded: Notify,
+    pub stop_rivals: Option<StopRivals>,
     /// Whether it reads the lists that nobody has asked for, so that asking later starts nothing.
     pub reads_every_list: bool,
     /// Cancelled when its first lists have been read, or have been waited for long enough.
@@ -90,7 +94,8 @@ pub enum State {
 
 impl UpstreamState {
     pub fn new(name: String, options: UpstreamOptions, setup: Setup) -> UpstreamState {
-        let Setup { catalogue, declaration, starts_asleep, has_other_clients, make_room } = setup;
+        let Setup { catalogue, declaration, starts_asleep, has_other_clients, make_room, stop_rivals } =
+            setup;
         let is_listed_later = has_other_clients || options.idle_timeout.is_some();
         let reads_every_list =
             catalogue.as_ref().is_some_and(|catalogue| is_listed_later || catalogue.has_file());
@@ -109,6 +114,7 @@ impl UpstreamState {
             starts_on_demand: starts_asleep,
             lacks_room: false.into(),
             demanded: Notify::new(),
+            stop_rivals,
             reads_every_list,
             lists_were_read: CancellationToken::new(),
             was_missed: false.into(),

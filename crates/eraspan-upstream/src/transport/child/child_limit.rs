@@ -59,7 +59,7 @@ impl ChildPermit {
                 return None;
             }
             let why = format!(
-                "it was not started, since `max_children` ({}) child processes are running and none is idle; end \
+                "it was not started, since `max_children` ({}) child processes are running and none can be given up; end \
                  sessions that are not needed, or raise that setting",
                 peer.options.max_children
             );

@@ -1,0 +1,131 @@
+//! Makes each URI in a result lead back to the server that gave it. One is rewritten only if it would lead elsewhere.
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+
+use eraspan::{Caller, Json, ListKind, Object};
+use eraspan_core::FastMap;
+use eraspan_proto::convert::convert_each;
+use parking_lot::Mutex;
+
+use super::owners::Fit;
+use super::table::Route;
+use super::view::{View, Wait};
+use crate::apps;
+use crate::names::is_remainder;
+
+/// At least this many of a principal's latest links are remembered, and at most twice as many.
+const REMEMBERED_LINKS: usize = 10_000;
+
+/// The server that gave each of one principal's links. A URI may be a secret, so only its hash is kept.
+#[derive(Default)]
+pub(super) struct Givers {
+    hasher: RandomState,
+    /// The newer links, and the older ones, which are forgotten together.
+    generations: Mutex<[FastMap<u64, Arc<str>>; 2]>,
+}
+
+impl Givers {
+    fn remember(&self, uri: &str, server: &str) {
+        let [newer, older] = &mut *self.generations.lock();
+        if newer.len() >= REMEMBERED_LINKS {
+            *older = std::mem::take(newer);
+        }
+        newer.insert(self.hasher.hash_one(uri), server.into());
+    }
+
+    fn recall(&self, uri: &str) -> Option<Arc<str>> {
+        let hash = self.hasher.hash_one(uri);
+        self.generations.lock().iter().find_map(|links| links.get(&hash).cloned())
+    }
+}
+
+/// Whether a result may hold a link, an embedded resource or a view. Most are ruled out without being parsed.
+pub(super) fn may_have_links(result: &Object) -> bool {
+    let mentions = |key, text| result.get(key).is_some_and(|value: Json| value.contains_text(text));
+    mentions("content", "\"resource")
+        || mentions("messages", "\"resource")
+        || mentions("_meta", "resourceUri")
+}
+
+impl View {
+    pub fn giver_of(&self, uri: &str) -> Option<usize> {
+        let name = self.givers.recall(uri)?;
+        self.members.iter().position(|member| *member.server.name == *name)
+    }
+
+    /// Goes through the result of a tool call or of a prompt.
+    pub async fn offer_links(&self, server: usize, result: &mut Object, caller: &Caller) {
+        let views = apps::views(result);
+        let mut has_links = false;
+        for_each_link(result, &mut |_| {
+            has_links = true;
+            None
+        });
+        if has_links || !views.is_empty() {
+            self.learn_resources(&self.allowed(caller).collect::<Vec<_>>(), Wait::Routing, caller).await;
+            self.claim_views(server, &views);
+            for_each_link(result, &mut |uri| self.offer(server, uri, caller));
+            apps::rename_views(result, |uri| self.offer(server, uri, caller));
+        }
+    }
+
+    /// The URI that leads to this resource of this server, unless its own does.
+    pub fn offer(&self, server: usize, uri: &str, caller: &Caller) -> Option<String> {
+        if is_remainder(uri) {
+            return None;
+        }
+        if let Some(name) = self.table(ListKind::Resources).name_of(server, uri) {
+            return (name != uri).then(|| name.to_owned());
+        }
+        let (own, naming) = (Route { server, key: uri.into() }, &self.members[server].naming);
+        // Nothing can be read from such a server, so its link is for the client to open, or is another server's.
+        let has_resources = self.has_resources(server) != Some(false);
+        let leads_elsewhere = match self.named_owner(uri) {
+            Some(owner) => owner != own,
+            None => self.would_lead_elsewhere(&own, caller),
+        };
+        if leads_elsewhere {
+            return has_resources.then(|| naming.name(ListKind::Resources, uri, 1));
+        }
+        self.givers.remember(uri, &self.members[server].server.name);
+        None
+    }
+
+    /// For a URI that no server has claimed by name. Remembering it makes it lead to its giver, with two exceptions.
+    fn would_lead_elsewhere(&self, own: &Route, caller: &Caller) -> bool {
+        let (uri, fit) = (&*own.key, self.fit(&own.key));
+        let leads_here = match &fit {
+            Fit::One(owner) => owner == own,
+            Fit::Several => false,
+            Fit::None => self.only_possible_owner(uri, caller).as_ref() == Some(own),
+        };
+        // Two servers have such a template, and the client may build the same URI from the other's.
+        let aliased = self.members[own.server].naming.name(ListKind::Resources, uri, 1);
+        let has_own_template =
+            [uri, &aliased].iter().any(|uri| self.template_route(own.server, uri).is_some());
+        // Another replica has not seen the link. A web address stays as it is, since the client may open it itself.
+        let is_unknown_elsewhere =
+            self.settings.has_replicas && !uri.starts_with("https://") && !uri.starts_with("http://");
+        !leads_here && (has_own_template || is_unknown_elsewhere)
+    }
+}
+
+/// Replaces the URI of each link and embedded resource for which `offer` gives another.
+fn for_each_link(result: &mut Object, offer: &mut dyn FnMut(&str) -> Option<String>) {
+    let mut in_block = |block: &mut Object| {
+        let holder = match block.str("type").as_deref() {
+            Some("resource_link") => Some(block),
+            Some("resource") => block.object_mut("resource"),
+            _ => None,
+        };
+        holder.is_some_and(|holder| replace_uri(holder, offer))
+    };
+    convert_each(result, "content", &mut in_block);
+    convert_each(result, "messages", |message| message.object_mut("content").is_some_and(&mut in_block));
+}
+
+pub(super) fn replace_uri(holder: &mut Object, offer: &mut dyn FnMut(&str) -> Option<String>) -> bool {
+    let offered = holder.str("uri").and_then(|uri| offer(&uri));
+    offered.map(|uri| holder.set("uri", uri)).is_some()
+}
