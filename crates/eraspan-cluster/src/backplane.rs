@@ -1,4 +1,4 @@
-//! The `Backplane` trait: a shared store for sessions, and messages between replicas.
+//! The `Backplane` trait: a shared store for sessions and named clients, and messages between replicas.
 
 use std::time::Duration;
 
@@ -24,6 +24,17 @@ pub trait Backplane: Send + Sync + 'static {
         &'a self,
         key: &'a str,
         expected: Option<&'a str>,
+        record: Option<&'a str>,
+        ttl: Duration,
+    ) -> BoxFuture<'a, Result<bool>>;
+
+    /// A named client's record.
+    fn read_client<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Option<String>>>;
+
+    /// Sets a named client's record for `ttl` under several keys, or removes it, if each still holds what is `expected`.
+    fn replace_client<'a>(
+        &'a self,
+        expected: &'a [(String, Option<String>)],
         record: Option<&'a str>,
         ttl: Duration,
     ) -> BoxFuture<'a, Result<bool>>;

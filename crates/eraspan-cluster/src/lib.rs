@@ -8,7 +8,7 @@ mod replicas;
 mod store;
 
 pub use self::backplane::Backplane;
-pub use self::replicas::Replicas;
+pub use self::replicas::{MayIsolate, Replicas};
 pub use self::store::{
     Credentials, RedisStore, SharedRemainders, SharedStore, StoreAddress, StoreConfig, release_locks,
 };

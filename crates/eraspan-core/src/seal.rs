@@ -75,6 +75,12 @@ impl Seal {
         self.open_bytes(&URL_SAFE_NO_PAD.decode(text.strip_prefix(self.prefix)?).ok()?, binding)
     }
 
+    fn keyed_hash(&self, content: &[u8]) -> Result<String> {
+        let key = hmac::SecretKey::from_slice(self.key.unprotected_as_bytes()).map_err(failed)?;
+        let hash = hmac::HmacSha256::hmac(&key, content).map_err(failed)?;
+        Ok(URL_SAFE_NO_PAD.encode(hash.unprotected_as_bytes()))
+    }
+
     fn close_bytes(&self, content: Vec<u8>, binding: &[u8]) -> Result<Vec<u8>> {
         let nonce = random_bytes::<NONCE_BYTES>()?;
         let mut sealed = nonce.to_vec();
@@ -123,6 +129,12 @@ impl Keyring {
     pub fn open(&self, text: &str, binding: &[u8]) -> Option<(Vec<u8>, bool)> {
         let by_fallback = || self.fallbacks.iter().find_map(|seal| Some((seal.open(text, binding)?, false)));
         self.current.open(text, binding).map(|content| (content, true)).or_else(by_fallback)
+    }
+
+    /// The HMAC of `content` under each key, the current one first. Without a key, even a short name cannot be guessed
+    /// from it. A keyring that is used for this should seal nothing.
+    pub fn keyed_hashes(&self, content: &[u8]) -> Result<Vec<String>> {
+        [&self.current].into_iter().chain(&self.fallbacks).map(|seal| seal.keyed_hash(content)).collect()
     }
 
     /// [`Keyring::close`], for where it need not be text.

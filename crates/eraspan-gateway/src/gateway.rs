@@ -7,7 +7,7 @@ use eraspan::client::ClientBuilder;
 use eraspan::edge::{self, HttpEdge};
 use eraspan::upstream::Status;
 use eraspan::{Client, LogLevel};
-use eraspan_cluster::{Replicas, SharedStore};
+use eraspan_cluster::{MayIsolate, Replicas, SharedStore};
 use eraspan_edge::http::{Denial, Hooks, Mounts};
 use eraspan_edge::shutdown::SHUTDOWN_GRACE;
 use futures_util::future::join_all;
@@ -23,10 +23,10 @@ use crate::config::{
     AccessLimits, Config, Isolation, Reader, ServerConfig, Settings, Stamps, use_setting_names,
 };
 use crate::pool::{Pool, Process};
-use crate::reload;
 use crate::routing::ServerSet;
 use crate::server::ManagedServer;
 use crate::telemetry::{Category, Events};
+use crate::{isolation, reload};
 
 /// The servers of a [`Config`], running. Clones are the same gateway.
 #[derive(Clone)]
@@ -166,7 +166,12 @@ impl Gateway {
             // So that the first requests are not refused by a store that is up.
             store.settle().await;
             if let Some(backplane) = store.backplane() {
-                let replicas = Replicas::new(backplane, store.key(), store.fallbacks(), &settings.edge);
+                let gateway = self.clone();
+                let may_isolate: MayIsolate = Box::new(move |mount, identity| {
+                    isolation::may_isolate(&gateway.servers(), mount, identity)
+                });
+                let replicas =
+                    Replicas::new(backplane, store.key(), store.fallbacks(), &settings.edge, may_isolate);
                 hooks.router = Some(Arc::new(replicas.map_err(io::Error::other)?));
             }
         }

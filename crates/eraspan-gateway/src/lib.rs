@@ -10,6 +10,7 @@ pub mod config;
 mod context;
 mod demo;
 mod gateway;
+mod isolation;
 mod layers;
 mod names;
 mod pool;

@@ -47,6 +47,8 @@ mod store_config;
 #[cfg(unix)]
 mod store_gateway;
 #[cfg(unix)]
+mod store_processes;
+#[cfg(unix)]
 #[allow(dead_code, reason = "the store's own tests use the rest")]
 #[path = "../../../eraspan-cluster/tests/cluster/store_server.rs"]
 mod store_server;

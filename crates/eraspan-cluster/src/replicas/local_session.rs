@@ -20,10 +20,8 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::record::{self, Record, Stored};
-use super::{Replicas, refusal};
+use super::{Replicas, SWEEP_CONCURRENCY, pinning, refusal};
 
-/// How many sessions are renewed at once.
-const SWEEP_CONCURRENCY: usize = 32;
 /// A server that takes longer to hear of a log level is told before its next call.
 const LEVEL_TIMEOUT: Duration = Duration::from_millis(250);
 
@@ -141,13 +139,15 @@ impl Replicas {
                 "the session's id is taken; try again",
             )
         };
-        _ = session.shared.set(LocalSession::new(
+        let local = LocalSession::new(
             &session.id,
             client.clone(),
             stored.ok_or_else(taken)?,
             &incoming.identity,
             true,
-        ));
+        );
+        self.evictions.watch(&local);
+        _ = session.shared.set(local);
         Ok(())
     }
 
@@ -185,6 +185,9 @@ impl Replicas {
         let (id, stored) = self.look_up(server, incoming, mount, request).await?;
         let (session, local) = match find_local(server, incoming) {
             Some(found) => found,
+            None if self.end_if_evicted(id).await.map_err(|error| refusal(&error, request))? => {
+                return Err(unknown_session());
+            }
             None => self.make_local(server, incoming, id, &stored).await?,
         };
         if session.has_expired() {
@@ -211,7 +214,9 @@ impl Replicas {
         let make = || {
             client.session.open();
             self.divert(id, &client.session);
-            LocalSession::new(id, client.clone(), stored.clone(), &incoming.identity, false)
+            let local = LocalSession::new(id, client.clone(), stored.clone(), &incoming.identity, false);
+            self.evictions.watch(&local);
+            local
         };
         session.shared.get_or_init(|| make());
         let local = LocalSession::of(&session).ok_or_else(unknown_session)?;
@@ -225,6 +230,11 @@ impl Replicas {
     pub(super) async fn sweep(self: &Arc<Replicas>, server: &HttpServer) {
         let look_at = async |session: Arc<HttpSession>| {
             let Some(local) = &LocalSession::of(&session).filter(|_| !session.has_expired()) else { return };
+            // A store that is down says so itself, and the next sweep tries again.
+            _ = self.record_late_pin(local).await;
+            if pinning::stop_stray_processes(server, &session, local) {
+                return;
+            }
             self.catch_up_if_due(local);
             let idle = session.idle_time();
             let is_due = match idle {
@@ -234,7 +244,6 @@ impl Replicas {
             if !is_due {
                 return;
             }
-            // A store that is down says so itself, and the next sweep tries again.
             match self.records.read_beside(&session.id, Some(local.stored())).await {
                 Ok(None) => session.expire(),
                 Ok(Some(stored)) if idle.is_none() => _ = self.follow(local, &stored).await,
@@ -265,7 +274,7 @@ impl Replicas {
         Ok(())
     }
 
-    async fn take_news(&self, local: &LocalSession, stored: &Arc<Stored>) {
+    pub(super) async fn take_news(&self, local: &LocalSession, stored: &Arc<Stored>) {
         let is_news = local.note(stored);
         let guard = local.guard.try_lock();
         if guard.is_err() && local.is_owner.load(Relaxed) {

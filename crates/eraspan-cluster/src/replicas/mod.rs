@@ -3,9 +3,17 @@
 //! A legacy session is a `record` in the store, of which each replica keeps a `local_session`. One `session_owner` watches for its
 //! changes and takes its `settings`. Whatever names work in progress (a question's id, an event's id, a `requestState`,
 //! a channel) also names its replica, so `route` needs no table to `relay` a request there through a `tunnel`.
+//!
+//! A client's own processes run on its owner, which gets all its requests. `pinning` arranges that for a session, and
+//! `eviction` ends one whose process was given up. A `named_client` finds its owner by a `client_record`.
 
+mod client_record;
+mod eviction;
 mod frame;
 mod local_session;
+mod named_client;
+mod owned_clients;
+mod pinning;
 mod record;
 mod relay;
 mod route;
@@ -24,7 +32,7 @@ use eraspan_core::{BoxFuture, Error, ErrorKind, Result};
 use eraspan_edge::http::body::Parsed;
 use eraspan_edge::http::response::{self, Refusal};
 use eraspan_edge::http::{Action, HttpRequest, HttpServer, Router};
-use eraspan_edge::{EdgeOptions, ReplicaId, ReplicaLabel};
+use eraspan_edge::{EdgeOptions, Identity, ReplicaId, ReplicaLabel};
 use eraspan_proto::message::{Id, Message, Payload};
 use eraspan_proto::{Json, Notification, Object, method};
 use http::StatusCode;
@@ -33,8 +41,11 @@ use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
+use self::client_record::ClientRecords;
+use self::eviction::Evictions;
 use self::frame::Frame;
 use self::local_session::LocalSession;
+use self::owned_clients::{MAX_CLIENTS, OwnedClients};
 pub use self::record::FORMAT as SESSION_FORMAT;
 use self::record::Records;
 use self::sealed_bus::SealedBus;
@@ -42,11 +53,16 @@ use self::tunnel::Tunnels;
 use crate::Backplane;
 
 const LONGEST_SWEEP_PAUSE: Duration = Duration::from_secs(2);
+/// How many records are renewed at once.
+const SWEEP_CONCURRENCY: usize = 32;
 /// Stores refuse an expiry that is too far off.
 const LONGEST_IDLE_TIMEOUT: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 const MAX_OUTSIDE_MESSAGES: usize = 1_024;
 /// Every replica gets it, and the store cuts off a subscriber for which too much waits.
 const MAX_BROADCAST_BYTES: usize = 256 << 10;
+
+/// Tells whether a server at this mount may give a client of this identity a process of its own.
+pub type MayIsolate = Box<dyn Fn(&str, &Identity) -> bool + Send + Sync>;
 
 /// This process as one of several replicas, which share a key.
 pub struct Replicas {
@@ -54,6 +70,10 @@ pub struct Replicas {
     label: ReplicaLabel,
     backplane: Arc<dyn Backplane>,
     records: Records,
+    client_records: ClientRecords,
+    owned_clients: OwnedClients,
+    evictions: Arc<Evictions>,
+    may_isolate: MayIsolate,
     bus: Arc<SealedBus>,
     tunnels: Arc<Tunnels>,
     idle_timeout: Duration,
@@ -106,6 +126,7 @@ impl Replicas {
         key: &str,
         fallbacks: &[String],
         options: &EdgeOptions,
+        may_isolate: MayIsolate,
     ) -> Result<Replicas> {
         let idle_timeout = options.session_idle_timeout.min(LONGEST_IDLE_TIMEOUT);
         let slack = (idle_timeout / 8).max(Duration::from_millis(25));
@@ -116,6 +137,10 @@ impl Replicas {
             label: ReplicaLabel::new(backplane.replica(), key, fallbacks)?,
             // A renewal can be late by the slack, and by the pause between two sweeps.
             records: Records::new(backplane.clone(), key, fallbacks, idle_timeout + 2 * slack)?,
+            client_records: ClientRecords::new(backplane.clone(), key, fallbacks)?,
+            owned_clients: OwnedClients::new(MAX_CLIENTS),
+            evictions: Arc::default(),
+            may_isolate,
             tunnels: Tunnels::new(bus.clone()),
             backplane,
             bus,
@@ -177,6 +202,13 @@ impl Router for Replicas {
                 loop {
                     tokio::time::sleep(self.slack.min(LONGEST_SWEEP_PAUSE)).await;
                     self.sweep(&server).await;
+                    self.renew_clients(&server).await;
+                }
+            };
+            let end_evicted = async {
+                loop {
+                    _ = tokio::time::timeout(LONGEST_SWEEP_PAUSE, self.evictions.added()).await;
+                    self.end_evicted().await;
                 }
             };
             let pass_on = async {
@@ -184,7 +216,7 @@ impl Router for Replicas {
                     _ = self.announce(&frame).await.inspect_err(|error| self.outside.complain(error));
                 }
             };
-            tokio::join!(sweep, pass_on, self.tunnels.heartbeat());
+            tokio::join!(sweep, end_evicted, pass_on, self.tunnels.heartbeat());
         })))
     }
 

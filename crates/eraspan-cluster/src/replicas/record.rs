@@ -33,7 +33,7 @@ pub(super) struct Record {
     /// The replica that watches for the session's changes, and has its GET stream.
     #[serde(rename = "holder")]
     pub owner: ReplicaId,
-    /// Whether the session has processes of its own there, so that all its requests must go there.
+    /// Whether the session may have processes of its own there, so that all its requests must go there.
     pub is_pinned: bool,
 }
 
@@ -153,11 +153,15 @@ impl Records {
             .map(drop)
     }
 
-    pub async fn remove(&self, session: &str) -> Result<()> {
+    /// Tells whether the record is gone.
+    pub async fn remove_if(&self, session: &str, condition: impl Fn(&Record) -> bool) -> Result<bool> {
         for _ in 0..MAX_ATTEMPTS {
-            let Some(stored) = self.read(session).await? else { return Ok(()) };
+            let Some(stored) = self.read(session).await? else { return Ok(true) };
+            if !condition(&stored.record) {
+                return Ok(false);
+            }
             if self.backplane.replace(&key_of(session), Some(&stored.text), None, self.ttl).await? {
-                return Ok(());
+                return Ok(true);
             }
         }
         Err(contended())

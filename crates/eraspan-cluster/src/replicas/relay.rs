@@ -10,6 +10,7 @@ use eraspan_edge::http::response::{self, Body, Refusal, Response};
 use eraspan_edge::http::{ConnectionInfo, HttpRequest, HttpServer, Prepaid};
 use eraspan_proto::message::{self, Id};
 use eraspan_proto::{detect, framing};
+use futures_util::StreamExt;
 use http::header::{CONNECTION, CONTENT_LENGTH, CONTENT_TYPE, DATE, EXPECT, TRANSFER_ENCODING, UPGRADE};
 use http::request::Parts;
 use http::{HeaderMap, StatusCode};
@@ -26,8 +27,10 @@ use super::tunnel::{Fault, Tunnel};
 const HOPS_HEADER: &str = "eraspan-hops";
 /// Carries the client's address through a tunnel, and is read only there.
 const PEER_HEADER: &str = "eraspan-peer";
-/// A session's owner can change under a request, which then follows it this often.
+/// A client's owner can change under a request, which then follows it this often.
 pub(super) const MAX_HOPS: u8 = 3;
+/// Between replicas: the request has not run, and its session or named client needs another owner.
+pub(super) const LEAVING: StatusCode = StatusCode::MISDIRECTED_REQUEST;
 
 /// Marks a request that came through this many tunnels.
 #[derive(Clone, Copy)]
@@ -43,6 +46,24 @@ pub fn note_peer(HttpRequest { identity, head, .. }: &mut HttpRequest) {
         Some(address) => head.headers.insert(PEER_HEADER, address),
         None => head.headers.remove(PEER_HEADER),
     };
+}
+
+/// Sends another replica's request for a client's owner back, if this one is shutting down.
+pub(super) fn refuse_if_leaving(incoming: &HttpRequest) -> Result<(), Refusal> {
+    if incoming.head.extensions.get::<Relayed>().is_some() && incoming.edge.closing.is_cancelled() {
+        return Err(response::empty(LEAVING).into());
+    }
+    Ok(())
+}
+
+/// A GET stream or a listen stream has no end of its own, and would hold up a shutdown.
+pub(super) fn until_closing(response: Response, incoming: &HttpRequest) -> Response {
+    response.map(|body| match body {
+        Body::Relayed(events) => {
+            Body::Relayed(Box::pin(events.take_until(incoming.edge.closing.clone().cancelled_owned())))
+        }
+        body => body,
+    })
 }
 
 impl Fault {
@@ -62,7 +83,10 @@ impl Fault {
             Fault::Gone => (StatusCode::GONE, format!("the replica that held {work} is gone; {remedy}")),
             Fault::Lost | Fault::Silent => (
                 StatusCode::BAD_GATEWAY,
-                format!("the replica that held {work} stopped answering, and the request may have run"),
+                format!(
+                    "the replica that held {work} stopped answering, and the request may have run; send it again if \
+                     that is safe"
+                ),
             ),
             Fault::Cut(error) => (
                 StatusCode::SERVICE_UNAVAILABLE,

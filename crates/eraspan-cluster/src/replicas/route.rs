@@ -1,21 +1,20 @@
-//! Decides which replica serves a request. Only a request that continues work on another replica is relayed.
+//! Decides which replica serves a request. It is relayed only if its work or its processes are on another replica.
 
 use std::sync::Arc;
 
 use bytes::Bytes;
 use eraspan_edge::ReplicaId;
 use eraspan_edge::http::body::Parsed;
-use eraspan_edge::http::response::{self, Body, Refusal, Response};
+use eraspan_edge::http::response::{self, Refusal, Response};
 use eraspan_edge::http::sessions::{self, replica_of, unknown_session};
 use eraspan_edge::http::{HttpRequest, HttpServer};
 use eraspan_proto::message::{self, Id, Invalid, Message, Payload};
 use eraspan_proto::{header, method};
-use futures_util::StreamExt;
 use http::StatusCode;
 
 use super::frame::Frame;
 use super::local_session::{LocalSession, SettingsGuard};
-use super::relay::{MAX_HOPS, Relayed};
+use super::relay::{LEAVING, MAX_HOPS, refuse_if_leaving, until_closing};
 use super::session_owner::{Claim, Predecessor};
 use super::settings::is_setting;
 use super::tunnel::Fault;
@@ -23,8 +22,6 @@ use super::{Replicas, refusal, request_id};
 
 const RUN_AGAIN: &str =
     "its call went with it and may have had effects; start the call again if that is safe";
-/// Between replicas: the request has not run, and the session needs another owner.
-const LEAVING: StatusCode = StatusCode::MISDIRECTED_REQUEST;
 
 /// The messages of a body that are well-formed.
 fn messages(payload: &Parsed) -> Vec<&Message> {
@@ -35,26 +32,8 @@ fn messages(payload: &Parsed) -> Vec<&Message> {
     }
 }
 
-/// Sends another replica's request for a session's owner back, if this one is shutting down.
-fn refuse_if_leaving(incoming: &HttpRequest) -> Result<(), Refusal> {
-    if incoming.head.extensions.get::<Relayed>().is_some() && incoming.edge.closing.is_cancelled() {
-        return Err(response::empty(LEAVING).into());
-    }
-    Ok(())
-}
-
-/// A GET stream has no end of its own, and would hold up a shutdown.
-fn until_closing(response: Response, incoming: &HttpRequest) -> Response {
-    response.map(|body| match body {
-        Body::Relayed(events) => {
-            Body::Relayed(Box::pin(events.take_until(incoming.edge.closing.clone().cancelled_owned())))
-        }
-        body => body,
-    })
-}
-
 impl Replicas {
-    fn other(&self, replica: Option<ReplicaId>) -> Option<ReplicaId> {
+    pub(super) fn other(&self, replica: Option<ReplicaId>) -> Option<ReplicaId> {
         replica.filter(|replica| *replica != self.me)
     }
 
@@ -63,23 +42,26 @@ impl Replicas {
         self.other(replica_of(id?.minted()?))
     }
 
-    /// Relays a modern retry to the replica that its state names. With no response, it is served here.
+    /// Relays a modern retry to the replica that its state names.
     async fn relay_retry(
         &self,
         incoming: &HttpRequest,
         body: Bytes,
         id: &Id,
         state: &str,
-    ) -> Result<Option<Response>, Refusal> {
+    ) -> Result<Retry, Refusal> {
         let parking = &incoming.edge.modern.parking;
         let parked = parking.open(state).and_then(|ticket| ticket.replica);
         // A child's own state may be good for its twin here, so that is tried if the other replica is out of reach.
         let labelled =
             || Some(parking.replica_label()?.split(state)?.0).filter(|_| self.backplane.check().is_ok());
-        let Some(replica) = self.other(parked.or_else(labelled)) else { return Ok(None) };
+        let Some(replica) = parked.or_else(labelled) else { return Ok(Retry::Anywhere) };
+        if replica == self.me {
+            return Ok(Retry::Here);
+        }
         match self.relay(replica, &incoming.head, body, Some(id)).await {
-            Ok(response) => Ok(Some(response)),
-            Err(Fault::Gone) if parked.is_none() => Ok(None),
+            Ok(response) => Ok(Retry::Relayed(response)),
+            Err(Fault::Gone) if parked.is_none() => Ok(Retry::Anywhere),
             Err(fault) => Err(fault.refusal(Some(id), "this requestState", RUN_AGAIN)),
         }
     }
@@ -158,6 +140,14 @@ impl Replicas {
     }
 }
 
+/// Where a modern retry is served.
+enum Retry {
+    Relayed(Response),
+    Here,
+    /// Its state ties it to no replica that can be reached.
+    Anywhere,
+}
+
 enum Reached {
     Elsewhere(Response),
     Here(SettingsGuard),
@@ -178,9 +168,15 @@ impl Replicas {
         }
         if let Ok(Payload::Single(Message::Request(id, request))) = &payload
             && let Some(state) = request.params().str("requestState")
-            && let Some(response) = Box::pin(self.relay_retry(&incoming, body, id, &state)).await?
         {
-            return Ok(response);
+            match Box::pin(self.relay_retry(&incoming, body.clone(), id, &state)).await? {
+                Retry::Relayed(response) => return Ok(response),
+                Retry::Here => return server.post(incoming, payload).await,
+                Retry::Anywhere => {}
+            }
+        }
+        if matches!(incoming.client_name(), Ok(Some(_))) {
+            return Box::pin(self.post_as_named(server, incoming, mount, body, payload)).await;
         }
         server.post(incoming, payload).await
     }
@@ -205,6 +201,7 @@ impl Replicas {
             Some(Err(refusal)) => return Err(refusal),
             None => return server.post_legacy(&incoming, payload).await,
         };
+        self.pin_if_needed(&local, &incoming, mount).await.map_err(|error| refusal(&error, id.as_ref()))?;
         let is_pinned = local.stored().record.is_pinned;
         let (mut settings, mut has_others) = (Vec::new(), false);
         for message in messages(&payload) {
@@ -243,10 +240,14 @@ impl Replicas {
                 self.announce(&cancel).await.map_err(|error| refusal(&error, None))?;
             }
         }
-        match guard {
-            Some(guard) => self.set(server, local, guard, incoming, payload, settings).await,
-            None => server.post_legacy(&incoming, payload).await,
+        let response = match guard {
+            Some(guard) => self.set(server, local.clone(), guard, incoming, payload, settings).await?,
+            None => server.post_legacy(&incoming, payload).await?,
+        };
+        if !is_pinned && !is_answer {
+            self.check_unpinned_request(&local, id.as_ref()).await?;
         }
+        Ok(response)
     }
 
     async fn initialize_shared(
@@ -288,18 +289,22 @@ impl Replicas {
         }
         refuse_if_leaving(&incoming)?;
         let has_stayed = self.owns(&local) && resumed.and_then(replica_of) == Some(self.me);
-        let _guard = if local.stored().record.is_pinned {
-            match self.reach_owner(&local, &incoming, &Bytes::new(), None, true).await? {
-                Reached::Elsewhere(response) => return Ok(until_closing(response, &incoming)),
-                Reached::Here(guard) => guard,
-            }
+        self.pin_if_needed(&local, &incoming, mount).await.map_err(|error| refusal(&error, None))?;
+        let claim = if local.stored().record.is_pinned {
+            Claim::Lost
         } else {
             let (guard, last_event) = (local.guard().await, incoming.header(header::LAST_EVENT));
             let claim = self.claim(&local, guard, Predecessor::Anyone, last_event).await;
-            let Claim::Won(guard) = claim.map_err(|error| refusal(&error, None))? else {
-                return Err(unknown_session());
-            };
-            guard
+            claim.map_err(|error| refusal(&error, None))?
+        };
+        let _guard = match claim {
+            Claim::Won(guard) => guard,
+            Claim::Ended => return Err(unknown_session()),
+            // The role does not follow the stream of a pinned session.
+            Claim::Lost => match self.reach_owner(&local, &incoming, &Bytes::new(), None, true).await? {
+                Reached::Elsewhere(response) => return Ok(until_closing(response, &incoming)),
+                Reached::Here(guard) => guard,
+            },
         };
         if !has_stayed {
             // It counts another stream's events.
@@ -316,7 +321,7 @@ impl Replicas {
         mount: &str,
     ) -> Result<Response, Refusal> {
         let (id, _) = self.look_up(server, &incoming, mount, None).await?;
-        self.records.remove(id).await.map_err(|error| refusal(&error, None))?;
+        self.records.remove_if(id, |_| true).await.map_err(|error| refusal(&error, None))?;
         server.sessions.end(id);
         // A replica that misses this finds the record gone.
         _ = self.announce(&Frame::Ended(id.to_owned().into())).await;

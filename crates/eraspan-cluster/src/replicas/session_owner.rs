@@ -35,6 +35,7 @@ const WAIT_LIMIT: Duration = Duration::from_secs(5);
 /// From whom a replica takes the role.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Predecessor {
+    /// Unless the session is pinned.
     Anyone,
     /// Only from this one, which is not worth waiting for. Another may have been quicker, and have the stream.
     Absent(ReplicaId),
@@ -80,7 +81,7 @@ impl Replicas {
         let watched = local.stored();
         self.catch_up(local, false).await;
         let changed = self.records.change(&local.id, |record| {
-            if [Predecessor::Anyone, Predecessor::Absent(record.owner)].contains(&from) {
+            if from == Predecessor::Absent(record.owner) || from == Predecessor::Anyone && !record.is_pinned {
                 record.owner = self.me;
             }
         });
@@ -90,7 +91,7 @@ impl Replicas {
             return changed.map(|_| Claim::Ended);
         };
         local.note(&after);
-        let Record { owner, serial, .. } = after.record;
+        let Record { owner, serial, is_pinned, .. } = after.record;
         if owner != self.me {
             self.release_ownership(local);
             local.take_settings().await;
@@ -118,8 +119,8 @@ impl Replicas {
             Some(messages) => {
                 messages.into_iter().for_each(|message| queue(&local.client.session.standalone, message))
             }
-            // The client asks for what it has missed, and nobody knows any more.
-            None if is_resuming => {
+            // Nobody knows any more what the client has missed, or its processes are new and have lost their state.
+            None if is_resuming || is_pinned => {
                 let resources = local.stored().record.subscriptions.clone().into_iter().map(Change::Resource);
                 local.client.announce(Filter::lists().iter().cloned().chain(resources));
             }

@@ -105,7 +105,7 @@ impl Replicas {
         }
     }
 
-    async fn change(&self, local: &LocalSession, edit: impl Fn(&mut Record)) -> Result<()> {
+    pub(super) async fn change(&self, local: &LocalSession, edit: impl Fn(&mut Record)) -> Result<()> {
         self.records.change(&local.id, edit).await?.iter().for_each(|[_, after]| _ = local.note(after));
         Ok(())
     }

@@ -322,6 +322,19 @@ mod tests {
             panic!("a tunnel writes no record")
         }
 
+        fn read_client<'a>(&'a self, _: &'a str) -> BoxFuture<'a, Result<Option<String>>> {
+            panic!("a tunnel reads no record")
+        }
+
+        fn replace_client<'a>(
+            &'a self,
+            _: &'a [(String, Option<String>)],
+            _: Option<&'a str>,
+            _: Duration,
+        ) -> BoxFuture<'a, Result<bool>> {
+            panic!("a tunnel writes no record")
+        }
+
         fn send(&self, to: ReplicaId, message: Bytes) -> BoxFuture<'_, Result<bool>> {
             if self.losses.lock().next() != Some(true) {
                 self.ends.lock()[&to](message);

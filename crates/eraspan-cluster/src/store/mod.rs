@@ -74,9 +74,13 @@ impl SharedStore {
 
     /// There is one if this process has [joined](SharedStore::join).
     pub fn backplane(&self) -> Option<Arc<dyn Backplane>> {
-        // Sessions keep an index, so that the key check finds them without the right to scan.
-        let (link, sessions) = (self.link.clone(), self.records());
-        Some(Arc::new(RedisBackplane { link, sessions, mailbox: self.mailbox.clone()? }))
+        Some(Arc::new(RedisBackplane {
+            link: self.link.clone(),
+            // Sessions keep an index, so that the key check finds them without the right to scan.
+            sessions: self.records(),
+            clients: self.records().unlisted(),
+            mailbox: self.mailbox.clone()?,
+        }))
     }
 
     pub fn credentials(&self) -> Credentials {

@@ -1,4 +1,4 @@
-//! [`Backplane`] on Redis: sessions are records, and messages go over one channel for each replica and one for all.
+//! [`Backplane`] on Redis: sessions and named clients are records, and messages go over one channel for each replica and one for all.
 
 use std::convert::Infallible;
 use std::hash::{BuildHasher, RandomState};
@@ -19,6 +19,7 @@ use super::{RedisStore, StoreAddress, StoreConfig};
 use crate::Backplane;
 
 pub(super) const SESSIONS: &str = "sessions.1";
+const CLIENTS: &str = "clients.1";
 const EVERYONE: &str = "all";
 /// For this long after the store came back, a replica that does not listen may only be slower than we were.
 const RECONNECT_GRACE: Duration = Duration::from_secs(3);
@@ -73,6 +74,7 @@ impl Mailbox {
 pub(super) struct RedisBackplane {
     pub link: Arc<Link>,
     pub sessions: RedisStore,
+    pub clients: RedisStore,
     pub mailbox: Arc<Mailbox>,
 }
 
@@ -109,6 +111,20 @@ impl Backplane for RedisBackplane {
         ttl: Duration,
     ) -> BoxFuture<'a, Result<bool>> {
         self.sessions.commit(vec![Write::new(SESSIONS, key, expected, record).expiring(ttl)])
+    }
+
+    fn read_client<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Option<String>>> {
+        self.clients.get(CLIENTS, key)
+    }
+
+    fn replace_client<'a>(
+        &'a self,
+        expected: &'a [(String, Option<String>)],
+        record: Option<&'a str>,
+        ttl: Duration,
+    ) -> BoxFuture<'a, Result<bool>> {
+        let writes = expected.iter().map(|(key, text)| Write::new(CLIENTS, key, text.as_deref(), record));
+        self.clients.commit(writes.map(|write| write.expiring(ttl)).collect())
     }
 
     fn send(&self, to: ReplicaId, message: Bytes) -> BoxFuture<'_, Result<bool>> {

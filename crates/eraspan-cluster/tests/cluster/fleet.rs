@@ -1,11 +1,12 @@
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
 use eraspan::edge::{EdgeOptions, HttpEdge, HttpOptions};
 use eraspan::{BoxFuture, Error, Result, Service};
-use eraspan_cluster::{Backplane, Replicas};
+use eraspan_cluster::{Backplane, MayIsolate, Replicas};
 use eraspan_edge::ReplicaId;
 use eraspan_edge::http::Hooks;
 use parking_lot::Mutex;
@@ -28,6 +29,26 @@ pub struct Store {
     pub operations: usize,
     /// All that was sent through it.
     pub traffic: Vec<u8>,
+}
+
+impl Store {
+    fn replace(
+        &mut self,
+        expected: &[(String, Option<String>)],
+        record: Option<&str>,
+        ttl: Duration,
+    ) -> bool {
+        if expected.iter().any(|(key, text)| self.records.get(key).map(|(text, _)| text) != text.as_ref()) {
+            return false;
+        }
+        for (key, _) in expected {
+            match record {
+                Some(record) => self.records.insert(key.clone(), (record.into(), Instant::now() + ttl)),
+                None => self.records.remove(key),
+            };
+        }
+        true
+    }
 }
 
 struct Plane {
@@ -77,19 +98,26 @@ impl Backplane for Plane {
         record: Option<&'a str>,
         ttl: Duration,
     ) -> BoxFuture<'a, Result<bool>> {
+        let expected = [(key.to_owned(), expected.map(String::from))];
+        Box::pin(async move { self.operate(|store| store.replace(&expected, record, ttl)) })
+    }
+
+    fn read_client<'a>(&'a self, key: &'a str) -> BoxFuture<'a, Result<Option<String>>> {
         Box::pin(async move {
-            self.operate(|store| {
-                let is_expected = store.records.get(key).map(|(text, _)| text.as_str()) == expected;
-                match record.filter(|_| is_expected) {
-                    Some(record) => {
-                        _ = store.records.insert(key.into(), (record.into(), Instant::now() + ttl))
-                    }
-                    None if is_expected => _ = store.records.remove(key),
-                    None => {}
-                }
-                is_expected
-            })
+            let text = self.read(key).await;
+            // A real store takes time, in which other replicas read the same.
+            tokio::task::yield_now().await;
+            text
         })
+    }
+
+    fn replace_client<'a>(
+        &'a self,
+        expected: &'a [(String, Option<String>)],
+        record: Option<&'a str>,
+        ttl: Duration,
+    ) -> BoxFuture<'a, Result<bool>> {
+        Box::pin(async move { self.operate(|store| store.replace(expected, record, ttl)) })
     }
 
     fn send(&self, to: ReplicaId, message: Bytes) -> BoxFuture<'_, Result<bool>> {
@@ -113,6 +141,8 @@ impl Backplane for Plane {
 #[derive(Default)]
 pub struct Fleet {
     pub store: Arc<Mutex<Store>>,
+    /// What each replica is told when it asks whether a client may get a process of its own.
+    pub may_isolate: Arc<AtomicBool>,
     fronts: Vec<Front>,
     serving: HashMap<ReplicaId, (CancellationToken, JoinHandle<std::io::Result<()>>)>,
 }
@@ -171,7 +201,9 @@ impl Fleet {
         let replica = ReplicaId::new(u32::MAX - self.fronts.len() as u32).unwrap();
         let fallbacks: Vec<String> = keys[1..].iter().map(ToString::to_string).collect();
         let plane = Arc::new(Plane { replica, store: self.store.clone() });
-        let replicas = Replicas::new(plane, keys[0], &fallbacks, &options).unwrap();
+        let may_isolate = self.may_isolate.clone();
+        let may_isolate: MayIsolate = Box::new(move |_, _| may_isolate.load(Ordering::Relaxed));
+        let replicas = Replicas::new(plane, keys[0], &fallbacks, &options, may_isolate).unwrap();
         let mut edge = HttpEdge::new(options, http).mount("", service);
         Hooks { router: Some(Arc::new(replicas)), ..Hooks::default() }.install(&mut edge);
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();

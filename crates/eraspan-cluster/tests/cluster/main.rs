@@ -3,6 +3,9 @@
 #![allow(clippy::expect_used, clippy::panic, clippy::unwrap_used)]
 
 mod fleet;
+mod named_clients;
+mod pinning;
+mod processes;
 mod replicas;
 mod session_owner;
 mod store;

@@ -111,14 +111,14 @@ impl StreamLimit {
     /// A stream that is relayed from another replica is ended there.
     pub fn limit(self, response: &mut Response) {
         let Body::Events(events) = response.body_mut() else { return };
-        events.revoked = Some(Box::pin(async move {
+        events.end_when(async move {
             self.grant.revoked().await;
             let why = "the request was cancelled, and may have had effects: its token has expired or lost its rights";
             Some(message::encode_response(
                 Some(&self.call?),
                 &Err(response::error_for(StatusCode::FORBIDDEN, why)),
             ))
-        }));
+        });
     }
 }
 

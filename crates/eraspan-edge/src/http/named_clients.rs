@@ -57,4 +57,10 @@ impl NamedClients {
         });
         Ok(Some(client))
     }
+
+    /// Ends a client that still has processes here. If its name comes again, that is a new client.
+    pub fn end(&self, client: &KnownClient) {
+        self.by_id.lock().remove(&client.id());
+        client.end();
+    }
 }

@@ -85,8 +85,8 @@ pub struct Events {
     /// The stream's number in event ids, if it can be resumed.
     stream: Option<u64>,
     keep_alive: Pin<Box<Sleep>>,
-    /// Ends the stream when its token no longer holds, and may give a last message.
-    pub revoked: Option<eraspan_core::BoxFuture<'static, Option<Bytes>>>,
+    /// See [`Events::end_when`].
+    early_end: Option<eraspan_core::BoxFuture<'static, Option<Bytes>>>,
     _held: Box<dyn Send>,
 }
 
@@ -100,9 +100,22 @@ impl Events {
             opening,
             stream: None,
             keep_alive: Box::pin(tokio::time::sleep(KEEP_ALIVE)),
-            revoked: None,
+            early_end: None,
             _held: Box::new(held),
         }
+    }
+
+    /// Ends the stream when `end` completes, with the last message that it may give. Of several, the first counts.
+    pub fn end_when(&mut self, end: impl Future<Output = Option<Bytes>> + Send + 'static) {
+        self.early_end = Some(match self.early_end.take() {
+            None => Box::pin(end),
+            Some(other) => Box::pin(async {
+                tokio::select! {
+                    last_message = other => last_message,
+                    last_message = end => last_message,
+                }
+            }),
+        });
     }
 
     pub fn opening_with(mut self, opening: impl Into<Bytes>) -> Events {
@@ -125,10 +138,10 @@ impl Events {
         if let Some(opening) = self.opening.take() {
             return Poll::Ready(Some(opening));
         }
-        if let Some(revoked) = &mut self.revoked
-            && let Poll::Ready(last_message) = revoked.as_mut().poll(context)
+        if let Some(early_end) = &mut self.early_end
+            && let Poll::Ready(last_message) = early_end.as_mut().poll(context)
         {
-            *revoked = Box::pin(std::future::ready(None));
+            *early_end = Box::pin(std::future::ready(None));
             return Poll::Ready(last_message.map(|message| {
                 let mut event = Vec::new();
                 framing::write_event(&mut event, None, &message);

@@ -35,7 +35,7 @@ pub struct HttpServer {
     pub(super) edge: HttpEdge,
     guard: Guard,
     pub sessions: Sessions,
-    named_clients: NamedClients,
+    pub named_clients: NamedClients,
     pub(super) write_batch: WriteBatch,
     pub(super) refusals: Refusals,
 }

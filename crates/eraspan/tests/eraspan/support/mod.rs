@@ -15,6 +15,8 @@ pub use serde_json::{Value, json};
 pub use self::Era::{Legacy, Modern};
 pub use self::bridge::{Bridge, pair};
 pub use self::client::{Client, stamped};
+#[allow(unused_imports, reason = "the tests of the replicas use them")]
+pub use self::front::{Draft, Response};
 pub use self::front::{Front, Session, two_principals};
 pub use self::inbox::Message;
 pub use self::server::Server;
