@@ -45,10 +45,17 @@ struct Run {
     address: SocketAddr,
     began: Instant,
     calls: Cell<u64>,
-    /// For each listener, the replica of its stream and how many changes it has heard.
-    listeners: Vec<Cell<(Option<SocketAddr>, u64)>>,
+    listeners: Vec<Listener>,
     evidence: RefCell<Evidence>,
     is_over: Cell<bool>,
+}
+
+struct Listener {
+    era: Era,
+    server: &'static str,
+    /// The replica that opened its session, if it has one.
+    opener: Cell<Option<SocketAddr>>,
+    changes_heard: Cell<u64>,
 }
 
 pub async fn run(options: &Options) -> Result<()> {
@@ -65,13 +72,16 @@ async fn drill(options: &Options, folder: &TempDir) -> Result<()> {
     let servers = Servers::start(folder.path()).await?;
     let config = json!({"mcpServers": servers.entries()});
     let mut cluster = Cluster::start(&options.programs, Shape::FULL, config, folder.path()).await?;
-    let listened: Vec<_> =
-        Era::BOTH.iter().flat_map(|era| SERVERS.map(|server| (*era, server.name))).collect();
+    let listener =
+        |era, server| Listener { era, server, opener: Cell::new(None), changes_heard: Cell::new(0) };
     let run = Run {
         address: cluster.address,
         began: Instant::now(),
         calls: Cell::new(0),
-        listeners: listened.iter().map(|_| Cell::default()).collect(),
+        listeners: Era::BOTH
+            .iter()
+            .flat_map(|era| SERVERS.map(|server| listener(*era, server.name)))
+            .collect(),
         evidence: RefCell::default(),
         is_over: Cell::new(false),
     };
@@ -80,8 +90,8 @@ async fn drill(options: &Options, folder: &TempDir) -> Result<()> {
         clients.push(run.keep_calling(era, Dice(seed)).boxed_local());
     }
     clients.push(run.disturb(&mut cluster, options.calls).boxed_local());
-    for ((era, server), heard) in listened.into_iter().zip(&run.listeners) {
-        listeners.push(run.listen(era, server, heard));
+    for listener in &run.listeners {
+        listeners.push(run.listen(listener));
     }
     tokio::select! {
         ended = clients.try_collect::<()>() => ended?,
@@ -107,37 +117,38 @@ async fn drill(options: &Options, folder: &TempDir) -> Result<()> {
 
 impl Run {
     async fn disturb(&self, cluster: &mut Cluster, calls: u64) -> Result<()> {
-        self.carry_on(calls).await.context("at the start")?;
+        self.carry_on(calls, &Era::BOTH).await.context("at the start")?;
 
-        // It holds the subscription of a legacy listener, which must outlive it.
-        let place = cluster.replicas.iter().position(|it| Some(it.address) == self.listeners[0].get().0);
+        // It holds the process and the subscription of a legacy listener, which must outlive it.
+        let place = cluster.replicas.iter().position(|it| Some(it.address) == self.listeners[0].opener.get());
         let victim = cluster.replicas.remove(place.context("the balancer named no replica")?);
         self.evidence.borrow_mut().killed = Some((victim.address, self.began.elapsed()));
         kill(victim.process.pid(), Signal::SIGKILL)?;
-        self.carry_on(calls).await.context("after a replica was killed")?;
+        self.carry_on(calls, &Era::BOTH).await.context("after a replica was killed")?;
 
         self.evidence.borrow_mut().outage.start = self.began.elapsed();
         cluster.store.kill()?;
         readiness_becomes(cluster, StatusCode::SERVICE_UNAVAILABLE, "the store at").await?;
-        self.carry_on(calls).await.context("while the store was down")?;
+        // A session's stream may be relayed from the replica of its processes, which takes the store.
+        self.carry_on(calls, &[Era::Modern]).await.context("while the store was down")?;
         cluster.store.resume().await?;
         readiness_becomes(cluster, StatusCode::OK, "ready").await?;
         self.evidence.borrow_mut().outage.end = self.began.elapsed();
-        self.carry_on(calls).await.context("after the store came back")?;
+        self.carry_on(calls, &Era::BOTH).await.context("after the store came back")?;
         self.is_over.set(true);
         Ok(())
     }
 
-    /// Waits for more calls, and then until each listener hears another change.
-    async fn carry_on(&self, calls: u64) -> Result<()> {
+    /// Waits for more calls, and then until each listener of these eras hears another change.
+    async fn carry_on(&self, calls: u64, eras: &[Era]) -> Result<()> {
         let wanted = self.calls.get() + calls;
         while self.calls.get() < wanted {
             sleep(PAUSE).await;
         }
-        for (place, listener) in self.listeners.iter().enumerate() {
-            let heard = listener.get().1;
+        for (place, listener) in self.listeners.iter().enumerate().filter(|(_, it)| eras.contains(&it.era)) {
+            let heard = listener.changes_heard.get();
             let hearing = async {
-                while listener.get().1 == heard {
+                while listener.changes_heard.get() == heard {
                     sleep(PAUSE).await;
                 }
             };
@@ -203,13 +214,15 @@ impl Run {
     }
 
     /// A legacy listener subscribes once, and a modern one with each stream. It returns only with an error.
-    async fn listen(&self, era: Era, server: &str, heard: &Cell<(Option<SocketAddr>, u64)>) -> Result<()> {
+    async fn listen(&self, listener: &Listener) -> Result<()> {
+        let Listener { era, server, .. } = *listener;
         let (uri, mut last_event) = (uri_prefix(server) + era.name(), None);
         let mut client = Client::connect(self.address, era).await?;
         let subscribe = async |client: &mut Client| {
             subscriptions::subscribe(client, &uri).await?.map_err(|refusal| anyhow!("{uri}: {refusal}"))
         };
         if era == Era::Legacy {
+            listener.opener.set(client.replicas.first().copied());
             subscribe(&mut client).await?;
         }
         loop {
@@ -222,7 +235,7 @@ impl Run {
                     last_event.clone_from(&stream.last_event);
                     if !message.method.ends_with("/list_changed") {
                         ensure!(message.method == UPDATED && message.params.uri == uri, "it got {message:?}");
-                        heard.update(|(_, count)| (client.replicas.last().copied(), count + 1));
+                        listener.changes_heard.update(|count| count + 1);
                     }
                 }
                 Ok(())

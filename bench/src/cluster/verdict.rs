@@ -8,6 +8,9 @@ use std::time::Duration;
 use crate::protocol::Era;
 use crate::soak::journal::Event;
 
+/// A request that is relayed this soon after a kill may still be taken for delivered.
+const DEATH_NOTICED_WITHIN: Duration = Duration::from_secs(1);
+
 /// A call, or a handshake, that ended without a wrong reply.
 #[derive(Debug)]
 pub struct Attempt {
@@ -45,6 +48,15 @@ impl Evidence {
             .is_some_and(|(victim, time)| attempt.replicas.contains(&victim) && attempt.time.end >= time)
     }
 
+    /// A session's requests are relayed to the replica of its processes, which the balancer knows nothing of.
+    fn was_relayed_to_dead_replica(&self, attempt: &Attempt, why: &str) -> bool {
+        let overlaps =
+            |(_, time)| attempt.time.start <= time + DEATH_NOTICED_WITHIN && attempt.time.end >= time;
+        attempt.era == Era::Legacy
+            && why.contains("the replica that held")
+            && self.killed.is_some_and(overlaps)
+    }
+
     fn lacked_store(&self, attempt: &Attempt, why: &str) -> bool {
         // A relayed request can be broken off at its far end, and then only that replica knows why.
         let is_explained = why.contains("the store at") || why.contains("stopped answering");
@@ -72,7 +84,12 @@ impl Evidence {
                     verdict.served_without_store +=
                         usize::from(attempt.era == Era::Modern && self.outage.contains(&attempt.time.start));
                 }
-                (Some(_), _) if self.was_on_dead_replica(attempt) => verdict.failed_with_replica += 1,
+                (Some(why), _)
+                    if self.was_on_dead_replica(attempt)
+                        || self.was_relayed_to_dead_replica(attempt, why) =>
+                {
+                    verdict.failed_with_replica += 1;
+                }
                 (Some(why), _) if self.lacked_store(attempt, why) => verdict.failed_with_store += 1,
                 (Some(_), _) => verdict.faults.push(format!("nothing excuses {attempt:?}")),
             }
@@ -89,6 +106,7 @@ mod tests {
     use super::*;
 
     const DOWN: &str = "the store at 127.0.0.1:1 is not available";
+    const RELAYED: &str = "the replica that held this session stopped answering";
 
     fn replica(port: u16) -> SocketAddr {
         ([127, 0, 0, 1], port).into()
@@ -118,6 +136,7 @@ mod tests {
     #[test]
     fn a_call_may_fail_with_its_replica() {
         assert_eq!(faults(attempt(3, Era::Modern, 10, 1, Some("cut")), &[3]), [""; 0]);
+        assert_eq!(faults(attempt(3, Era::Legacy, 10, 2, Some(RELAYED)), &[3]), [""; 0]);
     }
 
     #[test]
@@ -125,6 +144,7 @@ mod tests {
         for failed in [
             attempt(3, Era::Modern, 9, 1, Some("cut")),
             attempt(3, Era::Legacy, 10, 2, Some("cut")),
+            attempt(3, Era::Legacy, 12, 2, Some(RELAYED)),
             attempt(3, Era::Modern, 25, 2, Some(DOWN)),
             attempt(3, Era::Legacy, 25, 2, Some("no reason")),
             attempt(3, Era::Legacy, 31, 2, Some(DOWN)),
