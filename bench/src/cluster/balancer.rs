@@ -12,14 +12,17 @@ use crate::proxy::nginx;
 
 const MANUAL: &str = include_str!("../../../docs/deploy.md");
 const TEMPORARY: [&str; 5] = ["client_body", "proxy", "fastcgi", "scgi", "uwsgi"];
+/// nginx would close a connection after 1,000 requests, and its client would then get another name.
+const NAME_CLIENTS: &str = "proxy_set_header Eraspan-Client $connection;\nkeepalive_requests 1000000000;";
 
 pub async fn start(
     replicas: &[SocketAddr],
+    names_clients: bool,
     core: Option<usize>,
     folder: &Path,
 ) -> Result<(Child, SocketAddr)> {
     let (address, file) = (free_address()?, folder.join("nginx.conf"));
-    std::fs::write(&file, config(address, replicas)?)?;
+    std::fs::write(&file, config(address, replicas, names_clients)?)?;
     let mut command = Child::command(&nginx::find_or_install()?, core)?;
     command.args(["-e", "stderr", "-p"]).arg(folder).arg("-c").arg(file);
     let mut process = Child::spawn("balancer", &mut command, folder)?;
@@ -28,7 +31,7 @@ pub async fn start(
 }
 
 /// Only the addresses and the certificate differ from the manual, and each response names its replica.
-fn config(address: SocketAddr, replicas: &[SocketAddr]) -> Result<String> {
+fn config(address: SocketAddr, replicas: &[SocketAddr], names_clients: bool) -> Result<String> {
     let documented = MANUAL.split_once("```nginx\n").and_then(|(_, rest)| rest.split_once("```"));
     let (documented, _) = documented.context("docs/deploy.md has no nginx config")?;
     let mut replicas = replicas.iter();
@@ -39,6 +42,7 @@ fn config(address: SocketAddr, replicas: &[SocketAddr]) -> Result<String> {
         Some(("listen", _)) => {
             Some(format!("listen {address};\nadd_header {REPLICA_HEADER} $upstream_addr always;\n"))
         }
+        Some(("location", _)) if names_clients => Some(format!("{line}\n{NAME_CLIENTS}\n")),
         Some(("ssl_certificate" | "ssl_certificate_key", _)) => None,
         _ => Some(format!("{line}\n")),
     });
@@ -58,7 +62,7 @@ mod tests {
     fn no_address_of_the_manual_is_left() {
         let on_port = |port| SocketAddr::from(([127, 0, 0, 1], port));
         for count in [1, 3] {
-            let config = config(on_port(9), &(1..=count).map(on_port).collect::<Vec<_>>()).unwrap();
+            let config = config(on_port(9), &(1..=count).map(on_port).collect::<Vec<_>>(), false).unwrap();
             let names_a_port =
                 |line: &&str| line.contains(':') && !line.contains("://") && !line.contains('#');
             let addressed: Vec<_> = config.lines().filter(names_a_port).collect();

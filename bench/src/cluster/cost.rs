@@ -31,16 +31,28 @@ pub struct Case {
     client: Era,
     tool: Tool,
     is_limited: bool,
+    /// Whether each client has its own upstream session, as a session or a named client does by default.
+    is_isolated: bool,
 }
 
-const MODERN: Case = Case { name: "store/modern", client: Era::Modern, tool: Tool::Plain, is_limited: false };
+const MODERN: Case = Case {
+    name: "store/modern",
+    client: Era::Modern,
+    tool: Tool::Plain,
+    is_limited: false,
+    is_isolated: false,
+};
+const LEGACY: Case = Case { name: "store/legacy", client: Era::Legacy, ..MODERN };
 
-pub const CASES: [Case; 5] = [
+pub const CASES: [Case; 8] = [
     MODERN,
-    Case { name: "store/legacy", client: Era::Legacy, ..MODERN },
+    LEGACY,
     Case { name: "store/modern-rate-limited", is_limited: true, ..MODERN },
     Case { name: "store/modern-question", tool: Tool::Ask, ..MODERN },
-    Case { name: "store/legacy-question", client: Era::Legacy, tool: Tool::Ask, ..MODERN },
+    Case { name: "store/legacy-question", tool: Tool::Ask, ..LEGACY },
+    Case { name: "store/isolated-named", is_isolated: true, ..MODERN },
+    Case { name: "store/isolated-legacy", is_isolated: true, ..LEGACY },
+    Case { name: "store/isolated-legacy-question", tool: Tool::Ask, is_isolated: true, ..LEGACY },
 ];
 
 /// Prints a table. `rounds` are their number and their length.
@@ -65,21 +77,25 @@ async fn measure(
 ) -> Result<String> {
     let servers = Servers::start(folder).await?;
     let mut config = json!({"mcpServers": {SERVER: servers.entries()[SERVER]}});
+    if !case.is_isolated {
+        config["mcpServers"][SERVER]["isolation"] = "principal".into();
+    }
+    let names_clients = case.is_isolated && case.client == Era::Modern;
     if case.is_limited {
         config["eraspan"]["auth"] =
             json!({"tokens": {"bench": TOKEN}, "principals": {"bench": {"rateLimit": "1000000/s"}}});
     }
     let load = async |replicas, has_store: bool| {
-        let (shape, folder) =
-            (Shape { replicas, has_store, cores: Some(cores) }, folder.join(has_store.to_string()));
+        let shape = Shape { replicas, has_store, names_clients, cores: Some(cores) };
+        let folder = folder.join(has_store.to_string());
         let cluster = Cluster::start(programs, shape, config.clone(), &folder).await?;
         let clients =
             try_join_all((0..CONNECTIONS).map(|_| Client::connect(cluster.address, case.client))).await?;
         let mut load = Load { cluster, clients, tool: case.tool, calls: Cell::new(0) };
         load.round(length).await.map(|_| load)
     };
-    // Only an answer goes from one replica to another.
-    let replicas = if case.tool == Tool::Ask { REPLICAS } else { 1 };
+    // Only an answer, or the request of a client that has its own process, goes from one replica to another.
+    let replicas = if case.tool == Tool::Ask || case.is_isolated { REPLICAS } else { 1 };
     let (mut alone, mut shared) = (load(1, false).await?, load(replicas, true).await?);
     let mut figures = [const { Vec::new() }; 5];
     for _ in 0..rounds {

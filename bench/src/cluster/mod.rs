@@ -45,11 +45,13 @@ pub struct Options {
 struct Shape {
     replicas: usize,
     has_store: bool,
+    /// Whether the balancer makes each connection a named client.
+    names_clients: bool,
     cores: Option<Cores>,
 }
 
 impl Shape {
-    const FULL: Shape = Shape { replicas: REPLICAS, has_store: true, cores: None };
+    const FULL: Shape = Shape { replicas: REPLICAS, has_store: true, names_clients: false, cores: None };
 }
 
 struct Replica {
@@ -84,7 +86,8 @@ impl Cluster {
             replicas.push(Replica { process, address });
         }
         let addresses: Vec<_> = replicas.iter().map(|replica| replica.address).collect();
-        let (_balancer, address) = balancer::start(&addresses, other_core, folder).await?;
+        let (_balancer, address) =
+            balancer::start(&addresses, shape.names_clients, other_core, folder).await?;
         Ok(Cluster { address, _balancer, replicas, store })
     }
 }
