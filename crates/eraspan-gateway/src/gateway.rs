@@ -8,7 +8,8 @@ use eraspan::edge::{self, HttpEdge};
 use eraspan::upstream::Status;
 use eraspan::{Client, LogLevel};
 use eraspan_cluster::{MayIsolate, Replicas, SharedStore};
-use eraspan_edge::http::{Denial, Hooks, Mounts};
+use eraspan_edge::Identity;
+use eraspan_edge::http::{Denial, Hooks, Mounts, Router};
 use eraspan_edge::shutdown::SHUTDOWN_GRACE;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
@@ -17,16 +18,16 @@ use tokio::net::TcpListener;
 use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::access::{Gate, OwnUser};
+use crate::access::{self, Gate, OwnUser};
 use crate::admin::{self, Admin, ServerStatus};
 use crate::config::{
     AccessLimits, Config, Isolation, Reader, ServerConfig, Settings, Stamps, use_setting_names,
 };
 use crate::pool::{Pool, Process};
+use crate::reload;
 use crate::routing::ServerSet;
 use crate::server::ManagedServer;
 use crate::telemetry::{Category, Events};
-use crate::{isolation, reload};
 
 /// The servers of a [`Config`], running. Clones are the same gateway.
 #[derive(Clone)]
@@ -144,6 +145,16 @@ impl Gateway {
         self.0.server_set.lock().servers.clone()
     }
 
+    /// Whether one of the servers at this mount may give a client of this identity a process of its own.
+    fn may_isolate(&self, mount: &str, identity: &Identity) -> bool {
+        let only = mount.strip_prefix("/servers/");
+        self.servers().iter().any(|server| {
+            only.is_none_or(|name| name == server.name)
+                && server.pool().is_some_and(Pool::may_isolate_sessions)
+                && access::may_use_server(&identity.extensions, &server.name)
+        })
+    }
+
     /// Serves `/mcp`, `/sse` and each server's own endpoints, until `shutdown` completes, and stops the servers.
     pub async fn serve_http(
         &self,
@@ -167,12 +178,13 @@ impl Gateway {
             store.settle().await;
             if let Some(backplane) = store.backplane() {
                 let gateway = self.clone();
-                let may_isolate: MayIsolate = Box::new(move |mount, identity| {
-                    isolation::may_isolate(&gateway.servers(), mount, identity)
-                });
+                let may_isolate: MayIsolate =
+                    Box::new(move |mount, identity| gateway.may_isolate(mount, identity));
                 let replicas =
                     Replicas::new(backplane, store.key(), store.fallbacks(), &settings.edge, may_isolate);
-                hooks.router = Some(Arc::new(replicas.map_err(io::Error::other)?));
+                let replicas = replicas.map_err(io::Error::other)?;
+                _ = self.0.server_set.lock().facilities.tasks.ids.replica.set(replicas.label().replica);
+                hooks.router = Some(Arc::new(replicas));
             }
         }
         let rotating = self.0.store.as_ref().filter(|store| !store.fallbacks().is_empty());

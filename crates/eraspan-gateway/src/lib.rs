@@ -10,7 +10,6 @@ pub mod config;
 mod context;
 mod demo;
 mod gateway;
-mod isolation;
 mod layers;
 mod names;
 mod pool;

@@ -189,23 +189,8 @@ impl PooledUpstream {
         }
     }
 
-    /// The first roots that a client gives during a call are the only ones that the server ever hears of.
-    pub fn keep_first_roots(&self) {
-        self.state().clients.roots.state().keeps_first_answer = true;
-    }
-
     /// Whether the server has asked a client for its roots.
     pub fn has_asked_for_roots(&self) -> bool {
         self.state().clients.roots.state().involves_client
-    }
-
-    /// See [`PooledUpstream::keep_first_roots`].
-    pub fn keeps_first_roots(&self) -> bool {
-        self.state().clients.roots.state().keeps_first_answer
-    }
-
-    /// The roots with which the server is answered, if no client is asked each time.
-    pub fn given_roots(&self) -> Option<Json> {
-        self.state().clients.roots.state().given.clone()
     }
 }

@@ -54,5 +54,6 @@ mod store_processes;
 mod store_server;
 mod support;
 mod tap;
+mod tasks;
 #[cfg(target_os = "linux")]
 mod user_files;

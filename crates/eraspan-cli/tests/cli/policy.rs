@@ -104,7 +104,7 @@ done"#;
 
 #[cfg(unix)]
 #[test]
-fn structured_content_embedded_text_and_task_results_are_bounded_and_no_schema_promises_more() {
+fn structured_content_and_embedded_text_are_bounded_and_no_schema_promises_more() {
     let sandbox = Sandbox::new();
     sandbox.write("server.sh", STRUCTURED);
     let script = sandbox.0.path().join("server.sh");
@@ -136,14 +136,6 @@ fn structured_content_embedded_text_and_task_results_are_bounded_and_no_schema_p
             let last = rest["contents"].as_array().unwrap().last().unwrap();
             assert_eq!(last["text"], json!({"rows": long}).to_string());
         }
-    }
-    let result = json!({"content": embedded});
-    for (method, result) in [("tasks/result", result.clone()), ("tasks/get", json!({"result": result}))] {
-        sandbox.write("result.json", result);
-        let session = gateway.post("/servers/a/mcp", &initialize(), &[]).session.unwrap();
-        let request = legacy(1, method, json!({"taskId": "1"}));
-        let cut = gateway.post("/servers/a/mcp", &request, &[("Mcp-Session-Id", &session)]).text;
-        assert!(cut.len() < 1_000 && cut.contains("20 of its 5000"), "{cut}");
     }
 }
 

@@ -20,6 +20,7 @@ mod route;
 mod sealed_bus;
 mod session_owner;
 mod settings;
+mod tasks;
 mod tunnel;
 
 use std::sync::Arc;

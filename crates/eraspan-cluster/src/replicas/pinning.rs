@@ -28,7 +28,13 @@ impl Replicas {
         if local.stored().record.is_pinned || !(self.may_isolate)(mount, &incoming.identity) {
             return Ok(());
         }
-        if let Some([_, after]) = self.records.change(&local.id, |record| record.is_pinned = true).await? {
+        self.pin(local).await
+    }
+
+    pub(super) async fn pin(&self, local: &LocalSession) -> Result<()> {
+        if !local.stored().record.is_pinned
+            && let Some([_, after]) = self.records.change(&local.id, |record| record.is_pinned = true).await?
+        {
             self.take_news(local, &after).await;
         }
         Ok(())

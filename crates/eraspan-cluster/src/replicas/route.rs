@@ -17,6 +17,7 @@ use super::local_session::{LocalSession, SettingsGuard};
 use super::relay::{LEAVING, MAX_HOPS, refuse_if_leaving, until_closing};
 use super::session_owner::{Claim, Predecessor};
 use super::settings::is_setting;
+use super::tasks::{TaskRoute, asks_for_task};
 use super::tunnel::Fault;
 use super::{Replicas, refusal, request_id};
 
@@ -175,6 +176,11 @@ impl Replicas {
                 Retry::Anywhere => {}
             }
         }
+        match self.route_by_task(&incoming, &body, &payload).await? {
+            TaskRoute::Relayed(response) => return Ok(response),
+            TaskRoute::Here => return server.post(incoming, payload).await,
+            TaskRoute::Anywhere => {}
+        }
         if matches!(incoming.client_name(), Ok(Some(_))) {
             return Box::pin(self.post_as_named(server, incoming, mount, body, payload)).await;
         }
@@ -201,7 +207,17 @@ impl Replicas {
             Some(Err(refusal)) => return Err(refusal),
             None => return server.post_legacy(&incoming, payload).await,
         };
-        self.pin_if_needed(&local, &incoming, mount).await.map_err(|error| refusal(&error, id.as_ref()))?;
+        match self.route_by_task(&incoming, &body, &payload).await? {
+            TaskRoute::Relayed(response) => return Ok(response),
+            TaskRoute::Here => return server.post_legacy(&incoming, payload).await,
+            TaskRoute::Anywhere => {}
+        }
+        // A session's tasks all run on one replica, so that `tasks/list` finds them.
+        let pinned = match asks_for_task(&payload) {
+            true => self.pin(&local).await,
+            false => self.pin_if_needed(&local, &incoming, mount).await,
+        };
+        pinned.map_err(|error| refusal(&error, id.as_ref()))?;
         let is_pinned = local.stored().record.is_pinned;
         let (mut settings, mut has_others) = (Vec::new(), false);
         for message in messages(&payload) {

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
-use eraspan::{BoxFuture, Caller, ClientAddress, Json, ListKind, Object, Request};
+use eraspan::{BoxFuture, Caller, ClientAddress, Extensions, Json, ListKind, Object, Request};
 use eraspan_edge::http as edge;
 use eraspan_edge::http::Denial;
 use http::{StatusCode, header};
@@ -36,7 +36,11 @@ pub(super) struct Grant {
 impl Grant {
     /// A caller on a pipe or in this process has none, and may do everything.
     pub fn of(caller: &Caller) -> Option<&Grant> {
-        (&**caller.extensions().get::<Arc<dyn edge::Grant>>()? as &dyn Any).downcast_ref()
+        Grant::among(caller.extensions())
+    }
+
+    fn among(extensions: &Extensions) -> Option<&Grant> {
+        (&**extensions.get::<Arc<dyn edge::Grant>>()? as &dyn Any).downcast_ref()
     }
 
     fn policy(&self) -> Arc<AccessPolicy> {
@@ -117,6 +121,11 @@ pub(crate) fn is_restricted(caller: &Caller) -> bool {
 /// Whether the caller may use this item of a server.
 pub(crate) fn allows(caller: &Caller, server: &str, item: &Item<'_>) -> bool {
     Grant::of(caller).is_none_or(|grant| grant.policy().allows(&grant.subject, server, item))
+}
+
+/// Whether a request that has no caller yet may use anything of a server.
+pub(crate) fn may_use_server(extensions: &Extensions, server: &str) -> bool {
+    Grant::among(extensions).is_none_or(|grant| grant.policy().allows(&grant.subject, server, &Item::Basics))
 }
 
 /// [`allows`], for the one thing that a request is for. If a scope would do, the request ends in a challenge.

@@ -17,7 +17,7 @@ mod shared_rate;
 
 pub(crate) use self::gate::{Gate, METRICS_PATH};
 pub(crate) use self::grant::{
-    allows, demand, is_admin, is_restricted, keep_allowed, on_forgotten, shapes_lists,
+    allows, demand, is_admin, is_restricted, keep_allowed, may_use_server, on_forgotten, shapes_lists,
 };
 pub use self::own_user::OwnUser;
 pub(crate) use self::revocation::{Membership, end_when_revoked, limit_watch, unless_revoked};

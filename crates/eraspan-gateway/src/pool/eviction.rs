@@ -184,7 +184,7 @@ impl Pool {
                 }
                 evicted.push_back(Notice {
                     owner: owner.clone(),
-                    project: process.project_key().cloned(),
+                    project: process.project.get().cloned(),
                     reason,
                 });
             }

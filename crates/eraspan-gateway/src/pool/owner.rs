@@ -56,7 +56,7 @@ impl Pool {
     }
 
     /// Whether a session may get a process of its own. An era from an earlier run may no longer hold.
-    pub(super) fn may_isolate_sessions(&self) -> bool {
+    pub fn may_isolate_sessions(&self) -> bool {
         match self.isolation {
             Isolation::Session => true,
             Isolation::Auto => !(self.is_modern() && self.catalogue.has_started()),

@@ -28,6 +28,7 @@ pub(crate) struct Process {
     first_caller: OnceLock<FirstCaller>,
     /// The key of the project whose roots it has, where its owner may have several.
     pub(super) project: OnceLock<String>,
+    pub(super) has_projects: AtomicBool,
     pub(super) began_as_spare: bool,
     /// Whether it is a spare that was started ahead of any client, with a guess at the capabilities.
     pub(super) is_guess: AtomicBool,
@@ -140,6 +141,7 @@ impl Pool {
                 upstream,
                 reporter,
                 project: OnceLock::new(),
+                has_projects: false.into(),
                 began_as_spare: owner.is_none(),
                 owner: owner.map(OnceLock::from).unwrap_or_default(),
                 first_caller: OnceLock::new(),

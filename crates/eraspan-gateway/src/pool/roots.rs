@@ -1,7 +1,7 @@
 //! Gets each client's roots to a legacy server that wants them, and keeps them from every other project's calls.
 //!
 //! A session or a pipe is one window of a host, so its process follows its roots. Modern HTTP requests may come from
-//! any number of windows, even under one name. Once a server has shown an interest in roots, each project among those
+//! any number of windows, even under one name. For a server that wants roots, each project among those
 //! requests gets a process of its own.
 
 use std::sync::Arc;
@@ -44,11 +44,13 @@ impl Project {
     /// The process for this project among an owner's. One that has heard of no roots yet becomes this project's.
     pub fn choose<'a>(&self, own: &'a [Arc<Process>]) -> Option<&'a Arc<Process>> {
         let is_free = |process: &&Arc<Process>| {
-            !process.has_project() && process.has_client_roots() == self.roots.is_some()
+            !process.has_project()
+                && !process.has_asked_for_roots()
+                && process.has_client_roots() == self.roots.is_some()
         };
         let process = own
             .iter()
-            .find(|process| process.project_key() == Some(&self.key))
+            .find(|process| process.project.get() == Some(&self.key))
             .or_else(|| own.iter().find(is_free))?;
         _ = process.project.set(self.key.clone());
         Some(process)
@@ -58,27 +60,19 @@ impl Project {
 impl Process {
     /// Makes it the process of this project, or of the first that gives it roots.
     pub(super) fn expect_project(&self, project: Option<&Project>) {
-        self.keep_first_roots();
+        self.has_projects.store(true, Relaxed);
         if let Some(project) = project {
             _ = self.project.set(project.key.clone());
         }
     }
 
     pub(super) fn may_get_project(&self) -> bool {
-        self.keeps_first_roots() && !self.has_project()
+        self.has_projects.load(Relaxed) && !self.has_project()
     }
 
     /// Whether it is no longer for any request of its owner.
     pub(super) fn has_project(&self) -> bool {
-        self.project.get().is_some() || self.has_asked_for_roots()
-    }
-
-    /// A process that asked during a call belongs to the project that answered.
-    pub(super) fn project_key(&self) -> Option<&String> {
-        self.project.get().or_else(|| {
-            let project = Project::new(self.owner()?, Some(self.given_roots()?));
-            Some(self.project.get_or_init(|| project.key))
-        })
+        self.project.get().is_some()
     }
 }
 
@@ -131,9 +125,8 @@ impl Pool {
             return Ok(None);
         }
         let has_roots = caller.capabilities().declares("roots");
-        let has_projects = || self.processes.lock().of(owner).iter().any(|process| process.has_project());
-        // The second look is for a question that came while this waited.
-        if !(has_projects() || has_roots && self.wants_roots(owner, caller).await? || has_projects()) {
+        let has_projects = self.processes.lock().of(owner).iter().any(|process| process.has_project());
+        if !(has_projects || has_roots && self.wants_roots(owner, caller).await?) {
             return Ok(None);
         }
         let roots = if has_roots { Some(self.ask_for_roots(caller).await?) } else { None };

@@ -80,8 +80,6 @@ impl Tasks {
         }
         let id = self.table.ids.mint(&task).await?;
         let task = self.table.insert(id, task, call).map_err(|_| TaskTable::full())?;
-        // Its list and its notifications need all its tasks on one replica.
-        caller.session().into_iter().for_each(|session| session.pin());
         let mut created = Object::new().with("task", task.to_legacy().with("status", Status::Working.name()));
         if let Some(meta) = task.control.last_report().and_then(|report| report.meta) {
             created.set("_meta", meta);

@@ -33,6 +33,8 @@ pub struct LegacyServer {
 struct Process {
     has_roots: bool,
     value: Option<String>,
+    /// What `ask` was told, until the roots change.
+    kept_roots: Option<Value>,
     /// The roots that it has been given, each with the time from which they count.
     roots: Vec<(Instant, Value)>,
 }
@@ -103,7 +105,7 @@ impl LegacyServer {
             let roots = message["result"]["roots"].clone();
             // A question during a call has that call's id in its own.
             return match id.as_str().and_then(|id| id.parse::<u64>().ok()) {
-                Some(call) => vec![said(&call.into(), roots)],
+                Some(call) => vec![said(&call.into(), process.kept_roots.insert(roots).clone())],
                 None => {
                     process.roots.push((Instant::now() + APPLYING, roots));
                     Vec::new()
@@ -141,6 +143,13 @@ impl LegacyServer {
             ("tools/call", Some("granted")) => {
                 let applied = process.roots.iter().rfind(|(from, _)| *from <= Instant::now());
                 vec![said(id, json!(applied.map(|(_, roots)| roots)))]
+            }
+            ("notifications/roots/list_changed", _) => {
+                process.kept_roots = None;
+                Vec::new()
+            }
+            ("tools/call", Some("ask")) if let Some(roots) = &process.kept_roots => {
+                vec![said(id, roots.clone())]
             }
             ("tools/call", Some("ask")) => vec![json!({"id": id.to_string(), "method": "roots/list"})],
             ("ping", _) => vec![json!({"id": id, "result": {}})],

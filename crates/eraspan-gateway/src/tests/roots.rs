@@ -82,14 +82,16 @@ async fn no_client_is_asked_for_a_server_that_wants_no_roots() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_shared_process_that_has_asked_during_a_call_serves_only_those_roots() {
-    let server = LegacyServer::default();
-    let servers = server.start(json!({}));
-    let [one, two] = ["one", "two"].map(|project| TestClient::with_roots(&servers, Anonymous, project));
-    one.set("of one").await;
-    assert_eq!(one.call("ask").await, roots("one"));
-    assert_eq!((two.call("ask").await, two.call("get").await), (roots("two"), Value::Null));
-    assert_eq!(one.call("get").await, "of one");
+async fn a_server_that_keeps_the_roots_of_one_call_is_told_to_forget_them() {
+    for kind in [Named, Anonymous] {
+        let server = LegacyServer::default();
+        let servers = server.start(json!({}));
+        let client = TestClient::with_roots(&servers, kind, "one");
+        assert_eq!(client.call("ask").await, roots("one"));
+        client.move_to("two");
+        client.call("get").await;
+        assert_eq!((client.call("ask").await, client.questions()), (roots("two"), 2));
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -105,15 +107,14 @@ async fn the_roots_of_an_entry_take_the_place_of_every_clients() {
 
 #[tokio::test(start_paused = true)]
 async fn windows_that_share_a_name_never_get_each_others_roots() {
-    for (server, tool) in [(LegacyServer::wanting_roots(), "granted"), (LegacyServer::default(), "ask")] {
-        let servers = server.start(json!({}));
-        let client = TestClient::with_roots(&servers, Named, "one");
-        client.set("of one").await;
-        for project in ["one", "two", "", "one"] {
-            client.move_to(project);
-            assert_eq!(client.call(tool).await, roots(project));
-            assert_eq!(client.call("get").await == "of one", project == "one");
-        }
+    let server = LegacyServer::wanting_roots();
+    let servers = server.start(json!({}));
+    let client = TestClient::with_roots(&servers, Named, "one");
+    client.set("of one").await;
+    for project in ["one", "two", "", "one"] {
+        client.move_to(project);
+        assert_eq!(client.call("granted").await, roots(project));
+        assert_eq!(client.call("get").await == "of one", project == "one");
     }
 }
 

@@ -19,8 +19,8 @@ pub struct RootsState {
     pub given: Option<Json>,
     /// A legacy client's call that waits for the roots. Its stream is open, and the client may have no other.
     pub waiting_call: Option<Caller>,
-    /// Whether the first answer during a call becomes `given`, so that the server never hears of other roots.
-    pub keeps_first_answer: bool,
+    /// Whether a modern call has answered with roots that hold only for that call.
+    pub has_lent_roots: bool,
     /// Whether a client was ever asked, or its roots were passed on.
     pub involves_client: bool,
     pub told: Told,

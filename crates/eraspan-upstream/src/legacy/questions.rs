@@ -76,7 +76,7 @@ pub fn take(channel: &Arc<Channel>, revision: Revision, id: Id, request: Request
             open.channel.peer.complain(format!("an answer did not reach it ({error})"));
         }
         if is_for_roots {
-            roots::note_answer(&open.channel, &answer);
+            roots::note_answer(&open.channel);
         }
     });
 }

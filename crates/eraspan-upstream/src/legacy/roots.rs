@@ -42,14 +42,10 @@ pub fn answer_here(channel: &Channel) -> Option<Answer> {
     listing(&given?)
 }
 
-/// Notes the answer that a client gave.
-pub fn note_answer(channel: &Channel, answer: &Answer) {
+/// Notes that a client has answered.
+pub fn note_answer(channel: &Channel) {
     let roots = &channel.clients.roots;
-    let mut state = roots.state();
-    if state.keeps_first_answer && state.given.is_none() {
-        state.given = answer.as_ref().ok().and_then(|answer| answer.present("roots")).map(|it| it.detached());
-    }
-    drop(state);
+    roots.state().has_lent_roots |= channel.clients.owner().is_none();
     roots.set_told(Told::Answered(Instant::now()));
 }
 

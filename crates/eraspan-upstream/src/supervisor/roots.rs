@@ -9,7 +9,7 @@ use tokio::sync::OwnedRwLockReadGuard;
 use tokio::time::Instant;
 
 use super::UpstreamState;
-use crate::channel::{Clock, Connection, Exchange, Told};
+use crate::channel::{Channel, Clock, Connection, Exchange, Told};
 use crate::transport::Mode;
 
 /// How long after its handshake a server is given to show that it wants roots.
@@ -41,6 +41,22 @@ impl WaitingCall<'_> {
 impl Drop for WaitingCall<'_> {
     fn drop(&mut self) {
         let _call = self.0.clients.roots.state().waiting_call.take();
+    }
+}
+
+impl Channel {
+    /// A server may keep the roots that it got during a call, and the next modern call may be another project's.
+    /// So it is told that they have changed.
+    pub(super) fn take_back_roots(self: &Arc<Channel>) {
+        let has_lent_roots = std::mem::take(&mut self.clients.roots.state().has_lent_roots);
+        if has_lent_roots
+            && self.clients.declaration().is_some_and(|declaration| declaration.announces_roots())
+        {
+            self.send_in_background(message::encode_notification(&Notification::new(
+                method::ROOTS_CHANGED,
+                Object::new(),
+            )));
+        }
     }
 }
 
@@ -97,9 +113,9 @@ impl UpstreamState {
         };
         {
             let mut state = self.clients.roots.state();
-            let earlier = state.given.replace(roots.detached());
+            state.given = Some(roots.detached());
             // Noted in the state, so that the server is told even if this call is cancelled.
-            if earlier.is_some() && matches!(state.told, Told::Answered(_) | Told::Settled) {
+            if matches!(state.told, Told::Answered(_) | Told::Settled) {
                 state.told = Told::Placeholder;
             }
         }

@@ -43,6 +43,8 @@ impl UpstreamState {
             let connection = self.ready(caller).await?;
             let channel = &connection.channel;
             channel.apply_log_level(caller.and_then(Caller::log_level)).await;
+            // The call that lent them may have been cancelled.
+            channel.take_back_roots();
             let has_param_headers =
                 channel.adapter().has_param_headers() && request.method() == method::CALL_TOOL;
             let mut tool = None;
@@ -64,6 +66,7 @@ impl UpstreamState {
                 ..Exchange::own(request)
             };
             let ended = channel.exchange(exchange).await;
+            channel.take_back_roots();
             if let Some((slot, created)) = slot.as_mut().zip(created) {
                 slot.followed = Some((connection.clone(), created));
             }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use eraspan_core::caller::{unanswered, with_profile};
-use eraspan_core::question::name_asker;
 use eraspan_core::seal::hashed_name;
 use eraspan_core::task::{Report, TaskControl, Wish};
 use eraspan_core::types::Progress;
@@ -249,8 +248,7 @@ impl<'a> Follower<'a> {
             }
             let mut request =
                 request.to_object().ok_or_else(|| self.broken("an input request is no object"))?;
-            let mut request = Request::from_object(&mut request).map_err(|why| self.broken(why))?;
-            name_asker(&mut request, &self.upstream.peer.name, self.caller);
+            let request = Request::from_object(&mut request).map_err(|why| self.broken(why))?;
             // A task's own client answers in its own time.
             let timeout =
                 if self.control.is_some() { Duration::MAX } else { self.upstream.peer.options.input_timeout };
