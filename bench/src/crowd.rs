@@ -57,7 +57,11 @@ pub async fn measure(case: Case, program: &Path, cores: Cores) -> Result<Figure>
     setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?;
 
     let folder = TempDir::with_prefix("eraspan-bench-")?;
-    let config = json!({"mcpServers": {"bench": stdio_entry(cores, Era::Legacy, &["--announce"])?}});
+    let mut config = json!({"mcpServers": {"bench": stdio_entry(cores, Era::Legacy, &["--announce"])?}});
+    if !matches!(case, Case::Sessions) {
+        // Only the clients of one process hear of its changes.
+        gateway::share_server(&mut config);
+    }
     // The client that causes the changes is modern, so that it takes none of the sessions.
     let prepared = gateway::prepare_with(program, cores.subject, &config, Era::Modern, folder.path())?;
     let gateway = prepared.start(folder.path()).await?;

@@ -1,4 +1,4 @@
-//! eraspan, with its default settings.
+//! eraspan, with its default settings, except that many clients share their server.
 
 use std::net::SocketAddr;
 use std::path::Path;
@@ -9,17 +9,26 @@ use hyper::StatusCode;
 use serde_json::{Value, json};
 
 use super::{Prepared, Stage};
+use crate::cases::Measure;
 use crate::child::{Child, free_address};
 use crate::load::{Connection, Endpoint};
 use crate::protocol::{ENDPOINT, Era, TOKEN};
 
 pub fn prepare(program: &Path, stage: &Stage) -> Result<Prepared> {
     let mut config = json!({"mcpServers": {"bench": stage.entry}});
+    if stage.case.workload.measure == Measure::Cpu {
+        share_server(&mut config);
+    }
     if stage.case.workload.has_agents {
         // A call that ran this provider would fail.
         config["eraspan"] = json!({"builtins": ["agents"], "providers": {"unused": {"command": "false"}}});
     }
     prepare_with(program, stage.cores.subject, &config, stage.case.client, stage.folder())
+}
+
+/// Lets all sessions use one process or session of the echo server, where by default each would get its own.
+pub fn share_server(config: &mut Value) {
+    config["mcpServers"]["bench"]["isolation"] = json!("principal");
 }
 
 /// `config` names its echo server `bench`.
