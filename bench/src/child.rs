@@ -4,13 +4,14 @@ use std::fs::{self, File};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{self, Command, Stdio};
+use std::process::{self, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::Pid;
+use tokio::net::unix::pipe;
 
 use crate::pin;
 
@@ -42,6 +43,22 @@ impl Child {
         command.process_group(0).stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output);
         let process = command.spawn().with_context(|| format!("could not start {name}"))?;
         Ok(Self { name, process, log })
+    }
+
+    /// Starts the child with pipes to its stdin and from its stdout. Children of one name share a log.
+    pub fn spawn_piped(
+        name: &'static str,
+        command: &mut Command,
+        folder: &Path,
+    ) -> Result<(Self, pipe::Sender, pipe::Receiver)> {
+        let log = folder.join(format!("{name}.log"));
+        let errors = File::options().create(true).append(true).open(&log)?;
+        command.process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(errors);
+        let process = command.spawn().with_context(|| format!("could not start {name}"))?;
+        let mut child = Self { name, process, log };
+        let input = pipe::Sender::from_owned_fd(child.process.stdin.take().context("no stdin")?.into())?;
+        let output = pipe::Receiver::from_owned_fd(child.process.stdout.take().context("no stdout")?.into())?;
+        Ok((child, input, output))
     }
 
     /// Starts the child, and tells when it began to become its program, so that the time of `pin` is left out.
@@ -81,6 +98,16 @@ impl Child {
             if tokio::time::Instant::now() >= deadline {
                 bail!("{} was not ready in {START_TIMEOUT:?}: {cause:#}{}", self.name, self.log_tail());
             }
+        }
+    }
+
+    /// Waits until the child ends by itself.
+    pub async fn exit_status(&mut self) -> Result<ExitStatus> {
+        loop {
+            if let Some(status) = self.process.try_wait()? {
+                return Ok(status);
+            }
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
 

@@ -11,6 +11,7 @@ pub const TOKEN: &str = "the-benchmark-has-no-secret-to-keep";
 
 /// In which the balancer names the replicas that it tried.
 pub const REPLICA_HEADER: HeaderName = HeaderName::from_static("x-replica");
+pub const CLIENT_HEADER: HeaderName = HeaderName::from_static("eraspan-client");
 pub const METHOD_HEADER: HeaderName = HeaderName::from_static("mcp-method");
 pub const NAME_HEADER: HeaderName = HeaderName::from_static("mcp-name");
 pub const REVISION_HEADER: HeaderName = HeaderName::from_static("mcp-protocol-version");

@@ -14,6 +14,7 @@ use crate::proxy::gateway;
 use crate::soak::calls::Call;
 use crate::soak::client::Client;
 use crate::soak::journal::{self, Event};
+use crate::soak::mcp_client::McpClient;
 use crate::soak::server;
 use crate::soak::transcript::Ending;
 use crate::{machine, usage};

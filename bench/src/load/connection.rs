@@ -62,13 +62,24 @@ impl Connection {
         &mut self,
         method: Method,
         path: &'static str,
+        headers: HeaderMap,
+        body: String,
+    ) -> Result<Response<Incoming>> {
+        self.begin_at(method, Uri::from_static(path), headers, body).await
+    }
+
+    /// The same, for a path that the server chose.
+    pub async fn begin_at(
+        &mut self,
+        method: Method,
+        path: Uri,
         mut headers: HeaderMap,
         body: String,
     ) -> Result<Response<Incoming>> {
         headers.insert(HOST, self.host.clone());
         let mut request = Request::new(body.into());
         *request.method_mut() = method;
-        *request.uri_mut() = Uri::from_static(path);
+        *request.uri_mut() = path;
         *request.headers_mut() = headers;
         self.sender.ready().await.context("the connection was not kept alive")?;
         Ok(self.sender.send_request(request).await?)

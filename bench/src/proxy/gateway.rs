@@ -76,13 +76,25 @@ fn command(
 ) -> Result<Command> {
     let mut command = Child::command(program, core)?;
     command.args(["serve", "--listen", &address.to_string(), "--config"]).arg(config);
-    // The user's own token, log filter and cached eras would change what is measured.
+    // Named by its port, so that no start finds what an earlier one learned.
+    set_home(&mut command, &folder.join(format!("home-{}", address.port())));
+    command.env("ERASPAN_KEY", TOKEN).env("NO_PROXY", address.ip().to_string());
+    Ok(command)
+}
+
+/// The command for `eraspan stdio`. All that get one `folder` share a home, as those of one user do.
+pub fn stdio_command(program: &Path, config: &Path, folder: &Path) -> Result<Command> {
+    let mut command = Child::command(program, None)?;
+    command.args(["stdio", "--config"]).arg(config);
+    set_home(&mut command, &folder.join("home-stdio"));
+    Ok(command)
+}
+
+/// The user's own token, log filter and cached eras would change what is measured, so they are left out.
+fn set_home(command: &mut Command, home: &Path) {
     for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"ERASPAN_"))
     {
         command.env_remove(name);
     }
-    // Named by its port, so that no start finds what an earlier one learned.
-    command.env("ERASPAN_HOME", folder.join(format!("home-{}", address.port())));
-    command.env("ERASPAN_KEY", TOKEN).env("NO_PROXY", address.ip().to_string());
-    Ok(command)
+    command.env("ERASPAN_HOME", home);
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::net::SocketAddr;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use http_body_util::BodyExt;
@@ -9,18 +10,19 @@ use hyper::body::Incoming;
 use hyper::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderValue};
 use hyper::{HeaderMap, Method, Response, StatusCode};
 
-use super::message::{Outcome, RpcError};
+use super::identity::{Identity, Kind};
+use super::mcp_client::{self, McpClient, Params};
+use super::message::Message;
 use super::stream::Stream;
-use super::transcript::Transcript;
-use crate::load::{CLIENT_INFO, Connection};
+use crate::load::Connection;
 use crate::protocol::{
-    ENDPOINT, Era, METHOD_HEADER, NAME_HEADER, REPLICA_HEADER, REVISION_HEADER, SESSION_HEADER, TOKEN,
+    CLIENT_HEADER, ENDPOINT, Era, METHOD_HEADER, NAME_HEADER, REPLICA_HEADER, REVISION_HEADER,
+    SESSION_HEADER, TOKEN,
 };
-
-const CAPABILITIES: &str = r#"{"elicitation":{"form":{}}}"#;
 
 pub struct Client {
     pub era: Era,
+    identity: Arc<Identity>,
     address: SocketAddr,
     connection: Connection,
     /// For what is sent while a response is open.
@@ -46,86 +48,46 @@ impl fmt::Display for Broken {
 const FAILURES: [StatusCode; 3] =
     [StatusCode::GONE, StatusCode::BAD_GATEWAY, StatusCode::SERVICE_UNAVAILABLE];
 
-/// What a request says beside its method.
-#[derive(Default)]
-pub struct Params<'a> {
-    pub name: Option<&'a str>,
-    /// Further members of `params`, as JSON, each with a comma after it.
-    pub members: &'a str,
-    pub progress_token: Option<u64>,
-}
-
 impl Client {
+    /// A legacy session or an anonymous modern client, which has no roots and asks for no logs.
     pub async fn connect(address: SocketAddr, era: Era) -> Result<Self> {
-        let headers = HeaderMap::from_iter([
+        let kind = if era == Era::Legacy { Kind::Session } else { Kind::Anonymous };
+        Self::connect_as(address, Identity::new(kind).into()).await
+    }
+
+    pub async fn connect_as(address: SocketAddr, identity: Arc<Identity>) -> Result<Self> {
+        let mut headers = HeaderMap::from_iter([
             (ACCEPT, HeaderValue::from_static("application/json, text/event-stream")),
             (CONTENT_TYPE, HeaderValue::from_static("application/json")),
             (AUTHORIZATION, format!("Bearer {TOKEN}").try_into()?),
-            (REVISION_HEADER, HeaderValue::from_static(era.revision())),
+            (REVISION_HEADER, HeaderValue::from_static(identity.kind.era().revision())),
         ]);
-        let (connection, aside) = (Connection::open(address).await?, Connection::open(address).await?);
-        let mut client = Self { era, address, connection, aside, headers, last_id: 0, replicas: Vec::new() };
-        if era == Era::Legacy {
+        if identity.kind == Kind::Named {
+            headers.insert(CLIENT_HEADER, format!("client-{}", identity.number).try_into()?);
+        }
+        let mut client = Self::open(address, identity, headers).await?;
+        if client.era == Era::Legacy {
             client.shake_hands().await.context("the handshake failed")?;
         }
         Ok(client)
     }
 
+    /// The same client on further connections, so that it can read its GET stream while it calls.
+    pub async fn duplicate(&self) -> Result<Self> {
+        Self::open(self.address, self.identity.clone(), self.headers.clone()).await
+    }
+
+    async fn open(address: SocketAddr, identity: Arc<Identity>, headers: HeaderMap) -> Result<Self> {
+        let era = identity.kind.era();
+        let (connection, aside) = (Connection::open(address).await?, Connection::open(address).await?);
+        Ok(Self { era, identity, address, connection, aside, headers, last_id: 0, replicas: Vec::new() })
+    }
+
     async fn shake_hands(&mut self) -> Result<()> {
-        let revision = self.era.revision();
-        let params = format!(
-            r#"{{"protocolVersion":"{revision}","capabilities":{CAPABILITIES},"clientInfo":{CLIENT_INFO}}}"#
-        );
-        let body = format!(r#"{{"jsonrpc":"2.0","id":0,"method":"initialize","params":{params}}}"#);
-        let response = self.send_aside(Method::POST, body).await?;
+        let response = self.send_aside(Method::POST, mcp_client::initialize(&self.identity)).await?;
         let session = response.headers().get(SESSION_HEADER).with_context(|| format!("got {response:?}"))?;
         self.headers.insert(SESSION_HEADER, session.clone());
-        self.tell(r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#.into()).await
-    }
-
-    /// Sends a request, and returns its id and its response.
-    pub async fn begin(&mut self, method: &'static str, params: &Params<'_>) -> Result<(u64, Stream)> {
-        self.last_id += 1;
-        let (id, mut headers, mut meta) = (self.last_id, self.headers.clone(), Vec::new());
-        meta.extend(params.progress_token.map(|token| format!(r#""progressToken":{token}"#)));
-        if self.era == Era::Modern {
-            headers.insert(METHOD_HEADER, HeaderValue::from_static(method));
-            headers
-                .extend(params.name.map(HeaderValue::from_str).transpose()?.map(|name| (NAME_HEADER, name)));
-            meta.extend([
-                format!(r#""io.modelcontextprotocol/protocolVersion":"{}""#, self.era.revision()),
-                format!(r#""io.modelcontextprotocol/clientInfo":{CLIENT_INFO}"#),
-                format!(r#""io.modelcontextprotocol/clientCapabilities":{CAPABILITIES}"#),
-            ]);
-        }
-        let name = params.name.map(|name| format!(r#""name":"{name}","#)).unwrap_or_default();
-        let (members, meta) = (params.members, meta.join(","));
-        let body = format!(
-            r#"{{"jsonrpc":"2.0","id":{id},"method":"{method}","params":{{{name}{members}"_meta":{{{meta}}}}}}}"#
-        );
-        let response = send(&mut self.connection, Method::POST, headers, body, &mut self.replicas).await?;
-        Ok((id, Stream::new(response)))
-    }
-
-    /// Sends a request that brings no progress and no question, and returns its one reply.
-    pub async fn request(
-        &mut self,
-        method: &'static str,
-        members: &str,
-    ) -> Result<Result<Outcome, RpcError>> {
-        let (id, mut stream) = self.begin(method, &Params { members, ..Params::default() }).await?;
-        let mut transcript = Transcript::new(id, None);
-        while let Some(message) = stream.next().await? {
-            transcript.take(message)?;
-        }
-        transcript.into_reply()
-    }
-
-    /// Sends a notification or an answer.
-    pub async fn tell(&mut self, message: String) -> Result<()> {
-        let response = self.send_aside(Method::POST, message).await?;
-        ensure!(response.status() == StatusCode::ACCEPTED, "a notification or an answer got {response:?}");
-        Ok(())
+        self.finish_handshake().await
     }
 
     async fn send_aside(&mut self, method: Method, body: String) -> Result<Response<String>> {
@@ -140,17 +102,11 @@ impl Client {
     }
 
     /// Closes the connection under a response, and returns the id of the last event that was taken.
-    pub async fn cut(&mut self, stream: Stream) -> Result<Option<String>> {
+    async fn cut(&mut self, stream: Stream) -> Result<Option<String>> {
         let last_event = stream.last_event.clone();
         drop(stream);
         self.connection = Connection::open(self.address).await?;
         Ok(last_event)
-    }
-
-    /// Cuts a legacy stream and takes it up again.
-    pub async fn cut_and_resume(&mut self, stream: Stream) -> Result<Stream> {
-        let last_event = self.cut(stream).await?.context("a legacy stream has no event ids")?;
-        self.get(Some(last_event)).await.context("a stream could not be resumed")
     }
 
     /// Opens the legacy GET stream, or the stream of `last_event`.
@@ -190,6 +146,51 @@ impl Client {
 
     pub async fn leave(mut self) -> Result<()> {
         if self.era == Era::Legacy { self.delete_session().await } else { Ok(()) }
+    }
+}
+
+impl McpClient for Client {
+    type Response = Stream;
+
+    fn identity(&self) -> &Arc<Identity> {
+        &self.identity
+    }
+
+    async fn begin(&mut self, method: &'static str, params: &Params<'_>) -> Result<(u64, Stream)> {
+        self.last_id += 1;
+        let mut headers = self.headers.clone();
+        if self.era == Era::Modern {
+            headers.insert(METHOD_HEADER, HeaderValue::from_static(method));
+            if let Some(name) = params.name {
+                headers.insert(NAME_HEADER, name.try_into()?);
+            }
+        }
+        let body = mcp_client::request(&self.identity, self.last_id, method, params);
+        let response = send(&mut self.connection, Method::POST, headers, body, &mut self.replicas).await?;
+        Ok((self.last_id, Stream::new(response)))
+    }
+
+    async fn receive(&mut self, stream: &mut Stream) -> Result<Option<Message>> {
+        stream.next().await
+    }
+
+    async fn tell(&mut self, message: String) -> Result<()> {
+        let response = self.send_aside(Method::POST, message).await?;
+        ensure!(response.status() == StatusCode::ACCEPTED, "a notification or an answer got {response:?}");
+        Ok(())
+    }
+
+    async fn cancel(&mut self, stream: Stream) -> Result<Option<Stream>> {
+        if self.era == Era::Modern {
+            return self.cut(stream).await.map(|_| None);
+        }
+        self.tell(mcp_client::cancellation(self.last_id)).await?;
+        Ok(Some(stream))
+    }
+
+    async fn cut_and_resume(&mut self, stream: Stream) -> Result<Stream> {
+        let last_event = self.cut(stream).await?.context("a legacy stream has no event ids")?;
+        self.get(Some(last_event)).await.context("a stream could not be resumed")
     }
 }
 

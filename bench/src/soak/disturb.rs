@@ -69,23 +69,31 @@ async fn disturb(run: &Run, stage: &mut Stage, disturbance: Disturbance, server:
             Happening::UpstreamCut
         }
         Disturbance::Rewrite => {
-            stage.servers.rewrite_config(server)?;
-            let guest = stage.servers.guest();
-            timeout(PATIENCE, guest_arrives(run, &guest)).await.context("the config was not reloaded")??;
+            reload(run, stage, server).await?;
             Happening::ConfigReloaded
         }
     };
     // A signal takes a moment to arrive.
     sleep(POLL_INTERVAL).await;
     timeout(PATIENCE, calls_succeed(run, server)).await.context("the server did not come back")??;
+    let span = Span { server: server.name, began, ended: run.now() };
+    if happening != Happening::UpstreamCut {
+        run.evidence.borrow_mut().states.restarts.push(span);
+    }
     // A reload lets calls finish, so it excuses no error.
     if happening != Happening::ConfigReloaded {
-        let outage = Span { server: server.name, began, ended: run.now() };
-        run.evidence.borrow_mut().outages.push((happening, outage));
+        run.evidence.borrow_mut().outages.push((happening, span));
     } else {
         run.note(happening);
     }
     timeout(PATIENCE, changes_arrive(run, server)).await.context("a subscription was not restored")
+}
+
+/// Changes the server's entry, and waits until the gateway has read it.
+pub async fn reload(run: &Run, stage: &mut Stage, server: Upstream) -> Result<()> {
+    stage.servers.rewrite_config(server)?;
+    let guest = stage.servers.guest();
+    timeout(PATIENCE, guest_arrives(run, &guest)).await.context("the config was not reloaded")?
 }
 
 pub async fn calls_succeed(run: &Run, server: Upstream) -> Result<()> {

@@ -1,18 +1,22 @@
 //! The members of a message that the soak test's clients and servers read, and the messages that both write.
 
 use anyhow::{Context, Result};
-use serde::Deserialize;
-use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub const ACKNOWLEDGED: &str = "notifications/subscriptions/acknowledged";
 pub const CANCELLED: &str = "notifications/cancelled";
+pub const INITIALIZED: &str = "notifications/initialized";
 pub const LISTEN: &str = "subscriptions/listen";
+pub const LIST_ROOTS: &str = "roots/list";
+pub const LOG: &str = "notifications/message";
 pub const PROGRESS: &str = "notifications/progress";
 pub const QUESTION: &str = "elicitation/create";
 pub const UPDATED: &str = "notifications/resources/updated";
 
 pub const PROGRESS_STEPS: u64 = 3;
+/// A server lists a tool that has this prefix and the number of the call that it has stored.
+pub const STATE_TOOL_PREFIX: &str = "stored_";
 
 /// Each takes `{call}`, a number that no other call has, and returns [`result_text`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,10 +28,17 @@ pub enum Tool {
     Ask,
     /// Reports one step, and waits to be cancelled.
     Hang,
+    /// Reports one step, and ignores its cancellation: a moment later it logs, asks its question and replies.
+    Linger,
+    /// Logs a message that names the call.
+    Log,
+    /// Stores the call's number in the process or session, and returns the [`State`] that it found there.
+    Store,
 }
 
 impl Tool {
-    pub const ALL: [Self; 4] = [Self::Plain, Self::Progress, Self::Ask, Self::Hang];
+    pub const ALL: [Self; 7] =
+        [Self::Plain, Self::Progress, Self::Ask, Self::Hang, Self::Linger, Self::Log, Self::Store];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -35,8 +46,35 @@ impl Tool {
             Self::Progress => "progress",
             Self::Ask => "ask",
             Self::Hang => "hang",
+            Self::Linger => "linger",
+            Self::Log => "log",
+            Self::Store => "store",
         }
     }
+
+    /// Whether its client cancels it after the first step.
+    pub fn is_cancelled(self) -> bool {
+        matches!(self, Self::Hang | Self::Linger)
+    }
+
+    pub fn has_progress(self) -> bool {
+        self == Self::Progress || self.is_cancelled()
+    }
+}
+
+/// What a legacy server holds for one process or session.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+pub struct State {
+    /// The latest call of [`Tool::Store`].
+    pub stored: Option<u64>,
+    /// The latest answer to `roots/list`.
+    pub roots: Vec<Root>,
+    pub pid: i32,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
+pub struct Root {
+    pub uri: String,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -60,6 +98,8 @@ pub struct Params {
     pub progress_token: Value,
     pub progress: u64,
     pub message: String,
+    pub data: String,
+    pub capabilities: Value,
     pub uri: String,
     pub request_id: Value,
     pub request_state: Option<String>,
@@ -92,7 +132,14 @@ pub struct Outcome {
     pub is_error: bool,
     pub request_state: Option<String>,
     pub input_requests: serde_json::Map<String, Value>,
-    pub tools: Vec<IgnoredAny>,
+    pub structured_content: Option<State>,
+    pub roots: Vec<Root>,
+    pub tools: Vec<ListedTool>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct ListedTool {
+    pub name: String,
 }
 
 #[derive(Debug, Deserialize)]
@@ -116,6 +163,19 @@ pub fn result_text(server: &str, call: u64) -> String {
 
 pub fn question_text(call: u64) -> String {
     format!("the question of call {call}")
+}
+
+pub fn log_text(call: u64) -> String {
+    format!("the log of call {call}")
+}
+
+/// The call that a question's or a log's text names.
+pub fn call_named_in(text: &str) -> Option<u64> {
+    text.rsplit_once(" of call ")?.1.parse().ok()
+}
+
+pub fn response(id: &Value, result: &Value) -> String {
+    json!({"jsonrpc": "2.0", "id": id, "result": result}).to_string()
 }
 
 pub fn answer(call: u64) -> Value {

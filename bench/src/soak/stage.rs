@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use serde_json::{Map, Value, json};
 
 use super::{processes, server};
@@ -13,6 +14,9 @@ use crate::child::{Child, free_address};
 use crate::load::Connection;
 use crate::protocol::{ENDPOINT, Era};
 use crate::proxy::gateway;
+
+/// It is short, so that a run can wait for its abandoned sessions to end.
+const SESSION_IDLE_TIMEOUT: &str = "3s";
 
 #[derive(Clone, Copy)]
 pub struct Upstream {
@@ -29,9 +33,14 @@ pub const SERVERS: [Upstream; 4] = [
 ];
 
 impl Upstream {
-    /// Its questions name no call, so the gateway refuses those that it cannot place.
+    /// Its questions name no call, so where clients share it the gateway refuses those that it cannot place.
     pub fn asks_ambiguously(self) -> bool {
         self.era == Era::Legacy && !self.is_http
+    }
+
+    /// The modern era has no state, and so its servers are shared.
+    pub fn has_state(self) -> bool {
+        self.era == Era::Legacy
     }
 }
 
@@ -41,33 +50,41 @@ pub struct Stage {
     pub servers: Servers,
 }
 
+/// What a client needs to start a gateway of its own, on the same config.
+pub struct StdioGateway {
+    pub program: PathBuf,
+    pub config: PathBuf,
+    pub folder: PathBuf,
+}
+
 pub struct Servers {
     this_program: PathBuf,
     folder: PathBuf,
     pub journal: PathBuf,
     http: HashMap<&'static str, (Child, SocketAddr)>,
+    /// What each entry says, in place of the default.
+    isolation: Option<String>,
     rewrites: u64,
     /// The rewrite that last changed each entry.
     changed_by: HashMap<&'static str, u64>,
 }
 
 impl Stage {
-    pub async fn start(program: &Path, folder: &Path) -> Result<Self> {
-        let servers = Servers::start(folder).await?;
+    pub async fn start(program: &Path, folder: &Path, isolation: Option<String>) -> Result<Self> {
+        let servers = Servers { isolation, ..Servers::start(folder).await? };
         let (gateway, address) = gateway::serve(program, None, &servers.write_config()?, folder).await?;
         Ok(Self { gateway, address, servers })
     }
 
-    /// The gateway restarts a stdio server. An HTTP one is restarted here, without its sessions.
+    /// Kills every process of a server. Each gateway restarts its stdio servers. An HTTP one is restarted here, without its sessions.
     pub async fn kill(&mut self, server: Upstream) -> Result<()> {
         if let Some((child, address)) = self.servers.http.remove(server.name) {
             kill(child.pid(), Signal::SIGKILL)?;
             drop(child);
             return self.servers.start_http(server, address).await;
         }
-        let arguments = self.servers.arguments(server.name, server.era);
-        let mut children = processes::descendants(self.gateway.pid())?;
-        children.retain(|pid| processes::arguments(*pid) == arguments);
+        let mut children = processes::descendants(Pid::this())?;
+        children.retain(|pid| self.servers.is_process_of(server, *pid));
         ensure!(!children.is_empty(), "the gateway has no child for {}", server.name);
         // A child that a rewrite retired may end by itself first.
         let killed = children.into_iter().filter(|pid| kill(*pid, Signal::SIGKILL).is_ok()).count();
@@ -84,6 +101,7 @@ impl Servers {
             folder: folder.to_owned(),
             journal: folder.join("journal"),
             http: HashMap::new(),
+            isolation: None,
             rewrites: 0,
             changed_by: HashMap::new(),
         };
@@ -95,6 +113,15 @@ impl Servers {
 
     pub fn entries(&self) -> Map<String, Value> {
         SERVERS.map(|server| (server.name.into(), self.entry(server))).into_iter().collect()
+    }
+
+    pub fn config(&self) -> PathBuf {
+        self.folder.join("mcp.json")
+    }
+
+    /// Whether this is a running process of a stdio server of this run.
+    pub fn is_process_of(&self, server: Upstream, pid: Pid) -> bool {
+        processes::arguments(pid) == self.arguments(server.name, server.era)
     }
 
     pub fn cut_connections(&self, server: Upstream) -> Result<()> {
@@ -118,18 +145,23 @@ impl Servers {
         let mut entries = self.entries();
         let guest = json!({"command": self.this_program, "args": self.arguments(&self.guest(), Era::Modern)});
         entries.insert(self.guest(), guest);
-        let (draft, config) = (self.folder.join("draft.json"), self.folder.join("mcp.json"));
-        std::fs::write(&draft, json!({"mcpServers": entries}).to_string())?;
+        let (draft, config) = (self.folder.join("draft.json"), self.config());
+        let settings = json!({"sessionIdleTimeout": SESSION_IDLE_TIMEOUT});
+        std::fs::write(&draft, json!({"mcpServers": entries, "eraspan": settings}).to_string())?;
         std::fs::rename(draft, &config)?;
         Ok(config)
     }
 
     fn entry(&self, Upstream { name, era, .. }: Upstream) -> Value {
         let mark = json!({"Soak-Rewrite": self.changed_by.get(name).unwrap_or(&0).to_string()});
-        match self.http.get(name) {
+        let mut entry = match self.http.get(name) {
             Some((_, address)) => json!({"url": format!("http://{address}{ENDPOINT}"), "headers": mark}),
             None => json!({"command": self.this_program, "args": self.arguments(name, era), "env": mark}),
+        };
+        if let Some(isolation) = &self.isolation {
+            entry["isolation"] = json!(isolation);
         }
+        entry
     }
 
     fn arguments(&self, name: &str, era: Era) -> Vec<String> {

@@ -25,9 +25,14 @@ impl Stream {
     }
 
     pub async fn next(&mut self) -> Result<Option<Message>> {
+        self.next_text().await?.as_deref().map(Message::parse).transpose()
+    }
+
+    /// The data of the next event, or the whole of a body that has no events.
+    pub async fn next_text(&mut self) -> Result<Option<String>> {
         loop {
-            if let Some(message) = self.take_event()? {
-                return Ok(Some(message));
+            if let Some(data) = self.take_event()? {
+                return Ok(Some(data));
             }
             let Some(frame) = self.body.frame().await else { break };
             if let Some(data) = frame.context(Broken)?.data_ref() {
@@ -36,11 +41,11 @@ impl Stream {
         }
         let rest = String::from_utf8(std::mem::take(&mut self.unread))?;
         ensure!(!self.is_events || rest.is_empty(), "a stream ended inside the event {rest:?}");
-        (!rest.is_empty()).then(|| Message::parse(&rest)).transpose()
+        Ok((!rest.is_empty()).then_some(rest))
     }
 
     /// Events with no data only prime the stream or keep it alive.
-    fn take_event(&mut self) -> Result<Option<Message>> {
+    fn take_event(&mut self) -> Result<Option<String>> {
         while self.is_events
             && let Some(length) = self.unread.windows(2).position(|pair| pair == b"\n\n")
         {
@@ -50,7 +55,7 @@ impl Stream {
                 self.last_event = Some(id.to_owned());
             }
             if let Some(data) = field("data:").filter(|data| !data.is_empty()) {
-                return Message::parse(data).map(Some);
+                return Ok(Some(data.to_owned()));
             }
         }
         Ok(None)

@@ -3,9 +3,9 @@
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::Run;
-use super::client::{Client, Params};
+use super::client::Client;
+use super::mcp_client::{McpClient, Params};
 use super::message::{ACKNOWLEDGED, LISTEN, UPDATED, uri_prefix};
-use super::stream::Stream;
 use super::verdict::Happening;
 use crate::protocol::Era;
 
@@ -13,28 +13,32 @@ use crate::protocol::Era;
 const CHANGES_PER_STREAM: u64 = 50;
 
 /// The inner error is the gateway's. A modern subscription lasts as long as the stream that it returns.
-pub async fn subscribe(client: &mut Client, uri: &str) -> Result<Result<Option<Stream>, String>> {
-    if client.era == Era::Legacy {
+pub async fn subscribe<C: McpClient>(
+    client: &mut C,
+    uri: &str,
+) -> Result<Result<Option<C::Response>, String>> {
+    client.identity().note_subscription(uri);
+    if client.identity().kind.era() == Era::Legacy {
         let reply = client.request("resources/subscribe", &format!(r#""uri":"{uri}","#)).await?;
         return Ok(reply.map(|_| None).map_err(|error| error.message));
     }
     let members = &format!(r#""notifications":{{"resourceSubscriptions":["{uri}"]}},"#);
     let (_, mut stream) = client.begin(LISTEN, &Params { members, ..Params::default() }).await?;
-    let first = stream.next().await?.context("a subscription got no acknowledgement")?;
+    let first = client.next(&mut stream).await?.context("a subscription got no acknowledgement")?;
     let refusal = match first.error {
         Some(error) => error.message,
         None if first.method != ACKNOWLEDGED => bail!("a subscription began with {first:?}"),
         None if first.params.notifications.resource_subscriptions == [uri] => return Ok(Ok(Some(stream))),
         None => format!("the acknowledgement leaves out {uri}"),
     };
-    client.cut(stream).await?;
+    client.cancel(stream).await?;
     Ok(Err(refusal))
 }
 
 /// Subscribes and ends the subscription. The inner error is the gateway's.
-pub async fn subscribe_briefly(client: &mut Client, uri: &str) -> Result<Result<(), String>> {
+pub async fn subscribe_briefly(client: &mut impl McpClient, uri: &str) -> Result<Result<(), String>> {
     Ok(match subscribe(client, uri).await? {
-        Ok(Some(stream)) => client.cut(stream).await.map(|_| Ok(()))?,
+        Ok(Some(stream)) => client.cancel(stream).await.map(|_| Ok(()))?,
         Ok(None) => {
             let reply = client.request("resources/unsubscribe", &format!(r#""uri":"{uri}","#)).await?;
             reply.map(drop).map_err(|error| error.message)

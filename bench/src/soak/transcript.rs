@@ -1,9 +1,11 @@
 //! Decides whether what came for one request is its own, and holds exactly one reply.
 
 use anyhow::{Context, Result, bail, ensure};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
-use super::message::{self, CANCELLED, Message, Outcome, PROGRESS, PROGRESS_STEPS, QUESTION, RpcError, Tool};
+use super::message::{
+    self, LOG, Message, Outcome, PROGRESS, PROGRESS_STEPS, QUESTION, RpcError, State, Tool,
+};
 
 pub struct Transcript {
     id: u64,
@@ -18,6 +20,7 @@ pub struct Transcript {
 pub enum Cue {
     FirstStep,
     Question { id: Value },
+    Log,
     None,
 }
 
@@ -34,7 +37,7 @@ pub enum Ending {
 #[derive(Debug, PartialEq)]
 pub enum Round {
     Last(Ending),
-    InputRequired { key: String, state: String },
+    InputRequired { questions: Map<String, Value>, state: String },
 }
 
 impl Transcript {
@@ -70,10 +73,17 @@ impl Transcript {
                 ensure!(params.message == message::question_text(call), "it was asked {:?}", params.message);
                 Ok(Cue::Question { id: message.id.context("the question has no id")? })
             }
-            // A question is withdrawn when its server is lost.
-            (CANCELLED, Some(_)) => Ok(Cue::None),
+            (LOG, Some(call)) => {
+                ensure!(params.data == message::log_text(call), "it was sent {:?}", params.data);
+                Ok(Cue::Log)
+            }
             _ => bail!("it got {message:?}"),
         }
+    }
+
+    /// The server's state, if the reply shows it.
+    pub fn state(&self) -> Option<State> {
+        self.reply.as_ref()?.as_ref().ok()?.structured_content.clone()
     }
 
     pub fn into_reply(self) -> Result<Result<Outcome, RpcError>> {
@@ -83,18 +93,16 @@ impl Transcript {
     /// Judges a call whose response has ended.
     pub fn conclude(self, server: &str, tool: Tool) -> Result<Round> {
         let (call, steps) = (self.call.context("it is not a call")?, self.steps);
-        if tool == Tool::Hang && steps == 1 && self.reply.is_none() {
+        if tool.is_cancelled() && steps == 1 && self.reply.is_none() {
             return Ok(Round::Last(Ending::Cancelled));
         }
         let outcome = match self.into_reply()? {
             Ok(outcome) => outcome,
             Err(error) => return Ok(Round::Last(Ending::Failed(error.message))),
         };
-        if let Some((key, question)) = outcome.input_requests.into_iter().next() {
-            let text = &question["params"]["message"];
-            ensure!(*text == message::question_text(call), "it was asked {text}");
+        if !outcome.input_requests.is_empty() {
             let state = outcome.request_state.context("the question has no requestState")?;
-            return Ok(Round::InputRequired { key, state });
+            return Ok(Round::InputRequired { questions: outcome.input_requests, state });
         }
         let text = outcome.content[0]["text"].as_str().unwrap_or_default();
         if outcome.is_error && tool == Tool::Ask {
@@ -114,6 +122,7 @@ mod tests {
     const STEP: &str = r#"{"method":"notifications/progress","params":{"progressToken":7,"progress":1}}"#;
     const ASKED: &str =
         r#"{"id":1,"method":"elicitation/create","params":{"message":"the question of call 7"}}"#;
+    const LOGGED: &str = r#"{"method":"notifications/message","params":{"data":"the log of call 7"}}"#;
 
     /// Judges the response to call 7 of server "s", which was request 2.
     fn judge(tool: Tool, messages: &[&str]) -> Result<Round> {
@@ -131,6 +140,7 @@ mod tests {
             (Tool::Plain, &[REPLY][..], Ending::Succeeded),
             (Tool::Progress, &[STEP, &second, &third, REPLY], Ending::Succeeded),
             (Tool::Ask, &[ASKED, REPLY], Ending::Succeeded),
+            (Tool::Log, &[LOGGED, REPLY], Ending::Succeeded),
             (Tool::Hang, &[STEP], Ending::Cancelled),
             (Tool::Plain, &[r#"{"id":2,"error":{"message":"lost"}}"#], Ending::Failed("lost".into())),
         ] {
@@ -140,8 +150,6 @@ mod tests {
 
     #[test]
     fn anything_missing_repeated_or_of_another_call_is_a_fault() {
-        let round =
-            r#"{"id":2,"result":{"inputRequests":{"a":{"params":{"message":"the question of call 8"}}}}}"#;
         for (tool, messages, expected) in [
             (Tool::Plain, &[][..], "no reply"),
             (Tool::Hang, &[], "no reply"),
@@ -153,7 +161,7 @@ mod tests {
             (Tool::Progress, &[STEP, STEP], "step 1 came as step 2"),
             (Tool::Progress, &[&STEP.replace('7', "8")], "another call's"),
             (Tool::Ask, &[&ASKED.replace('7', "8")], "it was asked"),
-            (Tool::Ask, &[round], "it was asked"),
+            (Tool::Log, &[&LOGGED.replace('7', "8")], "it was sent"),
         ] {
             let fault = judge(tool, messages).unwrap_err().to_string();
             assert!(fault.contains(expected), "{messages:?} gave {fault}");

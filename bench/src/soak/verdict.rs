@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::journal::Event;
 use super::processes::Level;
+use super::states::States;
 use crate::cases::MIB;
 
 const MIN_SUCCESS_PERCENT: u64 = 90;
@@ -18,7 +19,15 @@ const OUTAGE_MARGIN: Duration = Duration::from_millis(500);
 pub enum Happening {
     Progress,
     Question,
+    Log,
     Cancellation,
+    LateQuestion,
+    LateLog,
+    StateRead,
+    StateListed,
+    RootsRead,
+    SessionDeleted,
+    SessionAbandoned,
     Subscription,
     CallResumed,
     ListenerResumed,
@@ -29,10 +38,18 @@ pub enum Happening {
 }
 
 impl Happening {
-    pub const ALL: [(Self, &str); 10] = [
+    pub const ALL: [(Self, &str); 18] = [
         (Self::Progress, "calls with progress"),
         (Self::Question, "questions answered"),
+        (Self::Log, "logs received"),
         (Self::Cancellation, "calls cancelled"),
+        (Self::LateQuestion, "questions of cancelled calls"),
+        (Self::LateLog, "logs of cancelled calls"),
+        (Self::StateRead, "stored values read back"),
+        (Self::StateListed, "stored values listed"),
+        (Self::RootsRead, "roots read back"),
+        (Self::SessionDeleted, "sessions deleted"),
+        (Self::SessionAbandoned, "sessions abandoned"),
         (Self::Subscription, "brief subscriptions"),
         (Self::CallResumed, "calls cut and resumed"),
         (Self::ListenerResumed, "listeners cut and resumed"),
@@ -52,7 +69,7 @@ pub struct Span {
 }
 
 impl Span {
-    fn meets(&self, other: &Self) -> bool {
+    pub fn meets(&self, other: &Self) -> bool {
         self.server == other.server
             && self.began <= other.ended + OUTAGE_MARGIN
             && other.began <= self.ended + OUTAGE_MARGIN
@@ -64,12 +81,15 @@ pub struct Evidence {
     pub calls: u64,
     pub succeeded: Vec<u64>,
     pub cancelled: Vec<(u64, Span)>,
-    /// Calls whose question the gateway refused, since it could not tell whose it was.
+    /// Anonymous calls whose question the gateway refused, since it could not tell whose it was.
     pub unasked: u64,
     /// The request, when it was in flight, and the error that it got.
     pub errors: Vec<(String, Span, String)>,
     /// Each from a kill or a cut until a call succeeded again.
     pub outages: Vec<(Happening, Span)>,
+    pub states: States,
+    /// The processes that still ran when their clients had ended.
+    pub orphans: Vec<i32>,
     noted: BTreeMap<Happening, usize>,
     /// In order of call, then event.
     journal: Vec<(u64, Event)>,
@@ -98,7 +118,9 @@ impl Evidence {
     pub fn faults(&self) -> Vec<String> {
         let is_recorded = |call, event| self.journal.binary_search(&(call, event)).is_ok();
         let is_excused = |span: &Span| self.outages.iter().any(|(_, outage)| outage.meets(span));
-        let mut faults = leaks(self.before, self.after);
+        let mut faults = self.states.faults();
+        faults.extend(leaks(self.before, self.after));
+        faults.extend(self.orphans.iter().map(|pid| format!("process {pid} outlived its client")));
         if (self.succeeded.len() as u64) * 100 < self.calls * MIN_SUCCESS_PERCENT {
             faults.push(format!("only {} of {} calls succeeded", self.succeeded.len(), self.calls));
         }
@@ -213,6 +235,7 @@ mod tests {
 
     #[test]
     fn each_leak_fails_the_run() {
+        assert_fault("outlived", |run| run.orphans.push(1));
         assert_fault("memory", |run| run.after.anonymous_bytes += MEMORY_ALLOWANCE);
         assert_fault("descriptors", |run| run.after.descriptors += 1);
         assert_fault("children", |run| run.after.children += 1);

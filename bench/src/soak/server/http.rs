@@ -68,7 +68,7 @@ impl Site {
         match (head.method, name) {
             (Method::POST, _) => {}
             (Method::GET, Some(_)) => {
-                tokio::spawn(session.announce_changes(out));
+                tokio::spawn(session.serve_standalone(out));
                 return Ok(events(None, queued));
             }
             (Method::DELETE, Some(name)) => {

@@ -1,16 +1,22 @@
 //! What the server answers, whatever the transport.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use anyhow::Result;
 use serde_json::json;
 use tokio::sync::oneshot;
 
-use super::{CHANGE_INTERVAL, Request};
+use super::{CHANGE_INTERVAL, Request, tools};
 use crate::echo::methods::{SERVER_INFO, reply};
 use crate::protocol::Era;
 use crate::soak::journal::Event;
-use crate::soak::message::{ACKNOWLEDGED, Filter, LISTEN, Message, UPDATED, notification, uri_prefix};
+use crate::soak::message::{ACKNOWLEDGED, Filter, LISTEN, Message, Tool, UPDATED, notification, uri_prefix};
 
-const CAPABILITIES: &str = r#""capabilities":{"tools":{"listChanged":true},"resources":{"subscribe":true}}"#;
+const CAPABILITIES: &str =
+    r#""capabilities":{"tools":{"listChanged":true},"resources":{"subscribe":true},"logging":{}}"#;
+/// One cancelled call in this many is never answered. It then holds up a shared connection's questions and logs until
+/// the next restart, so more of them would leave none to check.
+const NEVER_ANSWERED: u64 = 32;
 
 impl Request<'_> {
     pub async fn serve(&self, message: &Message, cancelled: oneshot::Receiver<()>) -> Result<()> {
@@ -21,9 +27,17 @@ impl Request<'_> {
             _ = cancelled => {}
             () = self.out.closed(), if is_modern => {}
         }
-        match message.method.as_str() {
-            "tools/call" => self.server.journal.record(message.params.arguments.call, Event::Cancelled),
-            _ => Ok(()),
+        if message.method != "tools/call" {
+            return Ok(());
+        }
+        let call = message.params.arguments.call;
+        self.server.journal.record(call, Event::Cancelled)?;
+        if message.params.name == Tool::Linger.name() {
+            self.go_on_after_cancellation(call).await
+        } else if self.is_on_stdio() && !call.is_multiple_of(NEVER_ANSWERED) {
+            self.refuse(-32800, "Request cancelled").await
+        } else {
+            Ok(())
         }
     }
 
@@ -35,7 +49,9 @@ impl Request<'_> {
             (_, "tools/call") => self.call(params).await,
             (_, "tools/list") => {
                 self.server.journal.record(0, Event::Listed)?;
-                self.reply(&[&self.server.tools, caching]).await
+                let stored =
+                    self.session.state.lock().stored.map(tools::state_definition).unwrap_or_default();
+                self.reply(&[r#""tools":["#, &self.server.tools, &stored, "]", caching]).await
             }
             (_, "resources/list") => self.reply(&[r#""resources":[]"#, caching]).await,
             (_, "resources/templates/list") => {
@@ -47,17 +63,18 @@ impl Request<'_> {
             }
             (Era::Modern, LISTEN) => self.listen(&params.notifications).await,
             (Era::Legacy, "initialize") => {
+                self.session.has_roots.store(params.capabilities["roots"].is_object(), Relaxed);
                 let opening = format!(r#""protocolVersion":"{revision}","serverInfo":{SERVER_INFO},"#);
                 self.reply(&[&opening, CAPABILITIES]).await
             }
-            (Era::Legacy, "ping") => self.reply(&[]).await,
+            (Era::Legacy, "ping" | "logging/setLevel") => self.reply(&[]).await,
             (Era::Legacy, "resources/subscribe") if params.uri.starts_with(&self.uri_prefix()) => {
-                self.session.subscribed.lock().insert(params.uri.clone());
+                self.session.subscribed.send_modify(|uris| _ = uris.insert(params.uri.clone()));
                 self.reply(&[]).await
             }
             (Era::Legacy, "resources/subscribe") => self.refuse(-32002, "Resource not found").await,
             (Era::Legacy, "resources/unsubscribe") => {
-                self.session.subscribed.lock().remove(&params.uri);
+                self.session.subscribed.send_modify(|uris| _ = uris.remove(&params.uri));
                 self.reply(&[]).await
             }
             _ => self.refuse(-32601, "Method not found").await,
@@ -77,6 +94,10 @@ impl Request<'_> {
                 self.out.send(notification(UPDATED, &json!({"_meta": meta, "uri": uri}))).await?;
             }
         }
+    }
+
+    pub fn is_on_stdio(&self) -> bool {
+        self.server.options.listen.is_none()
     }
 
     fn uri_prefix(&self) -> String {

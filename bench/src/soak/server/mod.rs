@@ -1,10 +1,10 @@
-//! A server of one era that reports progress, asks, can be cancelled and announces changes, and keeps a journal.
+//! A server of one era that reports progress, asks, logs, holds state and announces changes, and keeps a journal.
 
 mod http;
 mod methods;
+mod session;
 mod tools;
 
-use std::collections::{HashMap, HashSet};
 use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::os::fd::AsFd;
@@ -13,14 +13,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use parking_lot::Mutex;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::unix::pipe;
 use tokio::sync::{mpsc, oneshot};
 
+use self::session::Session;
 use super::journal::Journal;
-use super::message::{CANCELLED, Message, UPDATED, notification};
+use super::message::{CANCELLED, INITIALIZED, Message};
 use crate::protocol::Era;
 
 const SUBCOMMAND: &str = "soak-server";
@@ -28,6 +28,7 @@ const SUBCOMMAND: &str = "soak-server";
 /// How often each subscribed resource changes.
 const CHANGE_INTERVAL: Duration = Duration::from_millis(25);
 const QUEUED_MESSAGES: usize = 64;
+const ROOTS_CHANGED: &str = "notifications/roots/list_changed";
 
 /// Where the messages for one stream go.
 type Out = mpsc::Sender<String>;
@@ -59,20 +60,12 @@ pub fn arguments(name: &str, era: Era, journal: &Path, tools: usize) -> Vec<Stri
 struct Server {
     options: Options,
     journal: Journal,
-    /// Made before serving, so that the time of a list is the gateway's.
+    /// The definitions of the tools. They are made before serving, so that the time of a list is the gateway's.
     tools: String,
 }
 
-/// The state of one pipe or HTTP session. The tables are by request id.
-#[derive(Default)]
-struct Session {
-    cancellable: Mutex<HashMap<Value, oneshot::Sender<()>>>,
-    questions: Mutex<HashMap<Value, oneshot::Sender<Message>>>,
-    subscribed: Mutex<HashSet<String>>,
-}
-
 pub async fn serve(options: Options) -> Result<()> {
-    let (journal, tools) = (Journal::open(&options.journal)?, tools::list(options.tools));
+    let (journal, tools) = (Journal::open(&options.journal)?, tools::definitions(options.tools));
     let server = Arc::new(Server { options, journal, tools });
     match server.options.listen {
         Some(address) => http::serve(server, address).await,
@@ -84,17 +77,20 @@ async fn serve_stdio(server: Arc<Server>) -> Result<()> {
     let input = pipe::Receiver::from_owned_fd(io::stdin().as_fd().try_clone_to_owned()?)?;
     let (mut lines, session) = (BufReader::new(input).lines(), Arc::<Session>::default());
     let (out, mut queued) = mpsc::channel(QUEUED_MESSAGES);
-    tokio::spawn(Arc::clone(&session).announce_changes(out.clone()));
+    tokio::spawn(Arc::clone(&session).serve_standalone(out.clone()));
     loop {
         tokio::select! {
             biased;
             Some(message) = queued.recv() => io::stdout().write_all((message + "\n").as_bytes())?,
             line = lines.next_line() => match line? {
                 Some(line) => server.receive(&session, Message::parse(&line)?, out.clone()),
-                None => return Ok(()),
+                None => break,
             },
         }
     }
+    // The last line may have been a cancellation, which its request has yet to record.
+    tokio::task::yield_now().await;
+    Ok(())
 }
 
 impl Server {
@@ -121,6 +117,9 @@ impl Server {
             None if message.method == CANCELLED => {
                 drop(session.cancellable.lock().remove(&message.params.request_id));
             }
+            None if message.method == INITIALIZED || message.method == ROOTS_CHANGED => {
+                tokio::spawn(Arc::clone(session).ask_for_roots());
+            }
             None => {}
         }
     }
@@ -132,17 +131,4 @@ struct Request<'a> {
     session: &'a Session,
     id: &'a Value,
     out: &'a Out,
-}
-
-impl Session {
-    async fn announce_changes(self: Arc<Self>, out: Out) -> Result<()> {
-        while !out.is_closed() {
-            tokio::time::sleep(CHANGE_INTERVAL).await;
-            let uris = self.subscribed.lock().clone();
-            for uri in uris {
-                out.send(notification(UPDATED, &json!({"uri": uri}))).await?;
-            }
-        }
-        Ok(())
-    }
 }
