@@ -16,6 +16,9 @@ use super::{PATIENCE, POLL_INTERVAL, Run, mix};
 use crate::protocol::Era;
 
 const PAUSE: Duration = Duration::from_millis(250);
+/// A client's own session that was being opened when its server was lost waits this long before it tries again, which
+/// the call that ends the outage does not show.
+const RECONNECT_WAIT: Duration = Duration::from_millis(1_500);
 /// More than the gateway announces by itself after a lost connection or a reload.
 const CHANGES_AS_PROOF: u64 = 5;
 
@@ -82,7 +85,8 @@ async fn disturb(run: &Run, stage: &mut Stage, disturbance: Disturbance, server:
     }
     // A reload lets calls finish, so it excuses no error.
     if happening != Happening::ConfigReloaded {
-        run.evidence.borrow_mut().outages.push((happening, span));
+        let ended = if server.is_http { span.ended + RECONNECT_WAIT } else { span.ended };
+        run.evidence.borrow_mut().outages.push((happening, Span { ended, ..span }));
     } else {
         run.note(happening);
     }
