@@ -9,8 +9,9 @@ use super::states::States;
 use crate::cases::MIB;
 
 const MIN_SUCCESS_PERCENT: u64 = 90;
-/// An allocator keeps some of what was freed. Over a million calls this is 8 bytes for each.
-const MEMORY_ALLOWANCE: u64 = 8 * MIB as u64;
+/// An allocator keeps some of what was freed, and at the peak the gateway holds many clients' processes. Over a million
+/// calls this is 16 bytes for each, or 8 KiB for each client.
+const MEMORY_ALLOWANCE: u64 = 16 * MIB as u64;
 /// A dead connection may still wait in a pool after an outage, and a cancellation be on its way before one.
 const OUTAGE_MARGIN: Duration = Duration::from_millis(500);
 
