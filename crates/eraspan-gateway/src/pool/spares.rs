@@ -78,6 +78,10 @@ impl Pool {
                 Err(error) if error.kind() == ErrorKind::Protocol => {}
                 Err(error) => return Err(error),
             }
+            // Another caller may have adopted it for all of the principal's clients, and then no spare is needed.
+            if let Some(own) = self.own_process(caller) {
+                return Ok(own);
+            }
         }
         Ok(self.spare_with(declaration()))
     }

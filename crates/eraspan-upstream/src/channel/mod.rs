@@ -117,7 +117,10 @@ pub fn own_info() -> Json {
 /// How these callers can stop sharing a connection.
 pub fn sharing_remedy<'a>(callers: impl IntoIterator<Item = &'a Caller>) -> &'static str {
     // An HTTP request outside a session may be anonymous, and then no setting alone tells its client from others.
-    if callers.into_iter().any(|caller| caller.address().is_some() && caller.session().is_none()) {
+    let mut callers = callers.into_iter().peekable();
+    if callers.peek().is_none()
+        || callers.any(|caller| caller.address().is_some() && caller.session().is_none())
+    {
         "give each HTTP client an `exclusive` upstream"
     } else {
         "give each client an `exclusive` upstream"
