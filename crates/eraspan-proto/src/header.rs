@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
-use crate::{Json, Object, Request};
+use crate::{Json, Object, Request, method};
 
 pub const REVISION: &str = "mcp-protocol-version";
 pub const METHOD: &str = "mcp-method";
@@ -44,7 +44,10 @@ pub fn decode(header: &[u8]) -> Option<Cow<'_, str>> {
 
 /// What `Mcp-Name` mirrors. The tasks extension routes by it too.
 pub fn name_of(request: &Request) -> Option<Cow<'_, str>> {
-    if request.method().starts_with("tasks/") { request.params().str("taskId") } else { request.target() }
+    match request.method() {
+        method::GET_TASK | method::UPDATE_TASK | method::CANCEL_TASK => request.params().str("taskId"),
+        _ => request.target(),
+    }
 }
 
 /// An argument that `x-mcp-header` mirrors.

@@ -96,6 +96,9 @@ fn the_task_of_a_modern_server_at_a_url_outlasts_the_gateway() {
             -32020
         );
     }
+    // This era has no such method, so it has no rule for the method's headers either.
+    let removed = ask(&gateway, "ann", "tasks/result", json!({"taskId": id}), None);
+    assert_eq!(removed.body["error"]["code"], -32601);
     drop(gateway);
 
     *hosted.is_done.lock().unwrap() = true;
