@@ -1,5 +1,6 @@
 //! Drives the official SDKs' clients through the gateway, in front of real servers of both eras.
 
+mod apps;
 mod checks;
 mod clients;
 mod lint;
@@ -9,6 +10,7 @@ mod plan;
 mod run;
 mod servers;
 mod tally;
+mod tasks;
 
 use std::fs;
 
@@ -24,7 +26,8 @@ const USAGE: &str = "usage: cargo xtask interop [--binary PATH] [FILTER]...
 
   --binary PATH   test this gateway instead of a fresh debug build
   FILTER          run only the checks whose names contain every FILTER. A name is
-                  client/route/server/check, as in python-legacy/http/modern/cancel, login/client or lint/tool";
+                  client/route/server/check, as in python-legacy/http/modern/cancel,
+                  tasks/client/server/check, apps/client/check, login/client or lint/tool";
 
 pub fn run(arguments: &[String]) -> Result<()> {
     let mut binary = None;
@@ -48,8 +51,10 @@ pub fn run(arguments: &[String]) -> Result<()> {
     let mut tally = Tally::new(filters);
     lint::run(&peers, &scratch, &mut tally)?;
     login::run(&gateway, &peers, &scratch, &mut tally)?;
+    apps::run(&gateway, &peers, &scratch, &mut tally)?;
     let servers = Servers::start(&peers, &scratch)?;
     let setting = Setting { gateway: &gateway, peers: &peers, servers: &servers, scratch: &scratch };
+    tasks::run(&setting, &mut tally)?;
     for run in Run::all() {
         run.perform(&setting, &mut tally)?;
     }

@@ -9,6 +9,12 @@ use super::plan::{ELICITED_NAME, SAMPLED_TEXT, Step};
 
 const PROMPT: &str = "What is six times seven?";
 
+/// The tool of `server-everything` that runs only as a task.
+pub const TASK_TOOL: &str = "simulate-research-query";
+pub const TASK_TOPIC: &str = "tides";
+/// The heading of its result, with the topic and the answer to its question.
+pub const TASK_REPORT: &str = "Research Report: tides (historical)";
+
 /// A name, and steps that depend on no other check's.
 pub type Check = (&'static str, Vec<Step>);
 
@@ -40,6 +46,13 @@ pub fn everything(scope: &Scope, shadowed: bool) -> Vec<Check> {
         // This server ignores cancellation and goes on reporting progress, which must disturb nothing.
         ("cancel", vec![scope.cancel(long_call, json!({ "duration": 3, "steps": 60 })), scope.echo()]),
     ]
+}
+
+/// A client that knows nothing of tasks calls `server-everything`'s task tool, and answers the task's question.
+pub fn task(scope: &Scope) -> Check {
+    let call = scope.call(TASK_TOOL, json!({ "topic": TASK_TOPIC, "ambiguous": true }), TASK_REPORT);
+    // The list comes first, because an SDK refuses to call a tool that it has seen listed as needing a task.
+    ("task", vec![scope.list(&[TASK_TOOL]), call.sees(Asked("multiple interpretations"))])
 }
 
 /// `modern-server.ts`, as started for `transport`.

@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::path::Path;
-use std::process::Command;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -21,14 +20,9 @@ pub fn run(binary: &Path, peers: &Peers, scratch: &Path, tally: &mut Tally) -> R
     if clients.is_empty() {
         return Ok(());
     }
-    let script = |name: &str| -> Command {
-        let mut command = peers.node.command(&peers.node.program);
-        command.arg(peers.typescript.join(name));
-        command
-    };
     let folder = scratch.join("login");
     fs::create_dir_all(&folder)?;
-    let mut provider = Process::spawn(&mut script("issuer.ts"), &folder.join("issuer"))?;
+    let mut provider = Process::spawn(&mut peers.script("issuer.ts"), &folder.join("issuer"))?;
     let issuer = provider.wait_for_origin(&[])?;
     let config = json!({
         "mcpServers": {"demo": {"command": binary, "args": ["demo"]}},
@@ -37,7 +31,7 @@ pub fn run(binary: &Path, peers: &Peers, scratch: &Path, tally: &mut Tally) -> R
     fs::write(folder.join("mcp.json"), config.to_string())?;
     let gateway = Gateway::serve(binary, &folder.join("mcp.json"), &folder, &[&issuer])?;
     for client in clients {
-        let mut command = script("login.ts");
+        let mut command = peers.script("login.ts");
         command.arg(client).arg(format!("{}/mcp", gateway.origin)).arg(binary);
         let verdict = process::run(isolate(&mut command, &folder), &folder.join(client), LIMIT);
         tally.record(&format!("login/{client}"), verdict)?;

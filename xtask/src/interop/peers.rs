@@ -1,6 +1,7 @@
 //! The SDKs and reference servers, installed at their pinned versions.
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::Result;
 
@@ -33,6 +34,18 @@ impl Peers {
             lint_python: python("lint")?,
             rmcp_client: workspace::build_with_examples()?.join("interop-rmcp-client"),
         })
+    }
+
+    /// The command that runs a script of `interop/typescript`.
+    pub fn script(&self, name: &str) -> Command {
+        let mut command = self.node.command(&self.node.program);
+        command.arg(self.typescript.join(name));
+        command
+    }
+
+    /// The main script of the package `@modelcontextprotocol/server-<name>`.
+    pub fn npm_server(&self, name: &str) -> PathBuf {
+        self.typescript.join(format!("node_modules/@modelcontextprotocol/server-{name}/dist/index.js"))
     }
 }
 

@@ -16,6 +16,7 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 
 pub const ELICITED_NAME: &str = "Zoë Ångström";
+pub const ELICITED_INTERPRETATION: &str = "historical";
 pub const SAMPLED_TEXT: &str = "forty-two, in short";
 
 /// Long enough for a first list, which waits for every server to start.
@@ -25,7 +26,10 @@ pub fn write<'a>(target: &Value, steps: impl Iterator<Item = &'a Step>) -> Strin
     let plan = json!({
         "target": target,
         "answers": {
-            "elicitation": { "action": "accept", "content": { "name": ELICITED_NAME } },
+            "elicitation": {
+                "action": "accept",
+                "content": { "name": ELICITED_NAME, "interpretation": ELICITED_INTERPRETATION },
+            },
             "sampling": {
                 "role": "assistant",
                 "model": "scripted",

@@ -5,13 +5,13 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use super::checks::Scope;
+use super::checks::{self, Scope};
 use super::clients::{Client, Era, Sdk};
 use super::peers::Peers;
 use super::plan::{self, Step};
-use super::servers::{EVERYTHING, MODERN, Server, Servers};
+use super::servers::{self, EVERYTHING, EVERYTHING_HTTP, EVERYTHING_SSE, MODERN, Server, Servers};
 use super::tally::Tally;
 use crate::tools::gateway::{Gateway, isolate};
 use crate::tools::process::Process;
@@ -109,13 +109,26 @@ impl Run {
             .filter(|server| !matches!(self.route, Route::Transparent(only) if only != server.name))
     }
 
+    /// The server whose task tool this run calls. That takes four seconds, so each client does it only once, and the
+    /// SDKs of an era share the server's transports out between them.
+    fn task_server(&self) -> Option<&'static str> {
+        match (self.route, self.client.sdk) {
+            (Route::Http, Sdk::TypeScript) => Some(EVERYTHING),
+            (Route::Http, Sdk::Python) => Some(EVERYTHING_HTTP),
+            (Route::Http, Sdk::Rmcp) => Some(EVERYTHING_SSE),
+            _ => None,
+        }
+    }
+
     /// Each check under its full name, `client/route/server/check`.
     fn checks(&self, servers: &Servers) -> Vec<(String, Vec<Step>)> {
         let (name, tag) = (self.name(), self.tag());
         let prefixed = !matches!(self.route, Route::Transparent(_));
         let mut checks = Vec::new();
         for server in self.servers(servers) {
-            for (check, steps) in (server.checks)(&Scope { server: server.name, prefixed, tag: &tag }) {
+            let scope = Scope { server: server.name, prefixed, tag: &tag };
+            let task = (self.task_server() == Some(server.name)).then(|| checks::task(&scope));
+            for (check, steps) in (server.checks)(&scope).into_iter().chain(task) {
                 checks.push((format!("{name}/{}/{check}", server.name), steps));
             }
         }
@@ -131,9 +144,7 @@ impl Run {
         let folder = setting.scratch.join(self.tag());
         fs::create_dir_all(folder.join("home"))?;
         let (config, plan) = (folder.join("mcp.json"), folder.join("plan.json"));
-        let entries: Map<_, _> =
-            self.servers(setting.servers).map(|server| (server.name.into(), server.entry.clone())).collect();
-        fs::write(&config, format!("{:#}", json!({ "mcpServers": entries })))?;
+        servers::write_config(&config, self.servers(setting.servers))?;
 
         let serve = |transport: &str, path: &str| -> Result<_> {
             let gateway = Gateway::serve(setting.gateway, &config, &folder, &setting.servers.origins())?;

@@ -5,13 +5,15 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::checks::{self, Check, Scope};
 use super::peers::{Peers, source};
 use crate::tools::process::Process;
 
 pub const EVERYTHING: &str = "everything";
+pub const EVERYTHING_HTTP: &str = "everything-http";
+pub const EVERYTHING_SSE: &str = "everything-sse";
 pub const MODERN: &str = "modern";
 
 pub struct Server {
@@ -32,10 +34,8 @@ pub struct Servers {
 impl Servers {
     /// Starts the servers that are reached by URL. The gateway starts the others.
     pub fn start(peers: &Peers, scratch: &Path) -> Result<Self> {
-        let reference = |name| {
-            peers.typescript.join(format!("node_modules/@modelcontextprotocol/server-{name}/dist/index.js"))
-        };
-        let (everything, modern) = (reference("everything"), peers.typescript.join("modern-server.ts"));
+        let (everything, modern) =
+            (peers.npm_server("everything"), peers.typescript.join("modern-server.ts"));
         let node = |args: Value| json!({ "command": peers.node.program, "args": args });
         let python = |args: Value| json!({ "command": peers.legacy_python, "args": args });
 
@@ -57,12 +57,12 @@ impl Servers {
 
         let files = scratch.join("files");
         fs::create_dir(&files)?;
-        let filesystem = node(json!([reference("filesystem"), files]));
+        let filesystem = node(json!([peers.npm_server("filesystem"), files]));
 
         let all = vec![
             server(EVERYTHING, node(json!([everything, "stdio"])), |scope| checks::everything(scope, false)),
-            server("everything-http", everything_http, |scope| checks::everything(scope, true)),
-            server("everything-sse", everything_sse, |scope| checks::everything(scope, true)),
+            server(EVERYTHING_HTTP, everything_http, |scope| checks::everything(scope, true)),
+            server(EVERYTHING_SSE, everything_sse, |scope| checks::everything(scope, true)),
             server("filesystem", filesystem, move |scope| checks::filesystem(scope, &files)),
             server("legacy", python(json!([source("python/legacy_server.py")])), checks::legacy),
             server(MODERN, node(json!([modern, "stdio"])), |scope| checks::modern(scope, "stdio")),
@@ -75,6 +75,11 @@ impl Servers {
     pub fn origins(&self) -> Vec<&str> {
         self.listeners.iter().map(|(_, origin)| origin.as_str()).collect()
     }
+}
+
+pub fn write_config<'a>(file: &Path, servers: impl Iterator<Item = &'a Server>) -> Result<()> {
+    let entries: Map<_, _> = servers.map(|server| (server.name.into(), server.entry.clone())).collect();
+    Ok(fs::write(file, format!("{:#}", json!({ "mcpServers": entries })))?)
 }
 
 fn server(name: &'static str, entry: Value, checks: impl Fn(&Scope) -> Vec<Check> + 'static) -> Server {

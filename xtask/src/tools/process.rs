@@ -40,10 +40,7 @@ pub fn ensure_not_interrupted() -> Result<()> {
 
 /// Runs a program to its end. Unless it succeeds, the error shows what it printed last.
 pub fn run(command: &mut Command, log: &Path, limit: Duration) -> Result<()> {
-    let mut process = Process::spawn(command, log)?;
-    process.wait_for_success(limit).or_else(|error| {
-        bail!("{error:#}\n{}\n{}", tail(&process.stdout), tail(&process.stderr));
-    })
+    Process::spawn(command, log)?.finish(limit)
 }
 
 pub struct Process {
@@ -85,6 +82,13 @@ impl Process {
         let status = self.wait(limit)?;
         ensure!(status.success(), "{} ended with {status}", self.program);
         Ok(())
+    }
+
+    /// Waits for its end. Unless it succeeds, the error shows what it printed last.
+    pub fn finish(&mut self, limit: Duration) -> Result<()> {
+        self.wait_for_success(limit).or_else(|error| {
+            bail!("{error:#}\n{}\n{}", tail(&self.stdout), tail(&self.stderr));
+        })
     }
 
     /// Waits for `http://127.0.0.1:PORT` on stderr and returns it, passing over the origins of `others`.
