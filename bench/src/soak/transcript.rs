@@ -70,7 +70,9 @@ impl Transcript {
                 Ok(if self.steps == 1 { Cue::FirstStep } else { Cue::None })
             }
             (QUESTION, Some(call)) => {
-                ensure!(params.message == message::question_text(call), "it was asked {:?}", params.message);
+                // The combined endpoint puts the server's name first.
+                let text = params.message.split_once("] ").map_or(&*params.message, |(_, text)| text);
+                ensure!(text == message::question_text(call), "it was asked {:?}", params.message);
                 Ok(Cue::Question { id: message.id.context("the question has no id")? })
             }
             (LOG, Some(call)) => {
