@@ -1,6 +1,6 @@
 //! The catalogue of a lazy server.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::fixtures;
 use crate::gateway::SERVE;
@@ -9,8 +9,13 @@ use crate::support::{Listening, initialize, modern};
 
 #[test]
 fn a_lazy_server_is_described_and_listed_from_its_catalogue_alone() {
-    let stored = fixtures::json("catalogues/ab97d0cc95ed0d2519e2c16a143455ca.json");
-    let sandbox = fixtures::sandbox_with("catalogues", "home/cache/catalogues");
+    let stored = |folder: &str| fixtures::json(&format!("{folder}/ab97d0cc95ed0d2519e2c16a143455ca.json"));
+    is_served_from("catalogues", &stored("catalogues"));
+    is_served_from("../v2/catalogues", &stored("../v2/catalogues")["offers"][0]);
+}
+
+fn is_served_from(folder: &str, stored: &Value) {
+    let sandbox = fixtures::sandbox_with(folder, "home/cache/catalogues");
     // The file's name is a digest of the URL and the last four of these settings.
     let docs = json!({
         "url": format!("{SERVER}/open"),
