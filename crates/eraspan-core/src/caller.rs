@@ -301,8 +301,9 @@ pub fn fit_notification(
     }
 }
 
+/// It is a copy, since a task keeps it long after the request.
 pub fn progress_token(request: &Request) -> Option<Json> {
-    request.meta()?.present(meta::PROGRESS_TOKEN)
+    Some(request.meta()?.present(meta::PROGRESS_TOKEN)?.detached())
 }
 
 pub fn client_gone() -> Error {

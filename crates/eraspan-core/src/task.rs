@@ -9,6 +9,7 @@ use eraspan_proto::Json;
 use eraspan_proto::task::TaskState;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
+use tokio::time::Instant;
 
 use crate::{Caller, wait};
 
@@ -20,7 +21,7 @@ pub struct TaskControl {
     /// A [`Report::handle`]. The call then runs nothing, and only follows that task.
     pub resumed: Option<String>,
     state: Mutex<State>,
-    /// Notified of each report and each wish.
+    /// Notified of each report and each command.
     pub changed: Notify,
 }
 
@@ -28,7 +29,8 @@ pub struct TaskControl {
 struct State {
     report: Option<Report>,
     report_count: u64,
-    wish: Option<Wish>,
+    first_reported: Option<Instant>,
+    command: Option<TaskCommand>,
 }
 
 /// What is known of the server's task.
@@ -46,7 +48,7 @@ pub struct Report {
 
 /// What the client wants of the server's task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Wish {
+pub enum TaskCommand {
     /// Its state, fresh from the server.
     Poll,
     /// That it be cancelled, and then its state.
@@ -65,8 +67,12 @@ impl TaskControl {
     }
 
     /// Tells of the task's creation or of its latest state.
-    pub fn report(&self, report: Report) {
+    pub fn report(&self, mut report: Report) {
+        // Copies, so that the message that they came in need not stay in memory.
+        report.state.0 = report.state.0.to_json().detached().to_object().unwrap_or_default();
+        report.server_info = report.server_info.detached();
         let mut state = self.state.lock();
+        state.first_reported.get_or_insert_with(Instant::now);
         state.report = Some(report);
         state.report_count += 1;
         self.changed.notify_waiters();
@@ -77,21 +83,32 @@ impl TaskControl {
         self.state.lock().report.clone()
     }
 
+    /// When the server's task was first heard of. Its time to live counts from then.
+    pub fn first_reported(&self) -> Option<Instant> {
+        self.state.lock().first_reported
+    }
+
+    /// Whether the call has become a task for its client.
+    pub fn is_task(caller: &Caller) -> bool {
+        TaskControl::of(caller)
+            .is_some_and(|control| control.asked_for.is_some() || control.report_count() > 0)
+    }
+
     /// How many reports there have been.
     pub fn report_count(&self) -> u64 {
         self.state.lock().report_count
     }
 
-    /// The upstream answers a wish with a report.
-    pub fn wish(&self, wish: Wish) {
+    /// The upstream answers a command with a report.
+    pub fn command(&self, command: TaskCommand) {
         let mut state = self.state.lock();
-        state.wish = state.wish.max(Some(wish));
+        state.command = state.command.max(Some(command));
         self.changed.notify_waiters();
     }
 
-    /// Waits for a wish. With no control there never is one.
-    pub async fn next_wish(control: Option<&TaskControl>) -> Wish {
+    /// Waits for a command. With no control there never is one.
+    pub async fn next_command(control: Option<&TaskControl>) -> TaskCommand {
         let Some(control) = control else { return std::future::pending().await };
-        wait::until(&control.changed, || control.state.lock().wish.take()).await
+        wait::until(&control.changed, || control.state.lock().command.take()).await
     }
 }

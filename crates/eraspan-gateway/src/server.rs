@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use eraspan::upstream::Status;
 use eraspan::{
-    BoxFuture, Caller, ChangeSink, Description, Error, ErrorKind, Filter, LogLevel, Outcome, Request, Result,
-    Service, Watch,
+    BoxFuture, Caller, ChangeSink, Description, Error, ErrorKind, Filter, ListKind, Listing, LogLevel,
+    Outcome, Request, Result, Service, Watch,
 };
 use eraspan_cluster::SharedStore;
 use eraspan_context::Runtime;
+use eraspan_upstream::Catalogue;
 
 use crate::config::{Entry, ServerConfig};
 use crate::layers::{
@@ -31,6 +32,8 @@ pub(crate) struct ManagedServer {
     pub remainders: Option<Arc<Remainders>>,
     /// The server that a reload started in its place.
     pub successor: OnceLock<Arc<ManagedServer>>,
+    /// The catalogue from before its entry changed, if it has none of its own. A wrong token changes an entry.
+    former_catalogue: Option<Arc<Catalogue>>,
     entry: Entry,
     kind: Kind,
 }
@@ -79,6 +82,7 @@ impl ManagedServer {
                 return ManagedServer {
                     prefix,
                     entry,
+                    former_catalogue: facilities.pools.former_catalogue(&name),
                     ..ManagedServer::new(name, meter, inner, Kind::Misconfigured(error))
                 };
             }
@@ -134,6 +138,11 @@ impl ManagedServer {
             list_timeout: entry.list_timeout.unwrap_or(facilities.list_timeout),
             entry,
             remainders,
+            former_catalogue: pool
+                .has_resources()
+                .is_none()
+                .then(|| facilities.pools.former_catalogue(&name))
+                .flatten(),
             ..ManagedServer::new(name, meter, inner, Kind::Running(pool, rules))
         }
     }
@@ -155,6 +164,7 @@ impl ManagedServer {
             meter,
             list_timeout: Duration::ZERO,
             remainders: None,
+            former_catalogue: None,
             successor: OnceLock::new(),
             entry: Entry::default(),
             kind,
@@ -192,6 +202,20 @@ impl ManagedServer {
             Kind::Misconfigured(error) => Status::Failed(error.clone()),
             Kind::Builtin => Status::Idle,
         }
+    }
+
+    /// What it listed when it last ran, also if that was under another entry.
+    pub fn last_listed(&self, kind: ListKind) -> Option<Arc<Listing>> {
+        match self.pool() {
+            Some(pool) if pool.has_resources().is_some() => pool.catalogued(kind),
+            _ => self.former_catalogue.as_ref()?.latest_list(kind),
+        }
+    }
+
+    /// Whether the config hides a tool that it may have.
+    pub fn hides_tool(&self, tool: &str) -> bool {
+        let Kind::Running(pool, rules) = &self.kind else { return false };
+        rules.hides(tool) && pool.catalogued(ListKind::Tools).is_none_or(|tools| tools.contains(tool))
     }
 
     pub fn has_context(&self) -> bool {

@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use crate::support::{Listening, Sandbox, demo_entry, initialize, legacy, modern, text_of};
+use crate::support::{Listening, Sandbox, demo_entry, eventually, initialize, legacy, modern, text_of};
 
 fn configured(era: &str, key: &str, value: Value) -> Sandbox {
     let (sandbox, mut entry) = (Sandbox::new(), demo_entry(era));
@@ -148,4 +148,23 @@ fn resources_are_offered_as_tools_on_request() {
     assert_eq!(sandbox.run(&["call", "a__read_resource", "uri=demo://legacy/counter"], "").stdout, "0\n");
     let missing = sandbox.run(&["call", "a__read_resource", "uri=demo://none"], "");
     assert!(missing.code == Some(1) && missing.stderr.contains("demo://none"), "{missing:?}");
+}
+
+#[test]
+fn a_server_whose_variable_is_no_longer_set_keeps_its_uris() {
+    let (sandbox, mut prod) = (Sandbox::new(), demo_entry("modern"));
+    prod["env"] = json!({"TOKEN": "${TOKEN}"});
+    sandbox.write("home/mcp.json", json!({"mcpServers": {"prod": prod, "test": demo_entry("modern")}}));
+    let read = modern(1, "resources/read", json!({"uri": "demo://modern/counter"}));
+    let gateway = Listening::start(sandbox.command(&["serve", "--listen", "127.0.0.1:0"]).env("TOKEN", "1"));
+    assert!(gateway.post("/mcp", &read, &[]).body["result"].is_object());
+    eventually("both catalogues to have the list", || {
+        let files = std::fs::read_dir(sandbox.0.path().join("home/cache/catalogues")).into_iter().flatten();
+        let texts = files.filter_map(|file| std::fs::read_to_string(file.ok()?.path()).ok());
+        texts.filter(|text| text.contains("modern/counter") || text.contains("\"file\"")).count() == 4
+    });
+    drop(gateway);
+
+    let error = serve(&sandbox).post("/mcp", &read, &[]).body["error"].take();
+    assert!(error["message"].as_str().unwrap().contains("server \"prod\""), "{error}");
 }

@@ -103,7 +103,9 @@ fn the_task_of_a_modern_server_at_a_url_outlasts_the_gateway() {
 
     *hosted.is_done.lock().unwrap() = true;
     let gateway = serve(&sandbox, servers, json!({}));
-    for (principal, id) in [("bob", &*id), ("ann", &id[..id.len() - 2]), ("ann", "own")] {
+    for (principal, id) in
+        [("bob", &*id), ("ann", &id[..id.len() - 2]), ("ann", "own"), ("ann", &format!("x{id}"))]
+    {
         assert_eq!(get(&gateway, principal, id)["error"]["code"], -32602);
     }
     assert_eq!(hosted.count("tasks/get"), 0);

@@ -54,7 +54,12 @@ impl ModernRequest {
         Identity { principal, extensions }: Identity,
         stream: Arc<Outbox>,
     ) -> ModernRequest {
-        let Stamp { revision, capabilities, info, log_level } = stamp;
+        let Stamp { revision, mut capabilities, mut info, log_level } = stamp;
+        // A task keeps its caller for hours, and a part of the request would keep all of it in memory.
+        if capabilities.has_modern_tasks() {
+            capabilities = eraspan_proto::ClientCapabilities::new(capabilities.json().detached(), revision);
+            info = info.map(|info| info.detached());
+        }
         let progress_token = caller::progress_token(request);
         let binding =
             Binding { stream: stream.clone(), progress_token, log_level, capabilities: capabilities.clone() };

@@ -38,8 +38,12 @@ pub(crate) async fn unless_revoked<T>(
     request: impl Future<Output = Result<T>>,
 ) -> Result<T> {
     let Some(grant) = Grant::of(caller) else { return request.await };
-    let revoked =
-        grant.until(|policy| !policy.still_admits(grant) || !policy.allows(&grant.subject, server, &item));
+    // A task belongs to its principal, and outlasts the token that made it.
+    let is_admitted = |policy: &AccessPolicy| match eraspan_core::task::TaskControl::is_task(caller) {
+        true => policy.knows(&grant.subject),
+        false => policy.still_admits(grant),
+    };
+    let revoked = grant.until(|policy| !is_admitted(policy) || !policy.allows(&grant.subject, server, &item));
     let why = "the request was cancelled, and may have had effects: the gateway's config no longer allows it";
     tokio::select! {
         biased;

@@ -30,4 +30,4 @@ pub(crate) use self::meter::Measure;
 pub(crate) use self::original_target::retarget;
 pub(crate) use self::remainders::Remainders;
 pub(crate) use self::task_support::ListTaskSupport;
-pub(crate) use self::truncate::Truncate;
+pub(crate) use self::truncate::{OfferLinks, Truncate};

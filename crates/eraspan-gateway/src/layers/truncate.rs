@@ -19,6 +19,9 @@ pub(crate) struct Truncate {
     inner: Arc<dyn Service>,
 }
 
+/// An extension of a caller of the combined endpoint, which makes the links in a result lead back to their server.
+pub(crate) struct OfferLinks(pub Box<dyn Fn(Object) -> BoxFuture<'static, Object> + Send + Sync>);
+
 /// The object that has a block's text: a text block itself, or the resource that a block embeds.
 fn text_container(block: &mut Object) -> Option<&mut Object> {
     match block.str("type").as_deref() {
@@ -101,7 +104,11 @@ impl Truncate {
             cuts.push(format!(
                 "{count} resource links were left out by maxResultChars, and are a JSON array in the rest."
             ));
-            texts.push(Json::array(links).to_string());
+            let mut rest = Object::new().with("content", Json::array(links));
+            if let Some(OfferLinks(offer)) = caller.extensions().get() {
+                rest = offer(rest).await;
+            }
+            texts.extend(rest.get("content").map(|links| links.to_string()));
         }
         // A part of a JSON value would pass for the whole, so all of it moves to the rest.
         if let Some(json) = structured {

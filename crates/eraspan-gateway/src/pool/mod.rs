@@ -53,6 +53,11 @@ impl PoolSet {
     pub fn new(catalogue_folder: Option<PathBuf>) -> Arc<PoolSet> {
         Arc::new(PoolSet { catalogue_folder, ..PoolSet::default() })
     }
+
+    /// See [`Catalogue::last_with_resources`].
+    pub fn former_catalogue(&self, server: &str) -> Option<Arc<Catalogue>> {
+        Catalogue::last_with_resources(self.catalogue_folder.as_deref()?, server)
+    }
 }
 
 pub(crate) struct Pool {
@@ -107,7 +112,7 @@ impl Pool {
         set: &Arc<PoolSet>,
     ) -> Arc<Pool> {
         let pool = Arc::new_cyclic(|me: &Weak<Pool>| Pool {
-            catalogue: Catalogue::open(&options, set.catalogue_folder.as_deref()),
+            catalogue: Catalogue::open(reporter.server(), &options, set.catalogue_folder.as_deref()),
             takes_anonymous_roots: Declaration::shared_with(&options, true, None).has_client_roots(),
             options,
             open_rounds,

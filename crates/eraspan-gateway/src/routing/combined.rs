@@ -91,7 +91,9 @@ impl Combined {
             let outcome = if error.rpc().is_some() { "unknown" } else { "failure" };
             audit::refused(caller.principal(), caller.address(), None, &request, outcome);
         })?;
-        let mut outcome = view.call(&route, request, caller).await?;
+        let may_be_cut = view.only.is_none() && view.members[route.server].server.remainders.is_some();
+        let offering = may_be_cut.then(|| view.with_link_offer(route.server, caller));
+        let mut outcome = view.call(&route, request, offering.as_ref().unwrap_or(caller)).await?;
         if view.only.is_none()
             && let Outcome::Complete(reply) = &mut outcome
             && may_have_links(reply.result())

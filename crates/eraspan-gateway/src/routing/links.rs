@@ -8,10 +8,11 @@ use eraspan_core::FastMap;
 use eraspan_proto::convert::convert_each;
 use parking_lot::Mutex;
 
-use super::owners::Fit;
+use super::owners::{Fit, is_web_address};
 use super::table::Route;
 use super::view::{View, Wait};
 use crate::apps;
+use crate::layers::OfferLinks;
 use crate::names::is_remainder;
 
 /// At least this many of a principal's latest links are remembered, and at most twice as many.
@@ -19,13 +20,13 @@ const REMEMBERED_LINKS: usize = 10_000;
 
 /// The server that gave each of one principal's links. A URI may be a secret, so only its hash is kept.
 #[derive(Default)]
-pub(super) struct Givers {
+pub(super) struct LinkSources {
     hasher: RandomState,
     /// The newer links, and the older ones, which are forgotten together.
     generations: Mutex<[FastMap<u64, Arc<str>>; 2]>,
 }
 
-impl Givers {
+impl LinkSources {
     fn remember(&self, uri: &str, server: &str) {
         let [newer, older] = &mut *self.generations.lock();
         if newer.len() >= REMEMBERED_LINKS {
@@ -34,7 +35,7 @@ impl Givers {
         newer.insert(self.hasher.hash_one(uri), server.into());
     }
 
-    fn recall(&self, uri: &str) -> Option<Arc<str>> {
+    pub fn recall(&self, uri: &str) -> Option<Arc<str>> {
         let hash = self.hasher.hash_one(uri);
         self.generations.lock().iter().find_map(|links| links.get(&hash).cloned())
     }
@@ -49,8 +50,8 @@ pub(super) fn may_have_links(result: &Object) -> bool {
 }
 
 impl View {
-    pub fn giver_of(&self, uri: &str) -> Option<usize> {
-        let name = self.givers.recall(uri)?;
+    pub fn source_of(&self, uri: &str) -> Option<usize> {
+        let name = self.link_sources.recall(uri)?;
         self.members.iter().position(|member| *member.server.name == *name)
     }
 
@@ -68,6 +69,18 @@ impl View {
             for_each_link(result, &mut |uri| self.offer(server, uri, caller));
             apps::rename_views(result, |uri| self.offer(server, uri, caller));
         }
+    }
+
+    /// The same caller, for which `maxResultChars` offers the links that it takes out of this server's result.
+    pub fn with_link_offer(self: &Arc<View>, server: usize, caller: &Caller) -> Caller {
+        let (view, original) = (self.clone(), caller.clone());
+        caller.with_extension(OfferLinks(Box::new(move |mut result| {
+            let (view, caller) = (view.clone(), original.clone());
+            Box::pin(async move {
+                view.offer_links(server, &mut result, &caller).await;
+                result
+            })
+        })))
     }
 
     /// The URI that leads to this resource of this server, unless its own does.
@@ -88,11 +101,11 @@ impl View {
         if leads_elsewhere {
             return has_resources.then(|| naming.name(ListKind::Resources, uri, 1));
         }
-        self.givers.remember(uri, &self.members[server].server.name);
+        self.link_sources.remember(uri, &self.members[server].server.name);
         None
     }
 
-    /// For a URI that no server has claimed by name. Remembering it makes it lead to its giver, with two exceptions.
+    /// For a URI that no server has claimed by name. Remembering it makes it lead to its source, with two exceptions.
     fn would_lead_elsewhere(&self, own: &Route, caller: &Caller) -> bool {
         let (uri, fit) = (&*own.key, self.fit(&own.key));
         let leads_here = match &fit {
@@ -105,8 +118,7 @@ impl View {
         let has_own_template =
             [uri, &aliased].iter().any(|uri| self.template_route(own.server, uri).is_some());
         // Another replica has not seen the link. A web address stays as it is, since the client may open it itself.
-        let is_unknown_elsewhere =
-            self.settings.has_replicas && !uri.starts_with("https://") && !uri.starts_with("http://");
+        let is_unknown_elsewhere = self.settings.has_replicas && !is_web_address(uri);
         !leads_here && (has_own_template || is_unknown_elsewhere)
     }
 }

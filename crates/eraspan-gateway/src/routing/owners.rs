@@ -25,8 +25,7 @@ impl View {
         if self.named_owner(uri).is_none() {
             Box::pin(self.look_for_uri(uri, caller)).await;
         }
-        let fitting = || if let Fit::One(route) = self.fit(uri) { Some(route) } else { None };
-        let owner = self.named_owner(uri).or_else(fitting).or_else(|| self.only_possible_owner(uri, caller));
+        let owner = self.named_owner(uri).or_else(|| self.likely_owner(uri, caller));
         // A server that the caller may not use must not be told from one that has no such resource.
         owner.filter(|owner| self.allows(owner.server, caller)).ok_or_else(|| self.unowned(uri, caller))
     }
@@ -47,8 +46,20 @@ impl View {
                     .map_or(Route { server, key: own.into() }, |(_, route)| route),
             )
         };
-        let given = || self.giver_of(uri).filter(|server| self.has_resources(*server) != Some(false));
+        let given = || self.source_of(uri).filter(|server| self.has_resources(*server) != Some(false));
         listed.or_else(aliased).or_else(|| Some(Route { server: given()?, key: uri.into() }))
+    }
+
+    /// The server of a URI that none has claimed by name.
+    fn likely_owner(&self, uri: &str, caller: &Caller) -> Option<Route> {
+        // Its source is gone or has no resources. Such a server's other links may well be to another's resources.
+        if self.link_sources.recall(uri).is_some() && (is_web_address(uri) || self.source_of(uri).is_none()) {
+            return None;
+        }
+        match self.fit(uri) {
+            Fit::One(route) => Some(route),
+            _ => self.only_possible_owner(uri, caller),
+        }
     }
 
     /// The route by a server's best template for a URI, with the number of characters that it fixes.
@@ -90,7 +101,11 @@ impl View {
     /// The only server with resources, or else the only one that lists anything with this URI's scheme.
     pub fn only_possible_owner(&self, uri: &str, caller: &Caller) -> Option<Route> {
         // A server with no resources gave it, so it is for the client to open, and may be a secret.
-        if self.giver_of(uri).is_some_and(|server| self.has_resources(server) == Some(false)) {
+        if self.source_of(uri).is_some_and(|server| self.has_resources(server) == Some(false)) {
+            return None;
+        }
+        // It may be a signed link that another replica, or an earlier run, has seen.
+        if self.only.is_none() && is_web_address(uri) && uri.contains('?') {
             return None;
         }
         let mut servers = self.possible_owners(caller);
@@ -107,7 +122,13 @@ impl View {
             servers.retain(|server| has_scheme(*server));
         }
         let [server] = servers[..] else { return None };
-        Some(Route { server, key: uri.into() })
+        // If this server's is offered under its alias, the plain URI meant that of a server which is now gone.
+        let aliased = self.members[server].naming.name(ListKind::Resources, uri, 1);
+        let is_listed_as_alias =
+            self.table(ListKind::Resources).route(&aliased).is_some_and(|route| *route.key == *uri);
+        let fits_as_alias =
+            self.template_route(server, &aliased).is_some_and(|(_, route)| *route.key == *uri);
+        (!is_listed_as_alias && !fits_as_alias).then(|| Route { server, key: uri.into() })
     }
 
     /// Reads the lists that may have changed. A late server is waited for only while no other claims the URI.
@@ -156,6 +177,10 @@ impl View {
         let error = RpcError::new(code::RESOURCE_NOT_FOUND, format!("resource not found: {shown}{remedy}"));
         Error::from_rpc(ErrorKind::ResourceNotFound, error.with_data(Object::new().with("uri", uri)))
     }
+}
+
+pub(super) fn is_web_address(uri: &str) -> bool {
+    uri.starts_with("https://") || uri.starts_with("http://")
 }
 
 /// If a URI has a template's literal parts in order, how long those are. Its server has the last word on the rest.

@@ -174,14 +174,25 @@ impl Table {
 
     /// Offers each name of an app's tool that nothing else has or wants. Call it when every server's list is entered.
     ///
+    /// `is_hidden` tells whether the config hides a server's tool. That server's app would still call the name.
+    ///
     /// It returns the names that are left out, unless it has returned the same before.
-    pub fn settle_app_names(&mut self) -> Vec<String> {
+    pub fn settle_app_names(&mut self, is_hidden: &dyn Fn(usize, &str) -> bool) -> Vec<String> {
+        let has_app =
+            |offered: &ServerItems| offered.items.iter().any(|(_, tool)| tool.may_mention("resourceUri"));
+        let with_apps: Vec<usize> =
+            (0..self.by_server.len()).filter(|server| has_app(&self.by_server[*server])).collect();
         let Some(app_names) = &mut self.app_names else { return Vec::new() };
         let (mut routes, mut contested) = (FastMap::default(), BTreeSet::new());
         for (server, offered) in self.by_server.iter().enumerate() {
             for (name, _) in &offered.app_items {
                 let route = Route { server, key: name.as_str().into() };
-                if routes.insert(name.clone(), route).is_some() || self.routes.contains_key(name) {
+                let is_hidden_elsewhere =
+                    with_apps.iter().any(|other| *other != server && is_hidden(*other, name));
+                if routes.insert(name.clone(), route).is_some()
+                    || self.routes.contains_key(name)
+                    || is_hidden_elsewhere
+                {
                     contested.insert(name.clone());
                 }
             }
@@ -236,6 +247,12 @@ impl Table {
         // Sorted, so that the outcome does not depend on the server's order; names that need no change go first.
         let mut new: Vec<&str> = listed.iter().copied().filter(|key| !names.contains_key(*key)).collect();
         new.sort_by_cached_key(|key| (!naming.name(self.kind, key, 0).ends_with(key), *key));
+        let is_template = self.kind == ListKind::Templates;
+        // Two templates that differ only in their variables would tie for every URI.
+        let others = self.routes.iter().filter(|(_, route)| is_template && route.server != server);
+        let taken_shapes: HashSet<String> = others.map(|(name, _)| without_variables(name)).collect();
+        let is_taken =
+            |name: &str| is_taken(name) || is_template && taken_shapes.contains(&without_variables(name));
         for key in new.into_iter().map(Arc::<str>::from) {
             let mut attempts = (0..).map(|attempt| naming.name(self.kind, &key, attempt));
             let Some(name) = attempts.find(|name| !self.routes.contains_key(name) && !is_taken(name)) else {
@@ -246,6 +263,11 @@ impl Table {
         }
         self.by_server[server].names = names;
     }
+}
+
+fn without_variables(template: &str) -> String {
+    let literals = template.split('{').map(|part| part.split_once('}').map_or(part, |(_, literal)| literal));
+    literals.collect::<Vec<_>>().join("{}")
 }
 
 /// An app calls its server's tools by their own names, and some hosts call only what is listed.
@@ -290,6 +312,15 @@ mod tests {
         assert_eq!(table.route("x://1").unwrap().server, 0);
         assert_eq!(table.route("a--b+x://1").unwrap().server, 1);
         assert_eq!(table.route("x://2"), None);
+    }
+
+    #[test]
+    fn a_template_that_differs_from_anothers_only_in_its_variables_gets_its_alias() {
+        let mut table = Table::new(ListKind::Templates, 2);
+        assign(&mut table, 0, &["file:///{path}"]);
+        assign(&mut table, 1, &["file:///{+name}", "file:///{+name}.md"]);
+        assert_eq!(table.name_of(1, "file:///{+name}"), Some("a--b+file:///{+name}"));
+        assert_eq!(table.name_of(1, "file:///{+name}.md"), Some("file:///{+name}.md"));
     }
 
     #[test]

@@ -12,7 +12,7 @@ use futures_util::stream::FuturesUnordered;
 use parking_lot::{Mutex, MutexGuard};
 
 use super::app_views::views_in;
-use super::links::Givers;
+use super::links::LinkSources;
 use super::staleness::{Readings, is_late};
 use super::table::{Route, Table};
 use crate::config::Settings;
@@ -27,7 +27,7 @@ pub(super) struct View {
     pub members: Vec<Member>,
     /// The place of the one configured server, if there is no other.
     pub only: Option<usize>,
-    pub givers: Arc<Givers>,
+    pub link_sources: Arc<LinkSources>,
     pub settings: ViewSettings,
     /// One for each kind of list, and then the tools for clients that show apps.
     ///
@@ -101,7 +101,7 @@ impl View {
         View {
             members: servers.iter().map(member).collect(),
             only: if let [only] = configured[..] { Some(only) } else { None },
-            givers: earlier.map(|earlier| earlier.givers.clone()).unwrap_or_default(),
+            link_sources: earlier.map(|earlier| earlier.link_sources.clone()).unwrap_or_default(),
             settings,
             tables: tables.into_iter().map(|table| Mutex::new(Arc::new(table))).collect(),
         }
@@ -112,7 +112,7 @@ impl View {
         View {
             members: self.members.clone(),
             only: self.only,
-            givers: self.givers.clone(),
+            link_sources: self.link_sources.clone(),
             settings: self.settings,
             tables: self.tables.iter().map(|table| Mutex::new(table.lock().clone())).collect(),
         }
@@ -213,7 +213,7 @@ impl View {
         match listed {
             Ok(listing) => listing.clone(),
             Err(_) if kind.capability() != "resources" || self.table(kind).knows(server) => None,
-            Err(_) => self.members[server].server.pool()?.catalogued(kind),
+            Err(_) => self.members[server].server.last_listed(kind),
         }
     }
 
@@ -224,9 +224,9 @@ impl View {
             ListKind::Tools => others.any(|(_, other)| other.naming.has_prefix_of(name)),
             ListKind::Prompts => false,
             _ => {
-                let is_anothers_link = |giver| giver != server && self.has_resources(giver) != Some(false);
+                let is_anothers_link = |source| source != server && self.has_resources(source) != Some(false);
                 others.any(|(_, other)| other.naming.strip_alias(name).is_some())
-                    || self.giver_of(name).is_some_and(is_anothers_link)
+                    || self.source_of(name).is_some_and(is_anothers_link)
             }
         }
     }
@@ -258,7 +258,8 @@ impl View {
             Arc::make_mut(&mut table).update(*server, naming, listing, &is_taken, &view_name);
         }
         if table.has_unsettled_app_names() && servers.len() == self.allowed(caller).count() {
-            let contested = Arc::make_mut(&mut table).settle_app_names();
+            let is_hidden = |server: usize, tool: &str| self.members[server].server.hides_tool(tool);
+            let contested = Arc::make_mut(&mut table).settle_app_names(&is_hidden);
             if !contested.is_empty() {
                 tracing::warn!(
                     "apps cannot call these tools through /mcp, since several servers have them: {:.900}; connect the host \

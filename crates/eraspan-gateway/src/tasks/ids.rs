@@ -44,9 +44,9 @@ fn unix_seconds(time: SystemTime) -> i64 {
     time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_secs().cast_signed())
 }
 
-/// An id opens only at its endpoint, and for its principal.
-fn binding(base: &str, caller: &Caller) -> Vec<u8> {
-    format!("{:?}", (base, caller.principal())).into_bytes()
+/// An id opens only as it was given, at its endpoint, and for its principal.
+fn binding(replica: &str, base: &str, caller: &Caller) -> Vec<u8> {
+    format!("{:?}", (replica, base, caller.principal())).into_bytes()
 }
 
 impl Ids {
@@ -63,8 +63,10 @@ impl Ids {
             let expires = unix_seconds(SystemTime::now() + life);
             let content =
                 Object::new().with("tool", &*task.tool).with("handle", handle).with("expires", expires);
-            let sealed =
-                self.keys().await?.close(content.to_string().into(), &binding(&task.base, &task.creator))?;
+            let sealed = self
+                .keys()
+                .await?
+                .close(content.to_string().into(), &binding(&replica, &task.base, &task.creator))?;
             if replica.len() + sealed.len() <= MAX_LENGTH {
                 return Ok(replica + &sealed);
             }
@@ -73,8 +75,11 @@ impl Ids {
     }
 
     pub(super) async fn open(&self, id: &str, base: &str, caller: &Caller) -> Option<Resumable> {
-        let sealed = &id[id.find(PREFIX).filter(|_| id.len() <= MAX_LENGTH)?..];
-        let (content, _) = self.keys().await.ok()?.open(sealed, &binding(base, caller))?;
+        if id.len() > MAX_LENGTH {
+            return None;
+        }
+        let (replica, sealed) = id.split_at(id.find(PREFIX)?);
+        let (content, _) = self.keys().await.ok()?.open(sealed, &binding(replica, base, caller))?;
         let content = Object::parse(content).ok()?;
         let text = |key| content.str(key).map(String::from);
         let is_alive = content.get("expires")?.as_i64()? > unix_seconds(SystemTime::now());
@@ -103,9 +108,8 @@ fn stored_key(file: &Path, new: &str) -> Option<String> {
         _ = replace_file(file, &Object::new().with("version", KEY_FILE_VERSION).with("key", new).to_string());
     }
     let stored = std::fs::read(file).ok().and_then(|text| Object::parse(text).ok()).unwrap_or_default();
-    let key = stored
-        .str("key")
-        .filter(|_| stored.get("version").and_then(|version| version.as_i64()) == Some(KEY_FILE_VERSION));
+    let is_known = stored.get("version").and_then(|version| version.as_i64()) == Some(KEY_FILE_VERSION);
+    let key = if is_known { stored.str("key") } else { None };
     if key.is_none() {
         let file = printable(&file.to_string_lossy());
         tracing::warn!(

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use eraspan::{Caller, Json, Object, Outcome, Request, Result, RpcError, Service, method};
-use eraspan_core::task::{TaskControl, Wish};
+use eraspan_core::task::{TaskCommand, TaskControl};
 use eraspan_core::wait;
 use eraspan_proto::convert;
 use eraspan_proto::task::{self, Status};
@@ -35,7 +35,7 @@ impl Tasks {
         let result = match request.method() {
             method::GET_TASK => {
                 let task = self.named(&service, &request, caller).await?;
-                refresh(&task, Wish::Poll).await;
+                refresh(&task, TaskCommand::Poll).await;
                 task.to_legacy()
             }
             method::TASK_RESULT => {
@@ -110,7 +110,7 @@ async fn cancel(task: &Task) -> Result<Object> {
         return Err(RpcError::invalid_params("the task has already ended, and cannot be cancelled").into());
     }
     task.promise_cancelled();
-    refresh(task, Wish::Cancel).await;
+    refresh(task, TaskCommand::Cancel).await;
     task.abort();
     Ok(task.to_legacy())
 }

@@ -19,7 +19,7 @@ use eraspan::{
     BoxFuture, Caller, Era, Error, Json, Object, Outcome, Request, Result, Revision, RpcError, Service,
     method,
 };
-use eraspan_core::task::{TaskControl, Wish};
+use eraspan_core::task::{TaskCommand, TaskControl};
 use eraspan_proto::task::ID;
 
 pub(crate) use self::ids::Ids;
@@ -125,9 +125,9 @@ impl Tasks {
     }
 }
 
-/// Tells the server's task a wish, and waits a moment for what comes of it.
-async fn refresh(task: &Task, wish: Wish) {
-    _ = tokio::time::timeout(REFRESH_TIMEOUT, task.refresh(wish)).await;
+/// Tells the server's task a command, and waits a moment for what comes of it.
+async fn refresh(task: &Task, command: TaskCommand) {
+    _ = tokio::time::timeout(REFRESH_TIMEOUT, task.refresh(command)).await;
 }
 
 fn unknown() -> Error {

@@ -7,7 +7,7 @@ use eraspan::{
     Result, RpcError, Service, Watch, method,
 };
 use eraspan_core::caller::with_profile;
-use eraspan_core::task::{TaskControl, Wish};
+use eraspan_core::task::{TaskCommand, TaskControl};
 use eraspan_proto::convert;
 use eraspan_proto::task::{self, Status};
 
@@ -40,12 +40,12 @@ impl Tasks {
         let mut result = Object::new();
         match request.method() {
             method::GET_TASK => {
-                refresh(&task, Wish::Poll).await;
+                refresh(&task, TaskCommand::Poll).await;
                 result = task.to_modern(caller);
             }
             method::UPDATE_TASK => update(&task, &request)?,
             // Only the server knows whether its own task can still be stopped.
-            _ if task.control.last_report().is_some() => refresh(&task, Wish::Cancel).await,
+            _ if task.control.last_report().is_some() => refresh(&task, TaskCommand::Cancel).await,
             _ => task.abort(),
         }
         Ok(task.reply(result))
@@ -93,8 +93,8 @@ impl Tasks {
     ) {
         for id in filter.tasks() {
             let Ok(task) = self.find(service, id, caller).await else { continue };
-            let (followed, sink, caller, base) =
-                (Arc::downgrade(&task), sink.clone(), caller.clone(), self.base.clone());
+            let followed = Arc::downgrade(&task);
+            let (sink, caller, base) = (sink.clone(), caller.clone(), self.base.clone());
             let announce = move || {
                 let Some(task) = followed.upgrade().filter(|task| task.is_for(&base, &caller)) else {
                     return;

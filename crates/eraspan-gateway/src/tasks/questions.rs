@@ -46,7 +46,7 @@ pub(super) struct TaskLink(pub Arc<Task>);
 impl Link for TaskLink {
     fn wants_progress(&self) -> bool {
         match self.0.has_begun() {
-            true => self.0.way_back().is_some_and(|client| client.wants_progress()),
+            true => self.0.legacy_creator().is_some_and(|client| client.wants_progress()),
             false => self.0.creator.wants_progress(),
         }
     }
@@ -59,7 +59,9 @@ impl Link for TaskLink {
         let task = &self.0;
         if !task.has_begun() {
             task.creator.notify(notification);
-        } else if let Some(client) = task.way_back().filter(|_| task.outcome().is_none()) {
+        } else if let Some(client) = task.legacy_creator()
+            && task.outcome().is_none()
+        {
             task::set_related(notification.params_mut(), task.id());
             client.notify(notification);
         }

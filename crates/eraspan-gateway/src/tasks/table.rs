@@ -50,7 +50,7 @@ impl Kept {
     fn forget_one(&mut self, principal: Option<&str>) -> bool {
         let lists = self.by_principal.iter().filter(|(name, _)| principal.is_none_or(|only| *name == only));
         let oldest = lists
-            .filter_map(|(_, own)| own.iter().find(|task| task.is_spent()))
+            .filter_map(|(_, own)| own.iter().find(|task| task.is_disposable()))
             .min_by_key(|task| task.created);
         oldest.cloned().map(|task| self.remove(&task)).is_some()
     }
@@ -69,8 +69,8 @@ impl TaskTable {
 
     pub(super) fn full() -> Error {
         let why = format!(
-            "no more tasks can be kept ({MAX_TASKS_OF_PRINCIPAL} for a principal, {MAX_TASKS} in all); read or cancel \
-             some, or call the tool without a task"
+            "no more tasks can be kept ({MAX_TASKS_OF_PRINCIPAL} for a principal, {MAX_TASKS} in all); fetch the \
+             results of some, cancel some, or call the tool without a task"
         );
         Error::new(ErrorKind::Internal, why)
     }
@@ -94,7 +94,8 @@ impl TaskTable {
         task: Arc<Task>,
         call: Call,
     ) -> Result<Arc<Task>, Call> {
-        let (mut kept, principal) = (self.kept.lock(), task.creator.principal().unwrap_or_default());
+        let mut kept = self.kept.lock();
+        let principal = task.creator.principal().unwrap_or_default();
         // Two requests may have found the same task again at once.
         if let Some((earlier, _)) = kept.by_id.get(&id) {
             return Ok(earlier.clone());
@@ -115,15 +116,26 @@ impl TaskTable {
             task.forgotten.run_until_cancelled(tokio::time::sleep_until(task.expires())).await;
         }
         self.kept.lock().remove(&task);
-        // A client may be waiting for its result.
-        task.finish(Outcome::Error(super::unknown()));
+        task.let_go();
     }
 
     fn account_for(&self, task: &Task, outcome: Outcome) -> Outcome {
-        let Outcome::Result(result) = outcome else { return outcome };
-        // A copy, so that only the result stays in memory and not the buffer that it was read into.
-        let result = result.to_json().detached();
-        let (size, mut kept) = (result.as_bytes().len(), self.kept.lock());
+        let (outcome, size) = match outcome {
+            Outcome::Result(result) => {
+                // A copy, so that only the result stays in memory and not the buffer that it was read into.
+                let result = result.to_json().detached();
+                (Outcome::Result(result.to_object().unwrap_or_default()), result.as_bytes().len())
+            }
+            Outcome::Error(error) => {
+                let data = error.rpc().and_then(|error| error.data());
+                let size = error.summary().len() + data.map_or(0, |data| data.as_bytes().len());
+                (Outcome::Error(error), size)
+            }
+            Outcome::Cancelled => return outcome,
+        };
+        let size =
+            size + task.control.last_report().map_or(0, |report| report.state.0.to_json().as_bytes().len());
+        let mut kept = self.kept.lock();
         while kept.bytes + size > MAX_BYTES {
             if !kept.forget_one(None) {
                 let why = "the tool has run, but its result was dropped: unread results of tasks fill 256 MiB already";
@@ -134,7 +146,7 @@ impl TaskTable {
             *kept_size = size;
             kept.bytes += size;
         }
-        Outcome::Result(result.to_object().unwrap_or_default())
+        outcome
     }
 }
 
@@ -148,7 +160,13 @@ async fn run(task: &Task, mut call: Call) -> Option<Outcome> {
             () = task.aborted.cancelled() => return Some(Outcome::Cancelled),
             ended = &mut call => break ended,
             count = wait::until(&task.control.changed, reported) => count,
-            () = tokio::time::sleep_until(task.expires()) => return None,
+            () = tokio::time::sleep_until(task.expires()) => {
+                // A question that came meanwhile has moved the time.
+                if task.expires() > tokio::time::Instant::now() {
+                    continue;
+                }
+                return None;
+            }
         };
         task.publish(false);
     };

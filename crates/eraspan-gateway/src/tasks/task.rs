@@ -3,9 +3,11 @@
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
-use eraspan::{Caller, Change, ChangeHub, Error, Json, Notification, Object, Request, Session, method};
+use eraspan::{
+    Caller, Change, ChangeHub, Error, ErrorKind, Json, Notification, Object, Request, Session, method,
+};
 use eraspan_core::caller;
-use eraspan_core::task::{TaskControl, Wish};
+use eraspan_core::task::{TaskCommand, TaskControl};
 use eraspan_core::wait;
 use eraspan_proto::task::{self, Status, TaskState};
 use parking_lot::Mutex;
@@ -20,6 +22,8 @@ use crate::telemetry::timestamp;
 
 /// The longest that a task is kept, whatever its server or its client asks for.
 const MAX_TTL: Duration = Duration::from_secs(24 * 3600);
+/// A client must have time to learn the id of its task, whatever it asks for.
+const MIN_TTL: Duration = Duration::from_secs(1);
 /// For a task that has none from its server or its client.
 const DEFAULT_TTL: Duration = Duration::from_secs(3600);
 /// A task that ends just before its time is up is kept this much longer, so that the next poll finds its outcome.
@@ -91,7 +95,7 @@ impl Task {
             base: base.clone(),
             tool: call.target().unwrap_or_default().into_owned(),
             creator: creator.clone(),
-            progress_token: caller::progress_token(call).map(|token| token.detached()),
+            progress_token: caller::progress_token(call),
             subject: Subject::default(),
             control,
             created: Instant::now(),
@@ -142,13 +146,13 @@ impl Task {
         wait::until(&self.control.changed, || (self.control.report_count() > 0).then_some(())).await;
     }
 
-    /// Completes when the server has answered a wish, or at once if it has no task.
-    pub async fn refresh(&self, wish: Wish) {
+    /// Completes when the server has answered a command, or at once if it has no task.
+    pub async fn refresh(&self, command: TaskCommand) {
         let count = self.control.report_count();
         if count == 0 || self.outcome().is_some() {
             return;
         }
-        self.control.wish(wish);
+        self.control.command(command);
         // The outcome follows a final report, once it has passed the layers.
         let is_running =
             || self.control.last_report().is_some_and(|report| !report.state.status().is_final());
@@ -174,6 +178,18 @@ impl Task {
         self.note_change();
     }
 
+    /// Ends the requests that wait for it, once the table has let go of it.
+    pub fn let_go(&self) {
+        if self.control.last_report().is_none_or(|report| report.handle.is_none()) {
+            return self.finish(Outcome::Error(super::unknown()));
+        }
+        // It may go on at its server, so listeners are not told that it failed.
+        let why = "the wait for this task was interrupted; ask for the task again";
+        let interrupted = Outcome::Error(Error::new(ErrorKind::Unreachable, why));
+        self.state.lock().outcome.get_or_insert((interrupted, Instant::now()));
+        self.changed.notify_waiters();
+    }
+
     pub fn promise_cancelled(&self) {
         self.state.lock().is_cancelled = true;
     }
@@ -189,7 +205,7 @@ impl Task {
     }
 
     /// Whether forgetting it would lose nothing.
-    pub fn is_spent(&self) -> bool {
+    pub fn is_disposable(&self) -> bool {
         let state = self.state.lock();
         state
             .outcome
@@ -202,15 +218,22 @@ impl Task {
             Some(report) => report.state.ttl(),
             None => {
                 let asked_for = self.control.asked_for.as_ref().and_then(Json::to_object).unwrap_or_default();
-                task::millis(&asked_for, "ttl").or(Some(DEFAULT_TTL))
+                Some(task::millis(&asked_for, "ttl").map_or(DEFAULT_TTL, |ttl| ttl.max(MIN_TTL)))
             }
         };
         ttl.map_or(MAX_TTL, |ttl| ttl.min(MAX_TTL))
     }
 
     pub fn expires(&self) -> Instant {
-        let (ttl, ended) = (self.ttl(), self.state.lock().outcome.as_ref().map(|(_, ended)| *ended));
-        (self.created + ttl).max(ended.map_or(self.created, |ended| ended + ttl.min(LAST_POLL)))
+        let ttl = self.ttl();
+        let start = match self.control.first_reported() {
+            Some(reported) => reported,
+            // The server may be waiting for an answer before it makes its task.
+            None if !self.questions.lock().is_empty() => return self.created + ttl.max(DEFAULT_TTL),
+            None => self.created,
+        };
+        let ended = self.state.lock().outcome.as_ref().map(|(_, ended)| *ended);
+        (start + ttl).max(ended.map_or(start, |ended| ended + ttl.min(LAST_POLL)))
     }
 
     /// The server's own state, with our id, and with the status that the client can act on.
@@ -230,11 +253,12 @@ impl Task {
         if status.is_final() && !task.status().is_final() {
             task.0.remove("statusMessage");
         }
-        if let Some((Outcome::Error(error), _)) = state.outcome.as_ref().filter(|_| task.message().is_none())
+        if let Some((Outcome::Error(error), _)) = &state.outcome
+            && task.message().is_none()
         {
             task.0.set("statusMessage", error.summary());
         }
-        let updated_at = state.updated_at.filter(|_| status != task.status());
+        let updated_at = if status == task.status() { None } else { state.updated_at };
         if updated_at.is_some() || task.0.str("lastUpdatedAt").is_none() {
             task.0.set("lastUpdatedAt", timestamp(updated_at.unwrap_or(self.created_at)));
         }
@@ -267,13 +291,13 @@ impl Task {
         if differs || has_changed {
             self.hub.announce_exactly(Change::Task(self.id().to_owned()));
         }
-        if differs && let Some(client) = self.way_back() {
+        if differs && let Some(client) = self.legacy_creator() {
             client.notify(Notification::new(method::TASK_STATUS, self.to_legacy()));
         }
     }
 
     /// The way to a legacy creator. A modern one gets no notifications about a task's work.
-    pub fn way_back(&self) -> Option<Caller> {
+    pub fn legacy_creator(&self) -> Option<Caller> {
         let waiter = self.state.lock().waiter.clone();
         caller::outliving(waiter.as_ref().unwrap_or(&self.creator), self.progress_token.clone())
     }

@@ -81,3 +81,18 @@ async fn a_link_keeps_its_meaning_when_another_server_lists_its_uri_later() {
     assert_eq!(client.listed("resources/list", "resources", "uri").await, ["z://1", "a+x://1"]);
     assert_eq!(read(&mut client, "x://1").await, "b x://1");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_signed_link_reaches_no_other_server_by_its_template_or_after_it_is_forgotten() {
+    const SIGNED: &str = "https://files.invalid/x?signature=1";
+    let by_template = Mock { templates: vec!["https://{+rest}"], ..Mock::named("a") };
+    let by_scheme = Mock { resources: vec!["https://a.invalid/"], ..Mock::named("a") };
+    for (other, is_remembered) in [(by_template, true), (by_scheme, false)] {
+        let mut client = Client::connect(Era::Modern, config_of(&[other.clone(), Mock::named("b")])).await;
+        if is_remembered {
+            assert_eq!(link(&mut client, "b", SIGNED).await, SIGNED);
+        }
+        assert!(client.request("resources/read", json!({"uri": SIGNED})).await["error"].is_object());
+        assert_eq!(other.count("resources/read"), 0);
+    }
+}

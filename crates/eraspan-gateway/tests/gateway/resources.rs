@@ -79,7 +79,8 @@ async fn an_unlisted_uri_goes_only_to_a_server_that_alone_could_have_it() {
 #[tokio::test(start_paused = true)]
 async fn the_template_that_fixes_most_wins_and_a_tie_is_an_error() {
     let with = |name, templates| Mock { templates, ..Mock::named(name) };
-    let servers = [with("a", vec!["db://{table}"]), with("b", vec!["db://{name}", "db://users/{id}"])];
+    let servers =
+        [with("a", vec!["db://{table}"]), with("b", vec!["db://{name}{?query}", "db://users/{id}"])];
     let mut client = Client::connect(Era::Legacy, config_of(&servers)).await;
     assert_eq!(read(&mut client, "db://users/7").await, "b db://users/7");
     assert!(client.request("resources/read", json!({"uri": "db://orders"})).await["error"].is_object());

@@ -150,7 +150,18 @@ impl TaskServer {
             ("tools/list", _) => {
                 Ok(json!({"tools": [tool("must", "required"), tool("may", "optional"), {"name": "plain"}]}))
             }
-            ("tools/call", _) => self.call(params, out),
+            ("tools/call", _) => {
+                if let Some(seconds) = params["arguments"]["delay"].as_u64() {
+                    sleep(Duration::from_secs(seconds)).await;
+                }
+                self.call(params, out)
+            }
+            ("tasks/get", _)
+                if self.task(id)?.arguments["failedPolls"].as_u64()
+                    >= Some(self.got(method).len() as u64) =>
+            {
+                Err(json!({"code": -32603, "message": "busy"}))
+            }
             ("tasks/get", _) => self.state(id),
             ("tasks/update", true) => {
                 assert_eq!(params["inputResponses"]["which"]["action"], "accept");

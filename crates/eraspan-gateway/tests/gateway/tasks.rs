@@ -249,3 +249,35 @@ async fn at_the_limit_a_read_task_makes_room_and_an_unread_one_does_not() {
     assert_eq!(client.0.request("tasks/get", ids[1].clone()).await["error"]["code"], -32602);
     assert_eq!(client.get(&ids[0]).await["status"], "completed");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_question_waits_in_its_task_for_longer_than_the_input_timeout() {
+    for (era, server) in pairings() {
+        let mut client = TaskClient::connect(era, server.options()).await;
+        let id = client.create(json!({"ask": true})).await;
+        sleep(30 * MINUTE).await;
+        assert_eq!(client.outcome(&id).await["result"]["content"][0]["text"], "done");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_poll_that_the_server_fails_is_shown_and_repeated() {
+    let server = TaskServer::new(Era::Modern);
+    let mut client = TaskClient::connect(Era::Modern, server.options()).await;
+    let id = client.create(json!({"failedPolls": 2})).await;
+    let task = client.get(&id).await;
+    assert!(
+        task["status"] == "working" && task["statusMessage"].as_str().unwrap().contains("busy"),
+        "{task}"
+    );
+    assert_eq!(client.outcome(&id).await["status"], "completed");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_servers_ttl_counts_from_when_it_made_the_task() {
+    for server in ERAS.map(TaskServer::new) {
+        let mut client = TaskClient::connect(Era::Modern, server.options()).await;
+        let id = client.create(json!({"delay": 40, "ttl": 20_000})).await;
+        assert_eq!(client.outcome(&id).await["status"], "completed");
+    }
+}

@@ -103,7 +103,11 @@ impl OpenQuestion {
         // Some calls wait for their turn only while no question is put to a client.
         channel.completed.notify_waiters();
         let method = request.owned_method();
-        let question = Question::new(request).with_timeout(channel.peer.options.input_timeout);
+        // A task's own client answers in its own time.
+        let is_for_task =
+            eraspan_core::task::TaskControl::of(&caller).is_some_and(|task| task.report_count() > 0);
+        let timeout = if is_for_task { std::time::Duration::MAX } else { channel.peer.options.input_timeout };
+        let question = Question::new(request).with_timeout(timeout);
         let asked_again = is_for_owners_roots.then(|| roots::ask_on_waiting_call(&channel, question.clone()));
         let asked = caller.ask(question);
         let answered = tokio::select! {

@@ -20,6 +20,7 @@ pub const MAX_VARIANTS: usize = 32;
 
 /// A server's era, descriptions and lists.
 pub struct Catalogue {
+    server: String,
     file: Option<PathBuf>,
     /// A lazy server is listed from its file without being started.
     is_lazy: bool,
@@ -138,7 +139,7 @@ impl Content {
 
 impl Catalogue {
     /// It has a file if the server is lazy, or if `folder` is given.
-    pub fn open(options: &UpstreamOptions, folder: Option<&Path>) -> Arc<Catalogue> {
+    pub fn open(server: &str, options: &UpstreamOptions, folder: Option<&Path>) -> Arc<Catalogue> {
         let is_lazy = options.lazy_folder.is_some();
         let file =
             options.lazy_folder.as_deref().or(folder).map(|folder| catalogue_file::path(folder, options));
@@ -146,7 +147,15 @@ impl Catalogue {
         let mut content =
             file.as_ref().and_then(|file| catalogue_file::read(file, freshness)).unwrap_or_default();
         content.era = options.protocol.era().or(content.era);
-        Arc::new(Catalogue { file, is_lazy, state: Mutex::new(State { content, ..State::default() }) })
+        let state = Mutex::new(State { content, ..State::default() });
+        Arc::new(Catalogue { server: server.to_owned(), file, is_lazy, state })
+    }
+
+    /// The catalogue that a server of this name with resources wrote last, whatever its command or its secrets were.
+    pub fn last_with_resources(folder: &Path, server: &str) -> Option<Arc<Catalogue>> {
+        let content = catalogue_file::read(&catalogue_file::latest(folder, server)?, Freshness::Outdated)?;
+        let state = Mutex::new(State { content, ..State::default() });
+        Some(Arc::new(Catalogue { server: server.to_owned(), file: None, is_lazy: false, state }))
     }
 
     /// The era that the server spoke when it last started.
@@ -343,7 +352,11 @@ impl Catalogue {
                 }
                 state.content.clone()
             };
-            let Err(error) = catalogue_file::write(file, content) else { continue };
+            let mut written = catalogue_file::write(file, content);
+            if self.has_capability("resources") == Some(true) {
+                written = written.and_then(|()| catalogue_file::mark_latest(file, &self.server));
+            }
+            let Err(error) = written else { continue };
             let file = printable(&file.to_string_lossy());
             if self.is_lazy {
                 tracing::warn!(

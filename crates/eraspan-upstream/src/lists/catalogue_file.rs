@@ -13,6 +13,7 @@ use crate::{UpstreamOptions, Variant};
 /// Version 1 is a single offer, for any capabilities. A file of an unknown version is replaced, as the server can
 /// tell it all again.
 const VERSION: i64 = 2;
+const MARKER_VERSION: i64 = 1;
 
 /// The name is a digest of all that can change what the server offers. That holds secrets, so none of it is readable.
 pub fn path(folder: &Path, options: &UpstreamOptions) -> PathBuf {
@@ -26,6 +27,27 @@ pub fn path(folder: &Path, options: &UpstreamOptions) -> PathBuf {
     let headers: Vec<_> = options.headers.iter().map(|(name, value)| (name, value.as_bytes())).collect();
     let key = format!("{:?}", (target, headers, options.protocol, &options.capabilities, &options.roots));
     folder.join(hashed_name(&key, 16) + ".json")
+}
+
+/// A marker names the catalogue that a server of its name wrote last.
+fn marker_name(server: &str) -> String {
+    hashed_name(server, 16) + ".latest"
+}
+
+pub fn latest(folder: &Path, server: &str) -> Option<PathBuf> {
+    let marker = Object::parse(std::fs::read(folder.join(marker_name(server))).ok()?).ok()?;
+    let file = folder.join(Path::new(&*marker.str("file")?).file_name()?);
+    (marker.get("version")?.as_i64()? == MARKER_VERSION).then_some(file)
+}
+
+/// Blocks.
+pub fn mark_latest(file: &Path, server: &str) -> std::io::Result<()> {
+    if file.parent().and_then(|folder| latest(folder, server)).as_deref() == Some(file) {
+        return Ok(());
+    }
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    let marker = Object::new().with("version", MARKER_VERSION).with("file", &*name);
+    eraspan_core::files::folders::replace_file(&file.with_file_name(marker_name(server)), &marker.to_string())
 }
 
 pub fn read(file: &Path, freshness: Freshness) -> Option<Content> {

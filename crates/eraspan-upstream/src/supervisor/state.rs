@@ -39,7 +39,7 @@ impl Setup {
     pub(crate) fn alone(options: &UpstreamOptions) -> Setup {
         let can_sleep = options.lazy_folder.is_some() || options.idle_timeout.is_some();
         Setup {
-            catalogue: can_sleep.then(|| Catalogue::open(options, None)),
+            catalogue: can_sleep.then(|| Catalogue::open(&options.name(), options, None)),
             declaration: (!options.exclusive).then(|| Declaration::shared(options)),
             starts_asleep: options.lazy_folder.is_some(),
             has_other_clients: false,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use eraspan_core::task::{Report, TaskControl, Wish};
+use eraspan_core::task::{Report, TaskCommand, TaskControl};
 use eraspan_core::{ErrorKind, Outcome, Result};
 use eraspan_proto::message::Answer;
 use eraspan_proto::task::{self, Status, Support, TaskState};
@@ -154,8 +154,8 @@ impl Follower<'_> {
                     self.take_state(state);
                     continue;
                 }
-                wish = TaskControl::next_wish(self.control) => {
-                    if wish == Wish::Cancel && let Some(cancel) = guard.cancel.take() {
+                command = TaskControl::next_command(self.control) => {
+                    if command == TaskCommand::Cancel && let Some(cancel) = guard.cancel.take() {
                         cancel.await;
                     }
                 }

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use eraspan_core::caller::{unanswered, with_profile};
 use eraspan_core::seal::hashed_name;
-use eraspan_core::task::{Report, TaskControl, Wish};
+use eraspan_core::task::{Report, TaskCommand, TaskControl};
 use eraspan_core::types::Progress;
 use eraspan_core::{BoxFuture, Caller, Error, ErrorKind, Outcome, Question, Reply, Result, wait};
 use eraspan_proto::task::{self, Status, TaskState};
-use eraspan_proto::{Json, Object, Request, method};
+use eraspan_proto::{Json, Object, Request, code, method};
 use futures_util::StreamExt;
 use futures_util::future::{AbortHandle, Abortable};
 use futures_util::stream::FuturesUnordered;
@@ -22,6 +22,8 @@ use crate::options::Target;
 use crate::supervisor::UpstreamState;
 
 const MIN_POLL_INTERVAL: Duration = Duration::from_millis(50);
+/// How many polls in a row the server may answer with an error of its own, such as a busy database.
+const MAX_FAILED_POLLS: u32 = 5;
 /// How many tools are remembered as needing a task. For the others it is found out in each round.
 const MAX_TASK_TOOLS: usize = 1_024;
 
@@ -130,13 +132,30 @@ impl<'a> Follower<'a> {
             .error(ErrorKind::Protocol, format!("the state of the call's task cannot be used: {why}"))
     }
 
-    async fn follow(mut self, mut latest: Reply) -> Result<Outcome> {
+    /// Whether its client can come back for it through another process.
+    fn is_resumable(&self) -> bool {
+        self.control.is_some() && origin_of(self.upstream).is_some()
+    }
+
+    async fn follow(mut self, first: Reply) -> Result<Outcome> {
+        let ended = self.poll_to_end(first).await;
+        let is_given_up = ended
+            .as_ref()
+            .is_err_and(|error| !matches!(error.kind(), ErrorKind::Unreachable | ErrorKind::Unauthorized));
+        // Its client is told that it failed, and then cannot cancel it.
+        if is_given_up && self.is_resumable() && !self.state.status().is_final() {
+            _ = self.send(task::request(method::CANCEL_TASK, &self.id)).await;
+        }
+        ended
+    }
+
+    async fn poll_to_end(&mut self, mut latest: Reply) -> Result<Outcome> {
         let (upstream, caller) = (self.upstream.clone(), self.caller.clone());
         let request = task::request(method::CANCEL_TASK, &self.id);
         let cancel = async move { drop(send(&upstream, request, &caller).await) };
         let mut guard = CancelOnDrop { peer: self.upstream.peer.clone(), cancel: Some(cancel) };
-        // Its client can come back for it through another process, so only that client may cancel it.
-        if self.control.is_some() && origin_of(self.upstream).is_some() {
+        // Our own end is no reason to cancel such a task.
+        if self.is_resumable() {
             guard.disarm();
         }
         loop {
@@ -159,28 +178,47 @@ impl<'a> Follower<'a> {
                 }
                 _ => {}
             }
+            let (mut failures, mut must_cancel) = (0, false);
             latest = loop {
-                if !status.is_final() && self.wait().await? == Some(Wish::Cancel) {
+                must_cancel |= !status.is_final() && self.wait().await? == Some(TaskCommand::Cancel);
+                if must_cancel {
                     guard.disarm();
-                    _ = self.send(task::request(method::CANCEL_TASK, &self.id)).await;
+                    must_cancel = self.send(task::request(method::CANCEL_TASK, &self.id)).await.is_err();
                 }
                 match self.send(task::request(method::GET_TASK, &self.id)).await {
-                    // The task goes on at the server, so a lost connection is no reason to give it up.
-                    Err(error) if !status.is_final() && self.is_passing(&error) => {}
+                    // The task goes on at the server, so one failed poll is no reason to give it up.
+                    Err(error) if !status.is_final() && self.is_transient(&error, failures) => {
+                        failures += 1;
+                        self.report_failed_poll(&error);
+                    }
                     polled => break polled?,
                 }
             };
         }
     }
 
-    fn is_passing(&self, error: &Error) -> bool {
+    fn report_failed_poll(&self, error: &Error) {
+        let Some((control, mut report)) =
+            self.control.and_then(|control| Some((control, control.last_report()?)))
+        else {
+            return;
+        };
+        let why = format!("its state is not known now: {:.500}", error.message_for(self.caller));
+        report.state.0.set("statusMessage", why);
+        control.report(report);
+    }
+
+    fn is_transient(&self, error: &Error, earlier_failures: u32) -> bool {
+        if error.rpc().is_some_and(|error| error.code() == code::INTERNAL_ERROR) {
+            return self.is_resumable() || earlier_failures < MAX_FAILED_POLLS;
+        }
         matches!(error.kind(), ErrorKind::Unreachable | ErrorKind::Timeout)
             && origin_of(self.upstream).is_some()
             && !self.upstream.peer.stopping.is_cancelled()
     }
 
     /// Waits until it is time for the next poll, and passes an answer on if one comes first.
-    async fn wait(&mut self) -> Result<Option<Wish>> {
+    async fn wait(&mut self) -> Result<Option<TaskCommand>> {
         let interval = self.state.poll_interval().unwrap_or(DEFAULT_POLL_INTERVAL).max(MIN_POLL_INTERVAL);
         let mut until = wait::after(Instant::now(), interval);
         if !self.asking.is_empty() {
@@ -195,7 +233,7 @@ impl<'a> Follower<'a> {
                 Ok(asked) => asked,
                 Err(_withdrawn) => return Ok(None),
             },
-            wish = TaskControl::next_wish(self.control) => return Ok(Some(wish)),
+            command = TaskControl::next_command(self.control) => return Ok(Some(command)),
             () = tokio::time::sleep_until(until) => return Ok(None),
         };
         self.clock = Clock::start(self.clock.timeout);
