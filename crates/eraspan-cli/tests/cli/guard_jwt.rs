@@ -236,3 +236,15 @@ fn an_idle_user_loses_its_process_and_nobody_inherits_one() {
     });
     assert_eq!(count("third"), "1");
 }
+
+#[test]
+fn a_short_scope_meets_the_rule_for_its_uri_only_in_a_token_for_that_application() {
+    let files = format!("{RESOURCE}/files");
+    let rig = Rig::new(
+        json!({"auth": {"scopes": {files: {"servers": ["a"]}, "api://other/ops": {"servers": ["b"]}}}}),
+    );
+    let token = rig.token(json!({"scp": "files ops"}));
+    assert_eq!([1, 2].map(|_| text_of(&rig.increment(&token).body).to_owned()), ["1", "2"]);
+    assert_eq!(rig.call("/mcp", "b__increment", &token).status, 403);
+    eventually("the warning", || rig.gateway.log().matches("under its short name").count() == 1);
+}

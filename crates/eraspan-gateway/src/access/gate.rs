@@ -135,7 +135,7 @@ impl AccessPolicy {
         if !resource.has_required_scopes(&claims) {
             return Err(address().insufficient_scope(None));
         }
-        Ok((claims.subject.clone(), Proof::Jwt(claims, verifier.clone())))
+        Ok((resource.subject_of(&claims), Proof::Jwt(claims, verifier.clone())))
     }
 
     fn check_client(&self, subject: &Subject) -> Result<(), Denial> {

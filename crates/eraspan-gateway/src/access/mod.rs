@@ -14,6 +14,7 @@ mod refused_tokens;
 mod resource;
 mod revocation;
 mod shared_rate;
+mod short_scopes;
 
 pub(crate) use self::gate::{Gate, METRICS_PATH};
 pub(crate) use self::grant::{

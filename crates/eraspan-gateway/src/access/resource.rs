@@ -10,8 +10,9 @@ use http::{StatusCode, header};
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 
 use super::jwt::Claims;
+use super::short_scopes::ShortScopes;
 use crate::config::ResourceServer;
-use crate::config::rules::Rules;
+use crate::config::rules::{Rules, Subject};
 
 pub(crate) const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
 /// What could end a quoted text in a challenge.
@@ -25,6 +26,7 @@ pub(super) struct Resource {
     required_scopes: Vec<String>,
     /// What a client should ask for at first. It cannot see what a scope would add, so that is all of them.
     advertised_scopes: Vec<String>,
+    short_scopes: ShortScopes,
 }
 
 /// The URL through which one request reached the gateway.
@@ -52,10 +54,12 @@ impl Resource {
             written.scopes.iter().flatten().map(|scope| scope.0.clone()).collect();
         let granting = rules.granting_scopes().map(|(scope, _)| scope.to_owned());
         let further = granting.filter(|scope| !required_scopes.contains(scope));
+        let audiences = written.audiences.clone().unwrap_or_default();
         Resource {
+            short_scopes: ShortScopes::new(required_scopes.iter().chain(rules.scopes.keys()), &audiences),
             issuer: written.issuer.as_ref().map(|issuer| issuer.text.clone()).unwrap_or_default(),
             bases,
-            audiences: written.audiences.clone().unwrap_or_default(),
+            audiences,
             advertised_scopes: required_scopes.iter().cloned().chain(further).collect(),
             required_scopes,
         }
@@ -73,8 +77,16 @@ impl Resource {
         Address { resource: self.clone(), base: named.unwrap_or_default(), path }
     }
 
+    /// Who the token proves its sender to be, with its scopes under their configured names.
+    pub fn subject_of(&self, claims: &Claims) -> Subject {
+        Subject {
+            principal: claims.subject.principal.clone(),
+            scopes: Some(self.short_scopes.expand(claims)),
+        }
+    }
+
     pub fn has_required_scopes(&self, claims: &Claims) -> bool {
-        let held = claims.subject.scopes.as_deref().unwrap_or_default();
+        let held = self.short_scopes.expand(claims);
         self.required_scopes.iter().all(|scope| held.contains(scope))
     }
 
