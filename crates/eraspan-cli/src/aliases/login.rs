@@ -29,6 +29,36 @@ pub struct LoginFlags {
     /// The only authorization server to use
     #[arg(long, value_name = "URL", hide_short_help = true)]
     issuer: Option<String>,
+    /// An authorization server to use even if the server names only others
+    #[arg(long, value_name = "URL", conflicts_with_all = ["issuer", "token_url", "token_endpoint"], hide_short_help = true)]
+    authorization_server: Option<String>,
+    /// Let the issuer's metadata name another issuer
+    #[arg(long, hide_short_help = true)]
+    skip_issuer_metadata_validation: bool,
+    /// Take an issuer that lists no PKCE method to have S256
+    #[arg(long, hide_short_help = true)]
+    assume_pkce: bool,
+    /// A further parameter of the authorization request; repeatable
+    #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value, hide_short_help = true)]
+    authorize_param: Vec<(String, String)>,
+    /// The https URL of a client ID metadata document, for issuers that take those
+    #[arg(long, value_name = "URL", hide_short_help = true)]
+    client_metadata_url: Option<String>,
+    /// Send the server the OpenID ID token in place of the access token
+    #[arg(long, hide_short_help = true)]
+    use_id_token: bool,
+    /// Get tokens with the client's id and secret, and no browser
+    #[arg(long, hide_short_help = true)]
+    client_credentials: bool,
+    /// The same as --token-url, but with no resource parameter unless --resource gives one
+    #[arg(
+        long,
+        value_name = "URL",
+        requires = "client_credentials",
+        conflicts_with = "token_url",
+        hide_short_help = true
+    )]
+    token_endpoint: Option<String>,
     /// Get tokens from this endpoint with the client's id and secret, and no browser
     #[arg(long, value_name = "URL", hide_short_help = true)]
     token_url: Option<String>,
@@ -59,6 +89,17 @@ pub struct LoginFlags {
     /// Let tokens go over plain http to hosts that are not loopback
     #[arg(long, hide_short_help = true)]
     allow_http: bool,
+    /// Never log in: a server that wants a token just fails
+    #[arg(long, hide_short_help = true)]
+    no_oauth: bool,
+}
+
+fn key_and_value(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').unwrap_or_default();
+    if key.trim().is_empty() {
+        return Err("write it as KEY=VALUE, as in prompt=consent");
+    }
+    Ok((key.trim().to_owned(), value.to_owned()))
 }
 
 fn object_in(flag: &str, value: Option<&str>) -> Result<Object, Failure> {
@@ -77,6 +118,9 @@ impl LoginFlags {
             ("--client-id", self.client_id.clone()),
             (SECRET, self.client_secret.clone()),
             ("--issuer", self.issuer.clone()),
+            ("--authorization-server", self.authorization_server.clone()),
+            ("--client-metadata-url", self.client_metadata_url.clone()),
+            ("--token-endpoint", self.token_endpoint.clone()),
             ("--token-url", self.token_url.clone()),
             ("--resource", self.resource.clone()),
             ("--callback-port", self.callback_port.map(|port| port.to_string())),
@@ -86,9 +130,18 @@ impl LoginFlags {
             (INFO, self.static_oauth_client_info.clone()),
             (METADATA, self.static_oauth_client_metadata.clone()),
         ];
+        let switches = [
+            ("--disable-resource-parameter", self.disable_resource_parameter),
+            ("--skip-issuer-metadata-validation", self.skip_issuer_metadata_validation),
+            ("--assume-pkce", self.assume_pkce),
+            ("--use-id-token", self.use_id_token),
+            ("--client-credentials", self.client_credentials),
+        ];
+        let params = self.authorize_param.iter().map(|(key, value)| format!("{key}={value}"));
         (with_values.into_iter().filter(|(_, value)| value.is_some()))
             .chain(self.scope.iter().map(|scope| ("--scope", Some(scope.clone()))))
-            .chain(self.disable_resource_parameter.then_some(("--disable-resource-parameter", None)))
+            .chain(params.map(|param| ("--authorize-param", Some(param))))
+            .chain(switches.into_iter().filter_map(|(flag, is_on)| is_on.then_some((flag, None))))
             .collect()
     }
 
@@ -112,6 +165,14 @@ impl LoginFlags {
     }
 
     pub fn apply(&self, config: &mut Config) -> Result<(), Failure> {
+        if self.no_oauth {
+            if let Some(flag) = self.first_given() {
+                return Err(Failure::usage(format!(
+                    "{flag} has no effect with --no-oauth; remove one of them"
+                )));
+            }
+            config.disable_logins();
+        }
         for (_, oauth) in config.logins() {
             oauth.allow_http |= self.allow_http;
             oauth.login_command.iter_mut().for_each(|command| command.push_str(&self.repeated()));
@@ -139,10 +200,11 @@ impl LoginFlags {
         if let Some(method) = info.present("token_endpoint_auth_method") {
             metadata.set("token_endpoint_auth_method", method);
         }
+        oauth.authorize_params = self.authorize_param.iter().cloned().collect();
         // What is registered must be what each login then asks for.
         let (scope, redirects) = (metadata.take("scope"), metadata.take("redirect_uris"));
-        let scopes =
-            self.scope.iter().cloned().chain(scope.and_then(|scope| scope.as_str().map(String::from)));
+        let scope = scope.and_then(|scope| scope.as_str().map(String::from));
+        let scopes = self.scope.iter().cloned().chain(oauth.authorize_params.remove("scope").or(scope));
         let scopes: Vec<String> =
             scopes.collect::<Vec<_>>().join(" ").split_whitespace().map(String::from).collect();
         oauth.scopes = Some(scopes).filter(|scopes| !scopes.is_empty());
@@ -155,10 +217,16 @@ impl LoginFlags {
             oauth.redirect_uri = "http://localhost:0/oauth/callback".into();
         }
         oauth.client_metadata = metadata;
-        oauth.issuer = self.issuer.clone();
-        oauth.resource = self.resource.clone().or(self.disable_resource_parameter.then(String::new));
-        oauth.token_url = self.token_url.clone();
-        if self.token_url.is_some() {
+        oauth.client_metadata_url = self.client_metadata_url.clone();
+        oauth.issuer = self.issuer.clone().or(self.authorization_server.clone());
+        oauth.allow_unlisted_issuer = self.authorization_server.is_some();
+        oauth.skip_issuer_metadata_validation = self.skip_issuer_metadata_validation;
+        oauth.assume_pkce = self.assume_pkce;
+        oauth.use_id_token = self.use_id_token;
+        let has_no_resource = self.disable_resource_parameter || self.token_endpoint.is_some();
+        oauth.resource = self.resource.clone().or(has_no_resource.then(String::new));
+        oauth.token_url = self.token_url.clone().or(self.token_endpoint.clone());
+        if self.client_credentials || self.token_url.is_some() {
             oauth.grant = Grant::ClientCredentials;
         }
         self.auth_timeout
@@ -172,7 +240,12 @@ impl LoginFlags {
         let (host, path) = (self.callback_host.as_deref(), self.callback_path.as_deref());
         (host.is_some() || path.is_some() || self.callback_port.is_some()).then(|| {
             let path = path.unwrap_or("oauth/callback").trim_start_matches('/');
-            format!("http://{}:{}/{path}", host.unwrap_or("localhost"), self.callback_port.unwrap_or(0))
+            let (host, port) = (host.unwrap_or("localhost"), self.callback_port.unwrap_or(0));
+            if host.parse::<std::net::Ipv6Addr>().is_ok() {
+                format!("http://[{host}]:{port}/{path}")
+            } else {
+                format!("http://{host}:{port}/{path}")
+            }
         })
     }
 }

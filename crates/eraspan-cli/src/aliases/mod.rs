@@ -1,5 +1,6 @@
 //! The flags of mcp-remote, supergateway and mcp-proxy.
 
+mod headers;
 mod listen;
 mod login;
 pub mod refused;

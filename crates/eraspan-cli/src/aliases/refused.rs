@@ -4,7 +4,7 @@ use clap::error::{ContextKind, Error, ErrorKind};
 
 use crate::failure::Failure;
 
-const REFUSED: [(&[&str], &str); 8] = [
+const REFUSED: &[(&[&str], &str)] = &[
     (&["--silent", "--logLevel", "--log-level"], "set ERASPAN_LOG, as in ERASPAN_LOG=error"),
     (
         &["--baseUrl", "--ssePath", "--messagePath", "--streamableHttpPath"],
@@ -19,6 +19,26 @@ const REFUSED: [(&[&str], &str); 8] = [
         &["--verify-ssl", "--no-verify-ssl"],
         "certificates are always checked; name your own in NODE_EXTRA_CA_CERTS",
     ),
+    (
+        &["--username", "--password", "--digest"],
+        "a user and a password in the URL are sent as Basic authentication",
+    ),
+    (&["--expose-header"], "remove it, since the headers that a page may read are fixed"),
+    (
+        &["--device-code", "--bind-host"],
+        "run `eraspan login URL --no-browser` once, and open its address on any machine",
+    ),
+    (&["--auth-success-url"], "remove it, since a login always ends on eraspan's own page"),
+    (
+        &["--header-command", "--header-command-timeout"],
+        "run the command first, and give its output with --header-file",
+    ),
+    (
+        &["--connect-timeout", "--headers-timeout", "--body-timeout"],
+        "set \"startupTimeout\" and \"callTimeout\" in a config file",
+    ),
+    (&["--ipv4"], "remove it, since IPv4 is also tried whenever IPv6 is slow to connect"),
+    (&["--disable-cookies"], "remove it, since a cookie only returns to the session that was given it"),
 ];
 
 pub fn refuse(flag: &str, remedy: &str) -> Failure {

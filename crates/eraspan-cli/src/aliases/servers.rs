@@ -7,8 +7,13 @@ use clap::{Args, ValueEnum};
 use eraspan::upstream::Command;
 use eraspan_gateway::config::{Config, Transports, command_in};
 
+use super::headers::{add_from_files, add_from_variable};
 use super::login::LoginFlags;
+use super::refused::refuse;
 use crate::failure::Failure;
+
+/// A quiet server is always pinged within this many seconds.
+const LONGEST_SILENCE: f64 = 20.0;
 
 #[derive(Args)]
 #[command(next_help_heading = super::HEADING)]
@@ -40,6 +45,9 @@ pub struct ServerAliases {
     /// A header for a URL, as two words
     #[arg(short = 'H', long, num_args = 2, value_names = ["NAME", "VALUE"], hide_short_help = true)]
     headers: Vec<String>,
+    /// A file of headers for a URL, with one "Name: value" on each line
+    #[arg(long, value_name = "FILE", hide_short_help = true)]
+    header_file: Vec<PathBuf>,
     /// A bearer token for a URL
     #[arg(long = "oauth2Bearer", value_name = "TOKEN", hide_short_help = true)]
     bearer: Option<String>,
@@ -58,6 +66,12 @@ pub struct ServerAliases {
     /// Always so: HTTPS_PROXY, HTTP_PROXY and NO_PROXY apply
     #[arg(long, hide_short_help = true)]
     enable_proxy: bool,
+    /// Always so: a quiet server is pinged
+    #[arg(long, hide_short_help = true)]
+    keep_alive: bool,
+    /// Always so from 20: a quiet server is pinged at least this often
+    #[arg(long, value_name = "SECONDS", hide_short_help = true)]
+    ping_interval: Option<f64>,
     /// Let a command inherit the environment, also where clients authenticate
     #[arg(long, hide_short_help = true)]
     pub pass_environment: bool,
@@ -69,10 +83,11 @@ pub struct ServerAliases {
 enum Transport {
     HttpFirst,
     SseFirst,
-    #[value(alias = "streamablehttp")]
     HttpOnly,
-    #[value(alias = "sse")]
     SseOnly,
+    // These two are mcp-proxy's words for the two above.
+    Streamablehttp,
+    Sse,
 }
 
 impl ServerAliases {
@@ -104,11 +119,16 @@ impl ServerAliases {
         let for_urls = [
             ("--header", !headers.is_empty()),
             ("--headers", !self.headers.is_empty()),
+            ("--header-file", !self.header_file.is_empty()),
             ("--oauth2Bearer", self.bearer.is_some()),
             ("--transport", self.transport.is_some()),
             self.login.first_given().map_or(("", false), |flag| (flag, true)),
         ];
         require(url.is_some(), &for_urls, "a server given by --url")?;
+        if self.ping_interval.is_some_and(|seconds| !(LONGEST_SILENCE..).contains(&seconds)) {
+            let flag = format!("--ping-interval below {LONGEST_SILENCE}");
+            return Err(refuse(&flag, "remove it, since a quiet server is always pinged that often"));
+        }
         let for_children = [("--env", !self.env.is_empty()), ("--cwd", self.cwd.is_some())];
         require(self.has_children() || !words.is_empty(), &for_children, "a server given as a command")?;
         Ok(match (url, &self.stdio, words.split_first()) {
@@ -122,19 +142,29 @@ impl ServerAliases {
         })
     }
 
-    fn remote(&self, url: &str, headers: &[String]) -> eraspan::Result<Config> {
+    /// Whether a flag for a URL was given that only mcp-proxy has.
+    fn come_from_mcp_proxy(&self) -> bool {
+        !self.headers.is_empty() || matches!(self.transport, Some(Transport::Streamablehttp | Transport::Sse))
+    }
+
+    fn remote(&self, url: &str, headers: &[String]) -> Result<Config, Failure> {
         let pairs = self.headers.chunks(2).map(|pair| pair.join(": "));
         let bearer = self.bearer.iter().map(|token| format!("Authorization: Bearer {token}"));
-        let headers: Vec<String> = headers.iter().cloned().chain(pairs).chain(bearer).collect();
+        let mut headers: Vec<String> = headers.iter().cloned().chain(pairs).chain(bearer).collect();
+        add_from_files(&mut headers, &self.header_file)?;
+        // The variable's name is so common that it may well hold the token of some other service.
+        if self.come_from_mcp_proxy() && self.login.first_given().is_none() {
+            add_from_variable(&mut headers, url);
+        }
         let transports = match self.transport {
             Some(Transport::SseFirst) => Transports::SseFirst,
-            Some(Transport::HttpOnly) => Transports::HttpOnly,
-            Some(Transport::SseOnly) => Transports::SseOnly,
+            Some(Transport::HttpOnly | Transport::Streamablehttp) => Transports::HttpOnly,
+            Some(Transport::SseOnly | Transport::Sse) => Transports::SseOnly,
             None if self.sse.is_some() => Transports::SseOnly,
             None if self.streamable_http.is_some() => Transports::HttpOnly,
             Some(Transport::HttpFirst) | None => Transports::HttpFirst,
         };
-        Config::url_over(url, &headers, transports)
+        Ok(Config::url_over(url, &headers, transports)?)
     }
 
     fn named(&self) -> Result<Config, Failure> {

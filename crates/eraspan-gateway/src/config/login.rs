@@ -9,7 +9,7 @@ use eraspan_cluster::{Credentials, SharedStore};
 use serde_json::{Value as Schema, json};
 
 use super::field::Field;
-use super::keys::{Count, Setting, choices, keys, set};
+use super::keys::{Count, Named, Setting, choices, keys, set};
 use super::values::{PLACEHOLDER, has_placeholder};
 use super::{Config, nesting, own_file};
 
@@ -36,6 +36,12 @@ keys! {
         "clientName" client_name: String,
         /// The only authorization server to use. It may be at a private address.
         "issuer" issuer: String,
+        /// An issuer to use even if the server names only others, in place of "issuer".
+        "authorizationServer" authorization_server: String,
+        /// Lets the issuer's metadata name another issuer. The default is false.
+        "skipIssuerMetadataValidation" skip_issuer_metadata_validation: bool,
+        /// Takes an issuer that lists no PKCE method to have S256. The default is false.
+        "assumePkce" assume_pkce: bool,
         /// Where the issuer's metadata is, if not at a well-known URL.
         "authServerMetadataUrl" metadata_url: String,
         /// The authorization endpoint, in place of the discovered one.
@@ -46,6 +52,12 @@ keys! {
         "scopes" scopes: Scopes,
         /// The "resource" parameter; "" for none. The default is the one that the server names.
         "resource" resource: String,
+        /// Sent as the "audience" parameter, in the authorization request and in each token request.
+        "audiences" audiences: Vec<String>,
+        /// Further parameters of the authorization request, such as "prompt".
+        "authorizeParams" authorize_params: Named<String>,
+        /// Sends the server the OpenID ID token in place of the access token. The default is false.
+        "useIdToken" use_id_token: bool,
         /// Where the browser is sent back to. The default is http://127.0.0.1:PORT/callback, on a free port.
         "redirectUri" redirect_uri: String,
         /// Short for a "redirectUri" of http://localhost:PORT/callback.
@@ -132,7 +144,17 @@ impl Login {
         oauth.scopes = keys.scopes.map(|Scopes(scopes)| scopes).filter(|scopes| !scopes.is_empty());
         oauth.client_metadata_url = keys.client_metadata_url;
         keys.client_name.into_iter().for_each(|name| oauth.client_metadata.set("client_name", name));
-        oauth.issuer = keys.issuer;
+        if keys.issuer.is_some() && keys.authorization_server.is_some() {
+            return Err(r#""issuer" and "authorizationServer" both name the issuer; remove one"#.into());
+        }
+        oauth.allow_unlisted_issuer = keys.authorization_server.is_some();
+        oauth.issuer = keys.issuer.or(keys.authorization_server);
+        set(&mut oauth.skip_issuer_metadata_validation, keys.skip_issuer_metadata_validation);
+        set(&mut oauth.assume_pkce, keys.assume_pkce);
+        oauth.audiences =
+            keys.audiences.into_iter().flatten().filter(|audience| !audience.is_empty()).collect();
+        oauth.authorize_params = keys.authorize_params.into_iter().flat_map(|Named(params)| params).collect();
+        set(&mut oauth.use_id_token, keys.use_id_token);
         oauth.metadata_url = keys.metadata_url;
         oauth.authorization_url = keys.authorization_url;
         oauth.token_url = keys.token_url;
@@ -177,6 +199,13 @@ impl Config {
     pub fn logins(&mut self) -> impl Iterator<Item = (&str, &mut OAuth)> {
         let servers = self.servers.iter_mut();
         servers.filter_map(|server| Some((&*server.name, server.options.as_mut().ok()?.oauth.as_mut()?)))
+    }
+
+    /// Makes each server that wants a token just fail.
+    pub fn disable_logins(&mut self) {
+        for options in self.servers.iter_mut().filter_map(|server| server.options.as_mut().ok()) {
+            options.oauth = None;
+        }
     }
 
     /// Gives each server the store, and its command: `eraspan login` and the `arguments` for its name.

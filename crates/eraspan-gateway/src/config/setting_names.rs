@@ -3,6 +3,21 @@
 /// Each phrase of the library's messages, with the one that takes its place. The longer of two that overlap is first.
 const NAMES: &[(&str, &str)] = &[
     ("the second as `OAuth::issuer`", r#"the second as --issuer, or as "issuer" under "oauth""#),
+    (
+        "`OAuth::issuer` with `OAuth::allow_unlisted_issuer`",
+        r#"--authorization-server or "authorizationServer" under "oauth""#,
+    ),
+    (
+        "set `OAuth::allow_unlisted_issuer`",
+        r#"give it as --authorization-server, or as "authorizationServer" under "oauth""#,
+    ),
+    (
+        "set `OAuth::skip_issuer_metadata_validation`",
+        r#"pass --skip-issuer-metadata-validation, or set "skipIssuerMetadataValidation" under "oauth""#,
+    ),
+    ("set `OAuth::assume_pkce`", r#"pass --assume-pkce, or set "assumePkce" under "oauth""#),
+    ("`authorize_params`", r#"--authorize-param or "authorizeParams""#),
+    ("`use_id_token`", r#"--use-id-token or "useIdToken""#),
     ("`OAuth::allow_http`", r#"--allow-http or "allowHttp" under "oauth""#),
     ("set `allow_http`", "pass --allow-http"),
     ("`OAuth::grant` to `ClientCredentials`", r#""grant": "client_credentials" under "oauth""#),

@@ -1,11 +1,12 @@
 //! The OAuth client for one server. The other files of this folder add the steps of a login to it.
 
-use eraspan_core::{Error, Result};
+use eraspan_core::{Error, Result, printable};
 use http::HeaderMap;
 use parking_lot::Mutex;
 use url::{Position, Url};
 
 use super::address_class::AddressClass;
+use super::fetch::shown;
 use super::{Grant, OAuth, refused};
 use crate::net::proxy::{proxy_for, to_uri};
 
@@ -16,11 +17,28 @@ pub struct Agent {
     pub headers: HeaderMap,
     /// The outermost address that its name has had, so that a name that is moved inwards gains nothing.
     reach: Mutex<Option<AddressClass>>,
+    /// The kinds of workaround that have been logged.
+    warned: Mutex<Vec<&'static str>>,
 }
 
 impl Agent {
     pub fn new(url: Url, settings: OAuth, headers: HeaderMap) -> Agent {
-        Agent { reach: Mutex::new(AddressClass::of_host(&url)), url, settings, headers }
+        Agent {
+            reach: Mutex::new(AddressClass::of_host(&url)),
+            url,
+            settings,
+            headers,
+            warned: Mutex::default(),
+        }
+    }
+
+    /// Logs a workaround once, since discovery is repeated for as long as a login is missing.
+    pub(super) fn warn_once(&self, kind: &'static str, what: &str) {
+        let mut warned = self.warned.lock();
+        if !warned.contains(&kind) {
+            warned.push(kind);
+            tracing::warn!("the login to {}: {}", shown(&self.url), printable(what));
+        }
     }
 
     pub(super) fn note_address_class(&self, reach: AddressClass) {

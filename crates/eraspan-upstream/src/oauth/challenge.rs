@@ -21,6 +21,14 @@ pub(super) fn add_scopes(scopes: &mut Vec<String>, more: impl IntoIterator<Item 
     }
 }
 
+/// Whether a scope that a server names was asked for. Entra grants `api://app/x` as `x`, and servers name that.
+pub(super) fn has_scope(asked: &[String], scope: &str) -> bool {
+    asked.iter().any(|asked| {
+        let short = asked.strip_prefix("api://").and_then(|uri| uri.rsplit_once('/'));
+        asked == scope || short.is_some_and(|(_, short)| short == scope)
+    })
+}
+
 impl Challenge {
     /// The challenge of a response that a token could change. Older servers send 401 with none, and a malformed one counts as none.
     pub fn of(status: StatusCode, headers: &HeaderMap) -> Option<Challenge> {
@@ -72,6 +80,13 @@ mod tests {
             Some(Challenge { metadata_url, scopes: vec!["a".into(), "b".into()], lacks_scope: true })
         );
         assert_eq!(of(401, r#"Basic realm="Bearer""#), None);
+    }
+
+    #[test]
+    fn a_scope_that_was_asked_for_by_its_uri_is_had_under_its_short_name() {
+        let asked = ["api://app/read".to_owned(), "files/write".to_owned()];
+        assert!(has_scope(&asked, "read") && has_scope(&asked, "api://app/read"));
+        assert!(!has_scope(&asked, "write") && !has_scope(&asked, "api://other/read"));
     }
 
     #[test]

@@ -21,6 +21,9 @@ struct ResourceMetadata {
 #[derive(Default, Deserialize)]
 pub(super) struct IssuerMetadata {
     pub issuer: String,
+    /// The issuer whose metadata this is, where the user has allowed it to name another.
+    #[serde(skip)]
+    read_from: Option<String>,
     pub authorization_endpoint: Option<String>,
     pub token_endpoint: String,
     pub registration_endpoint: Option<String>,
@@ -74,6 +77,15 @@ fn covers(resource: &str, server: &Url) -> bool {
     })
 }
 
+/// Whether two names are the same, but for the slash of an empty path. Those are one URL (RFC 3986, 6.2.3).
+pub(super) fn is_same_issuer(one: &str, other: &str) -> bool {
+    let adds_root_slash = |long: &str, short: &str| {
+        long.strip_suffix('/') == Some(short)
+            && short.split_once("://").is_some_and(|(_, rest)| !rest.contains(['/', '?', '#']))
+    };
+    one == other || adds_root_slash(one, other) || adds_root_slash(other, one)
+}
+
 impl Agent {
     pub(super) async fn discover(&self, challenge: &Challenge) -> Result<Discovery> {
         let settings = &self.settings;
@@ -99,7 +111,9 @@ impl Agent {
             settings.authorization_url.clone().or(metadata.authorization_endpoint);
         let (named, scopes) = described.map(|found| (found.resource, found.scopes_supported)).unzip();
         let resource = settings.resource.clone().or(named).unwrap_or_else(|| self.canonical_url());
-        let pointer = Pointer { issuer: metadata.issuer.clone(), resource };
+        // A name that the metadata only claims must not lead to another issuer's client or tokens.
+        let issuer = metadata.read_from.clone().unwrap_or_else(|| metadata.issuer.clone());
+        let pointer = Pointer { issuer, resource };
         Ok(Discovery { pointer, scopes: scopes.flatten().unwrap_or_default(), metadata, source })
     }
 
@@ -154,9 +168,15 @@ impl Agent {
             |own: &str| listed.iter().any(|one| one.trim_end_matches('/') == own.trim_end_matches('/'));
         let issuer = match (&self.settings.issuer, listed.first()) {
             (Some(own), Some(first)) if !is_listed(own) => {
-                return Err(refused(format!(
-                    "it names the issuer {first:.200}, and not {own}; if it has moved, change `issuer` and the client"
-                )));
+                let fault = format!("it names the issuer {first:.200}, and not {own}");
+                if !self.settings.allow_unlisted_issuer {
+                    return Err(refused(format!(
+                        "{fault}; if it has moved, change `issuer` and the client, or to use yours anyway, set \
+                         `OAuth::allow_unlisted_issuer`"
+                    )));
+                }
+                self.warn_once("unlisted issuer", &format!("{fault}, which is used as you chose"));
+                own
             }
             (Some(issuer), _) | (None, Some(issuer)) => issuer,
             (None, None) => return self.own_issuer().await,
@@ -176,9 +196,38 @@ impl Agent {
             return Err(Error::new(ErrorKind::Unauthorized, why));
         };
         match issuer {
-            Some(issuer) if issuer != metadata.issuer => Err(other_issuer(issuer, &metadata)),
-            _ => Ok(metadata),
+            Some(issuer) => self.check_issuer(issuer, metadata),
+            None => Ok(metadata),
         }
+    }
+
+    /// Metadata must name the issuer that it was read from (RFC 8414, 3.3).
+    fn check_issuer(&self, expected: &str, mut metadata: IssuerMetadata) -> Result<IssuerMetadata> {
+        let named = &metadata.issuer;
+        if named == expected {
+            return Ok(metadata);
+        }
+        if is_same_issuer(expected, named) {
+            let what =
+                format!("its issuer {expected:.200} calls itself {named:.200}, which is taken for the same");
+            self.warn_once("issuer's slash", &what);
+            return Ok(metadata);
+        }
+        let fault = format!("the metadata of its issuer {expected:.200} is that of another, {named:.200}");
+        if !self.settings.skip_issuer_metadata_validation {
+            let remedy = if expected.trim_end_matches('/') == named.trim_end_matches('/') {
+                "they differ only in a slash, so give the second as `OAuth::issuer`"
+            } else if named.contains("{tenantid}") {
+                "name your tenant's own issuer in `OAuth::issuer` with `OAuth::allow_unlisted_issuer`, or set \
+                 `OAuth::skip_issuer_metadata_validation`"
+            } else {
+                "if you trust both, set `OAuth::skip_issuer_metadata_validation`"
+            };
+            return Err(refused(format!("{fault}; {remedy}")));
+        }
+        self.warn_once("other issuer", &format!("{fault}, and is used as you allowed"));
+        metadata.read_from = Some(expected.to_owned());
+        Ok(metadata)
     }
 
     /// Before 2025-06-18, a server's origin was its authorization server.
@@ -189,7 +238,7 @@ impl Agent {
             Some(metadata) if metadata.issuer.trim_end_matches('/') == origin => {
                 Ok((metadata, Source::Metadata))
             }
-            Some(metadata) => Err(other_issuer(&origin, &metadata)),
+            Some(metadata) => Ok((self.check_issuer(&origin, metadata)?, Source::Metadata)),
             None => {
                 let metadata = IssuerMetadata {
                     authorization_endpoint: Some(format!("{origin}/authorize")),
@@ -204,21 +253,22 @@ impl Agent {
     }
 }
 
-fn other_issuer(expected: &str, metadata: &IssuerMetadata) -> Error {
-    let remedy = if expected.trim_end_matches('/') == metadata.issuer.trim_end_matches('/') {
-        "they differ only in a slash, so give the second as `OAuth::issuer`"
-    } else {
-        "if you trust that one, name its metadata in `OAuth::metadata_url`"
-    };
-    refused(format!(
-        "the metadata of its issuer {expected:.200} is that of another, {:.200}; {remedy}",
-        metadata.issuer
-    ))
-}
-
 #[cfg(test)]
 mod tests {
-    use super::covers;
+    use super::{covers, is_same_issuer};
+
+    #[test]
+    fn only_the_slash_of_an_empty_path_makes_no_other_issuer() {
+        for (one, other, is_same) in [
+            ("https://a.example", "https://a.example/", true),
+            ("https://a.example/t", "https://a.example/t/", false),
+            ("https://a.example/", "https://a.example//", false),
+            ("https://a.example?x", "https://a.example?x/", false),
+            ("https://a.example", "https://A.example/", false),
+        ] {
+            assert_eq!([is_same_issuer(one, other), is_same_issuer(other, one)], [is_same; 2], "{other}");
+        }
+    }
 
     #[test]
     fn a_resource_covers_its_own_origin_by_whole_segments() {

@@ -3,9 +3,10 @@
 use eraspan_core::{Error, Result};
 use oauth2::basic::BasicClient;
 use oauth2::{AuthUrl, ClientId, CsrfToken, PkceCodeChallenge, Scope};
+use url::Url;
 
 use super::agent::Agent;
-use super::challenge::{Challenge, add_scopes};
+use super::challenge::{Challenge, add_scopes, has_scope};
 use super::discovery::{Discovery, Source};
 use super::fetch::parse;
 use super::records::{Login, Pointer};
@@ -61,10 +62,9 @@ impl Agent {
         let mut scopes = Vec::new();
         add_scopes(&mut scopes, earlier.iter().chain(self.settings.scopes.iter().flatten()));
         if challenge.lacks_scope || self.settings.scopes.is_none() {
-            add_scopes(
-                &mut scopes,
-                if challenge.scopes.is_empty() { &found.scopes } else { &challenge.scopes },
-            );
+            let named = if challenge.scopes.is_empty() { &found.scopes } else { &challenge.scopes };
+            let missing: Vec<_> = named.iter().filter(|scope| !has_scope(&scopes, scope)).collect();
+            add_scopes(&mut scopes, missing);
         }
         scopes
     }
@@ -94,6 +94,9 @@ impl Agent {
         let endpoint = self.authorization_endpoint(found)?;
         let redirect = Redirect::listen(&self.settings.redirect_uri).await?;
         let mut asked = scopes.clone();
+        if self.settings.use_id_token {
+            add_scopes(&mut asked, ["openid"]);
+        }
         // Alone, it would take the place of the issuer's default scopes.
         if !asked.is_empty() {
             add_scopes(
@@ -109,19 +112,15 @@ impl Agent {
 
         let (pkce, verifier) = PkceCodeChallenge::new_random_sha256();
         let client = BasicClient::new(ClientId::new(account.client.id.clone())).set_auth_uri(endpoint);
-        let (url, state) = {
-            let is_offline = asked.iter().any(|scope| scope == OFFLINE);
-            let extra = [
-                ("redirect_uri", &*redirect.uri),
-                ("resource", &*found.pointer.resource),
-                // Without it, OpenID providers ignore that scope.
-                ("prompt", if is_offline { "consent" } else { "" }),
-            ];
-            let request = client.authorize_url(CsrfToken::new_random).set_pkce_challenge(pkce);
-            let request = request.add_scopes(asked.into_iter().map(Scope::new));
-            let extra = extra.into_iter().filter(|(_, value)| !value.is_empty());
-            extra.fold(request, |all, (key, value)| all.add_extra_param(key, value)).url()
-        };
+        let request = client.authorize_url(CsrfToken::new_random).set_pkce_challenge(pkce);
+        let mut request = request
+            .add_scopes(asked.into_iter().map(Scope::new))
+            .add_extra_param("redirect_uri", &*redirect.uri);
+        if !found.pointer.resource.is_empty() {
+            request = request.add_extra_param("resource", &*found.pointer.resource);
+        }
+        let (mut url, state) = request.url();
+        self.add_chosen_params(&mut url);
         let handed_over = async {
             match browser(url.into()).await? {
                 Some(redirect) => redirect::query_of(&redirect),
@@ -143,6 +142,40 @@ impl Agent {
         Ok(Login { account, scopes, wanted_scopes: Vec::new(), tokens })
     }
 
+    /// Only the user chooses a `prompt`. A tenant that forbids consent refuses any login that asks for it.
+    fn add_chosen_params(&self, url: &mut Url) {
+        let mut chosen = self.settings.authorize_params.clone();
+        if let Some(audience) = self.settings.audience() {
+            chosen.entry("audience".into()).or_insert(audience);
+        }
+        if !chosen.is_empty() {
+            let others: Vec<_> =
+                url.query_pairs().into_owned().filter(|(name, _)| !chosen.contains_key(name)).collect();
+            url.query_pairs_mut().clear().extend_pairs(others).extend_pairs(chosen);
+        }
+    }
+
+    /// An issuer that lacks PKCE ignores the challenge in silence, so only its metadata can tell.
+    fn check_pkce(&self, found: &Discovery) -> Result<()> {
+        let methods = found.metadata.code_challenge_methods_supported.as_deref().unwrap_or_default();
+        if methods.iter().any(|method| method == "S256") {
+            return Ok(());
+        }
+        let issuer = &found.pointer.issuer;
+        if !methods.is_empty() {
+            return Err(refused(format!(
+                "its issuer {issuer:.200} lists its PKCE methods without S256; if you know that it has that, set \
+                 `authorization_url` and `OAuth::token_url`"
+            )));
+        }
+        let fault = format!("its issuer {issuer:.200} lists no PKCE method");
+        if !self.settings.assume_pkce {
+            return Err(refused(format!("{fault}; if you know that it has S256, set `OAuth::assume_pkce`")));
+        }
+        self.warn_once("no PKCE method", &format!("{fault}, and S256 is assumed as you allowed"));
+        Ok(())
+    }
+
     fn authorization_endpoint(&self, found: &Discovery) -> Result<AuthUrl> {
         let (metadata, issuer) = (&found.metadata, &found.pointer.issuer);
         let Some(url) = &metadata.authorization_endpoint else {
@@ -150,13 +183,8 @@ impl Agent {
                 "its issuer {issuer:.200} has no login for users; set `OAuth::grant` to `ClientCredentials`"
             )));
         };
-        let has_pkce =
-            metadata.code_challenge_methods_supported.iter().flatten().any(|method| method == "S256");
-        if found.source == Source::Metadata && !has_pkce {
-            return Err(refused(format!(
-                "its issuer {issuer:.200} does not say that it has PKCE with S256; if you know that it has, set \
-                 `authorization_url` and `OAuth::token_url`"
-            )));
+        if found.source == Source::Metadata {
+            self.check_pkce(found)?;
         }
         // The token endpoint too, so that the user is not sent to log in for nothing.
         self.check_url(&parse(&metadata.token_endpoint, "its token endpoint")?, self.reach())?;

@@ -9,12 +9,15 @@ use eraspan_core::seal::hashed_name;
 use eraspan_core::{Error, ErrorKind, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::address_class::AddressClass;
 use super::agent::Agent;
 use super::{Lock, misconfigured};
 
 const VERSION: u64 = 1;
+/// These shape only the login itself, so its tokens also serve commands that lack them.
+const PARAMS_OUTSIDE_KEY: [&str; 2] = ["access_type", "prompt"];
 /// Longer than a holder can take over its one request.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -78,23 +81,34 @@ struct Versioned<T> {
 #[derive(Deserialize)]
 struct Anything {}
 
-fn key(kind: &str, parts: &[&str]) -> String {
-    format!("{kind}-{}", hashed_name(&serde_json::Value::from(parts).to_string(), 16))
-}
-
 impl Agent {
     fn configured_client(&self) -> &str {
         self.settings.client_id.as_deref().unwrap_or_default()
     }
 
+    /// Settings that choose whose token it is, or for what, have logins of their own. With none of them set, nothing
+    /// is added, so that stored logins keep their keys.
+    fn key(&self, kind: &str, parts: &[&str]) -> String {
+        let mut parts: Vec<Value> = parts.iter().copied().map(Value::from).collect();
+        let params = self.settings.authorize_params.iter();
+        let params = params.filter(|(name, _)| !PARAMS_OUTSIDE_KEY.contains(&name.as_str()));
+        parts.extend(params.map(|(name, value)| json!(["param", name, value])));
+        parts.extend(self.settings.audience().map(|audience| json!(["audience", audience])));
+        parts.extend(self.settings.use_id_token.then(|| json!(["id_token"])));
+        format!("{kind}-{}", hashed_name(&Value::from(parts).to_string(), 16))
+    }
+
     pub fn pointer_key(&self) -> String {
         let resource = self.settings.resource.as_deref().unwrap_or_default();
-        key("server", &[&self.canonical_url(), self.configured_client(), resource])
+        self.key("server", &[&self.canonical_url(), self.configured_client(), resource])
     }
 
     /// With the origin in it, no configured resource can lead one server to the tokens of another.
     pub(super) fn login_key(&self, Pointer { issuer, resource }: &Pointer) -> String {
-        key("login", &[issuer, resource, &self.url.origin().ascii_serialization(), self.configured_client()])
+        self.key(
+            "login",
+            &[issuer, resource, &self.url.origin().ascii_serialization(), self.configured_client()],
+        )
     }
 
     /// Whatever is written has been read first, so a record that fails here is never replaced.

@@ -7,8 +7,8 @@ use std::time::Duration;
 use eraspan_core::{ErrorKind, Result};
 
 use super::authorizer::{Authorizer, Origin, Token};
-use super::challenge::{Challenge, add_scopes};
-use super::discovery::{Discovery, Source};
+use super::challenge::{Challenge, add_scopes, has_scope};
+use super::discovery::{Discovery, Source, is_same_issuer};
 use super::records::{self, Login, Pointer};
 use super::refused;
 use super::tokens::{Failure, Trade};
@@ -33,7 +33,7 @@ struct Need<'a> {
 
 impl Need<'_> {
     fn is_covered_by(&self, scopes: &[String]) -> bool {
-        self.scopes.unwrap_or_default().iter().all(|scope| scopes.contains(scope))
+        self.scopes.unwrap_or_default().iter().all(|scope| has_scope(scopes, scope))
     }
 
     fn old_one_of(&self, login: &Login) -> Option<&Token> {
@@ -79,7 +79,7 @@ impl Authorizer {
         let agent = &self.agent;
         let Some(pointer) = agent.load::<Pointer>(&agent.pointer_key()).await? else { return Ok(None) };
         agent.check_server()?;
-        let is_other = agent.settings.issuer.as_ref().is_some_and(|issuer| *issuer != pointer.issuer);
+        let is_other = agent.settings.issuer.as_ref().is_some_and(|issuer| !is_same_issuer(issuer, &pointer.issuer));
         if is_other || agent.is_machine() {
             return Ok(None);
         }

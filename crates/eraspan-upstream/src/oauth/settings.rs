@@ -1,5 +1,6 @@
 //! The OAuth options.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,6 +11,17 @@ use eraspan_proto::Object;
 use super::{CredentialStore, MemoryStore, PrivateKey};
 
 pub(super) type Browser = Arc<dyn Fn(String) -> BoxFuture<'static, Result<Option<String>>> + Send + Sync>;
+
+/// The parameters that protect a login, or that it must know the value of.
+const RESERVED_PARAMS: [&str; 7] = [
+    "client_id",
+    "code_challenge",
+    "code_challenge_method",
+    "redirect_uri",
+    "response_type",
+    "scope",
+    "state",
+];
 
 /// On whose behalf tokens are given.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -40,6 +52,12 @@ pub struct OAuth {
     pub client_metadata: Object,
     /// The only authorization server to use.
     pub issuer: Option<String>,
+    /// Whether `issuer` is used even if the server names only others. The default is that it is not.
+    pub allow_unlisted_issuer: bool,
+    /// Whether the issuer's metadata may name another issuer. The default is that it may not (RFC 8414, 3.3).
+    pub skip_issuer_metadata_validation: bool,
+    /// Whether an issuer that lists no PKCE method is taken to have S256. The default is to refuse it.
+    pub assume_pkce: bool,
     /// Where the authorization server's metadata is, if not at a well-known URL.
     pub metadata_url: Option<String>,
     /// The authorization endpoint, in place of the discovered one.
@@ -50,6 +68,12 @@ pub struct OAuth {
     pub scopes: Option<Vec<String>>,
     /// The `resource` parameter, in place of the one that the server names. An empty one is not sent.
     pub resource: Option<String>,
+    /// Sent as `audience`, with spaces between them, in the authorization request and in each token request.
+    pub audiences: Vec<String>,
+    /// Further parameters of the authorization request, such as `prompt`. Each replaces any other of its name.
+    pub authorize_params: BTreeMap<String, String>,
+    /// Whether the server gets the OpenID ID token in place of the access token.
+    pub use_id_token: bool,
     /// Where the browser is sent back to. We listen there if it is on loopback, and port 0 picks a free one.
     ///
     /// The default is `http://127.0.0.1:0/callback`.
@@ -75,11 +99,17 @@ impl Default for OAuth {
             client_metadata_url: None,
             client_metadata: Object::new(),
             issuer: None,
+            allow_unlisted_issuer: false,
+            skip_issuer_metadata_validation: false,
+            assume_pkce: false,
             metadata_url: None,
             authorization_url: None,
             token_url: None,
             scopes: None,
             resource: None,
+            audiences: Vec::new(),
+            authorize_params: BTreeMap::new(),
+            use_id_token: false,
             redirect_uri: "http://127.0.0.1:0/callback".into(),
             allow_http: false,
             login_timeout: Duration::from_secs(300),
@@ -104,6 +134,10 @@ impl OAuth {
         self
     }
 
+    pub(super) fn audience(&self) -> Option<String> {
+        (!self.audiences.is_empty()).then(|| self.audiences.join(" "))
+    }
+
     /// Says what is wrong with these settings. A login checks that too.
     pub fn check(&self) -> Result<(), String> {
         let urls = [
@@ -116,6 +150,11 @@ impl OAuth {
         let parse = |url: &str| url::Url::parse(url).ok().filter(|url| url.scheme().starts_with("http"));
         if let Some((key, _)) = urls.iter().find(|(_, url)| url.is_some_and(|url| parse(url).is_none())) {
             return Err(eraspan_core::settings::named(format!("{key} must be an http or https URL")));
+        }
+        if let Some(name) = RESERVED_PARAMS.iter().find(|name| self.authorize_params.contains_key(**name)) {
+            return Err(eraspan_core::settings::named(format!(
+                "the login sets the parameter {name} itself; remove it from `authorize_params`"
+            )));
         }
         let is_document =
             |url: &str| parse(url).is_some_and(|url| url.scheme() == "https" && url.path() != "/");
@@ -130,6 +169,10 @@ impl OAuth {
             "a client's secret or key needs its `client_id`"
         } else if self.grant == Grant::ClientCredentials && !has_proof {
             "client credentials need a `client_id`, and a `client_secret` or a `private_key`"
+        } else if self.grant == Grant::ClientCredentials && self.use_id_token {
+            "client credentials give no ID token; remove `use_id_token`"
+        } else if self.grant == Grant::ClientCredentials && !self.authorize_params.is_empty() {
+            "client credentials make no authorization request; remove `authorize_params`"
         } else {
             return Ok(());
         };

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use base64::Engine;
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use eraspan_core::{BoxFuture, Error, Result};
 use eraspan_proto::Object;
 use http::StatusCode;
@@ -72,6 +74,30 @@ struct Issued {
     refresh_token: Option<RefreshToken>,
     #[serde(default)]
     expires_in: Value,
+    #[serde(default)]
+    id_token: Value,
+}
+
+impl Issued {
+    /// Puts the ID token in the access token's place, with its own lifetime.
+    fn with_id_token_as_access(mut self) -> Result<Issued, Failure> {
+        let Some(token) = self.id_token.as_str() else {
+            let why =
+                "its issuer gave no ID token; allow the client the scope openid, or remove `use_id_token`";
+            return Err(Failure::Spent(refused(why)));
+        };
+        if let Some(life) = lifetime_of(token) {
+            self.expires_in = life.into();
+        }
+        self.access_token = AccessToken::new(token.to_owned());
+        Ok(self)
+    }
+}
+
+/// The seconds from a JWT's `iat` to its `exp`. They only time its renewal, so its signature is not checked.
+fn lifetime_of(jwt: &str) -> Option<u64> {
+    let claims: Value = serde_json::from_slice(&URL_SAFE_NO_PAD.decode(jwt.split('.').nth(1)?).ok()?).ok()?;
+    claims.get("exp")?.as_u64()?.checked_sub(claims.get("iat")?.as_u64()?)
 }
 
 impl TokenResponse for Issued {
@@ -152,6 +178,7 @@ impl Agent {
             Endpoint { agent: self, account, url: parse(&account.token_url, "its token endpoint")? };
         let (client, mut extra) = self.client(account, &endpoint.url)?;
         extra.extend(Some(("resource", account.pointer.resource.clone())).filter(|(_, to)| !to.is_empty()));
+        extra.extend(self.settings.audience().map(|audience| ("audience", audience)));
         // The crate's three kinds of request share no trait.
         macro_rules! send {
             ($request:expr) => {{
@@ -173,7 +200,10 @@ impl Agent {
                 send!(client.exchange_client_credentials().add_scopes(scopes.iter().cloned().map(Scope::new)))
             }
         };
-        let issued = issued.map_err(failure)?;
+        let mut issued = issued.map_err(failure)?;
+        if self.settings.use_id_token {
+            issued = issued.with_id_token_as_access()?;
+        }
         let access = issued.access_token().secret().clone();
         if access.is_empty() || !access.bytes().all(|byte| byte.is_ascii_graphic()) {
             return Err(refused("its issuer gave a token that is not fit for a header").into());

@@ -26,7 +26,7 @@ fn metadata_that_is_anothers_or_lacks_pkce_opens_no_browser() {
     };
     for (path, document, words) in [
         ("/resource", json!({"resource": issuer, "authorization_servers": [issuer]}), "another resource"),
-        (ISSUER_METADATA, metadata(&format!("{issuer}/"), issuer, "S256"), "that of another"),
+        (ISSUER_METADATA, metadata(&format!("{issuer}/other"), issuer, "S256"), "that of another"),
         (ISSUER_METADATA, metadata(issuer, issuer, "plain"), "PKCE"),
         (ISSUER_METADATA, metadata(issuer, "file:///program", "S256"), "not https"),
         (ISSUER_METADATA, metadata(issuer, issuer, "S256"), "\"clientId\""),
@@ -52,12 +52,13 @@ fn only_the_redirect_of_this_login_and_this_issuer_is_used() {
 }
 
 #[test]
-fn an_issuer_that_is_named_with_a_slash_too_many_has_a_remedy_that_works() {
+fn an_issuer_whose_path_is_named_with_a_slash_too_many_has_a_remedy_that_works() {
     let user = User::new();
-    user.hosted.state().other_issuer = Some(format!("{}/", user.hosted.issuer));
-    assert_ends(&user.run(&["login", "docs"]), 3, "give the second as --issuer");
-    user.configure(json!({"issuer": user.hosted.issuer}));
-    user.log_in();
+    let tenant = format!("{}/tenant", user.hosted.issuer);
+    user.hosted.state().other_issuer = Some(format!("{tenant}/"));
+    user.hosted.state().metadata = json!({"issuer": tenant});
+    assert_ends(&user.log_in_with(&[]), 3, "give the second as --issuer");
+    assert_ends(&user.log_in_with(&["--issuer", &tenant]), 0, "Logged in");
 }
 
 #[test]

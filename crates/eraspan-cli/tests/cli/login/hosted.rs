@@ -36,6 +36,10 @@ pub struct State {
     pub pages: HashMap<&'static str, String>,
     /// The issuer that the server names, if not its own.
     pub other_issuer: Option<String>,
+    /// Members that replace those of the issuer's metadata.
+    pub metadata: Value,
+    /// Whether a token is listed only the tools of its scopes, in a private list that may be kept for long.
+    pub lists_by_scope: bool,
     codes: HashMap<String, String>,
     events: Option<TcpStream>,
 }
@@ -148,7 +152,8 @@ impl Hosted {
                 let issuer = state.other_issuer.as_ref().unwrap_or(issuer);
                 json!({"resource": origin, "authorization_servers": [issuer], "scopes_supported": ["read"]})
             }
-            "/.well-known/oauth-authorization-server" => json!({
+            "/.well-known/oauth-authorization-server" | "/.well-known/oauth-authorization-server/tenant" => {
+                let mut metadata = json!({
                 "issuer": issuer,
                 "authorization_endpoint": format!("{issuer}/authorize"),
                 "token_endpoint": format!("{issuer}/token"),
@@ -156,12 +161,19 @@ impl Hosted {
                 "revocation_endpoint": format!("{issuer}/revoke"),
                 "code_challenge_methods_supported": ["S256"],
                 "authorization_response_iss_parameter_supported": true,
-            }),
+                });
+                for (key, value) in state.metadata.as_object().into_iter().flatten() {
+                    metadata[key] = value.clone();
+                }
+                metadata
+            }
             "/register" => json!({"client_id": "registered"}),
             "/authorize" => {
                 let code = format!("code-{}", state.hits.len());
                 state.codes.insert(code.clone(), parameter("scope"));
-                let answer = [("code", code), ("state", parameter("state")), ("iss", issuer.clone())];
+                let named = state.metadata["issuer"].as_str().filter(|named| named.ends_with("/tenant"));
+                let issuer = named.unwrap_or(issuer).to_owned();
+                let answer = [("code", code), ("state", parameter("state")), ("iss", issuer)];
                 let back = Url::parse_with_params(&parameter("redirect_uri"), answer).unwrap();
                 return page(302, &format!("Location: {back}"), "");
             }
@@ -204,11 +216,19 @@ impl Hosted {
             return page(403, &format!("{challenge}, error=\"insufficient_scope\", scope=\"{tool}\""), "");
         }
         state.ran.extend(tool.map(String::from));
-        let (tools, info) = (json!({"tools": {}}), json!({"name": "hosted", "version": "1"}));
+        let (tools, info) = (
+            json!({"tools": {"listChanged": state.lists_by_scope}}),
+            json!({"name": "hosted", "version": "1"}),
+        );
         let result = match hit.json["method"].as_str().unwrap_or_default() {
             "server/discover" => json!({"supportedVersions": ["2026-07-28"], "capabilities": tools}),
             "initialize" => {
                 json!({"protocolVersion": "2024-11-05", "capabilities": tools, "serverInfo": info})
+            }
+            "tools/list" if state.lists_by_scope => {
+                let tools =
+                    scopes.split(' ').map(|name| json!({"name": name, "inputSchema": {"type": "object"}}));
+                json!({"tools": tools.collect::<Vec<_>>(), "ttlMs": 600_000, "cacheScope": "private"})
             }
             "tools/list" => {
                 json!({"tools": (["read", "write"].map(|name| json!({"name": name, "inputSchema": {"type": "object"}})))})

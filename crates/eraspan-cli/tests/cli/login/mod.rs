@@ -1,9 +1,11 @@
 //! Logging in to a server that wants OAuth.
 
+mod bridge_flags;
 mod commands;
 mod guards;
 mod hosted;
 mod library;
+mod providers;
 mod settings;
 mod shared;
 mod tokens;
@@ -92,6 +94,15 @@ impl User {
             });
             working.join().unwrap()
         })
+    }
+
+    /// Logs in to the URL with these flags.
+    fn log_in_with(&self, flags: &[&str]) -> Ran {
+        self.agreeing(|| Ran::of(self.command(&["login", &self.hosted.url()]).args(flags), ""))
+    }
+
+    fn call_with(&self, flags: &[&str]) -> Ran {
+        Ran::of(self.command(&["call", "read", "--url", &self.hosted.url()]).args(flags), "")
     }
 
     fn log_in(&self) {
