@@ -4,7 +4,7 @@
 //! shows what another client did.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use eraspan_core::text::printable;
 use eraspan_core::{Description, Listing, Pages};
@@ -12,7 +12,7 @@ use eraspan_proto::{Era, Json, ListKind, Object};
 use parking_lot::Mutex;
 use tokio_util::task::TaskTracker;
 
-use super::catalogue_file;
+use super::{Lists, catalogue_file};
 use crate::{UpstreamOptions, Variant};
 
 /// Clients choose their capabilities, so only this many sets of them are remembered. The oldest goes first.
@@ -25,6 +25,8 @@ pub struct Catalogue {
     /// A lazy server is listed from its file without being started.
     is_lazy: bool,
     state: Mutex<State>,
+    /// The lists of each process that uses the server's stored login.
+    pub(super) login_sharers: Mutex<Vec<Weak<Lists>>>,
 }
 
 #[derive(Default)]
@@ -148,14 +150,26 @@ impl Catalogue {
             file.as_ref().and_then(|file| catalogue_file::read(file, freshness)).unwrap_or_default();
         content.era = options.protocol.era().or(content.era);
         let state = Mutex::new(State { content, ..State::default() });
-        Arc::new(Catalogue { server: server.to_owned(), file, is_lazy, state })
+        Arc::new(Catalogue {
+            server: server.to_owned(),
+            file,
+            is_lazy,
+            state,
+            login_sharers: Mutex::default(),
+        })
     }
 
     /// The catalogue that a server of this name with resources wrote last, whatever its command or its secrets were.
     pub fn last_with_resources(folder: &Path, server: &str) -> Option<Arc<Catalogue>> {
         let content = catalogue_file::read(&catalogue_file::latest(folder, server)?, Freshness::Outdated)?;
         let state = Mutex::new(State { content, ..State::default() });
-        Some(Arc::new(Catalogue { server: server.to_owned(), file: None, is_lazy: false, state }))
+        Some(Arc::new(Catalogue {
+            server: server.to_owned(),
+            file: None,
+            is_lazy: false,
+            state,
+            login_sharers: Mutex::default(),
+        }))
     }
 
     /// The era that the server spoke when it last started.
@@ -320,6 +334,23 @@ impl Catalogue {
                 std::mem::replace(&mut kept.freshness, Freshness::Outdated) != Freshness::Outdated
             })
         });
+    }
+
+    /// Outdates a list in each offer where it is not known to be public, and tells whether any was current.
+    pub(super) fn outdate_private(self: &Arc<Catalogue>, kind: ListKind, tasks: &TaskTracker) -> bool {
+        let mut had_current = false;
+        self.change(tasks, |content| {
+            let mut has_changed = false;
+            for list in content.offers.iter_mut().filter_map(|offer| offer.lists[kind as usize].as_mut()) {
+                if !list.listing.as_ref().is_some_and(|listing| listing.is_public()) {
+                    had_current |= list.freshness == Freshness::Current;
+                    has_changed |= list.freshness != Freshness::Outdated;
+                    list.freshness = Freshness::Outdated;
+                }
+            }
+            has_changed
+        });
+        had_current
     }
 
     /// That a server asked once proves that it wants roots, so a later silence changes nothing.

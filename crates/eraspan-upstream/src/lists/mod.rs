@@ -3,6 +3,7 @@
 mod catalogue;
 mod catalogue_file;
 mod cataloguing;
+mod token_changes;
 mod tool_changes;
 
 use std::sync::Arc;
@@ -36,6 +37,8 @@ pub struct Lists {
     pub hub: ChangeHub,
     /// Asks the supervisor to read the lists again, because a change may have been missed.
     pub resync: Notify,
+    /// Asks the supervisor to read the private lists again, with a refreshed token.
+    pub token_refreshed: Notify,
 }
 
 #[derive(Default)]
@@ -97,6 +100,7 @@ impl Lists {
             catalogue_outdated: Notify::new(),
             hub: ChangeHub::default(),
             resync: Notify::new(),
+            token_refreshed: Notify::new(),
         }
     }
 

@@ -1,8 +1,8 @@
 //! The token that an upstream's requests carry. However many of them need a new one, it is renewed once.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use eraspan_core::{BoxFuture, Error, ErrorKind, Result};
@@ -50,6 +50,35 @@ pub struct Authorizer {
     /// How many of the upstream's calls have begun.
     pub calls: AtomicU64,
     held: Mutex<Held>,
+    listener: OnceLock<Box<dyn Fn(TokenChange) + Send + Sync>>,
+}
+
+/// How the token in use has changed.
+#[derive(Clone, Copy, PartialEq)]
+pub enum TokenChange {
+    /// As far as can be told, the new one is for the same account and scopes.
+    Refreshed,
+    /// The new one is from another login, such as one with more scopes.
+    NewLogin,
+    /// There is none any more.
+    Lost,
+}
+
+impl TokenChange {
+    fn between(old: Option<&Token>, new: Option<&Token>) -> Option<TokenChange> {
+        let Some(new) = new else { return old.map(|_| TokenChange::Lost) };
+        let Some(old) = old else { return Some(TokenChange::NewLogin) };
+        let (before, after) = (&old.login, &new.login);
+        let is_same_login = new.origin != Origin::Login
+            && before.scopes == after.scopes
+            && before.account.pointer == after.account.pointer
+            && before.account.client.id == after.account.client.id;
+        if is_same_login {
+            (old.access() != new.access()).then_some(TokenChange::Refreshed)
+        } else {
+            Some(TokenChange::NewLogin)
+        }
+    }
 }
 
 #[derive(Default)]
@@ -125,6 +154,7 @@ impl Authorizer {
                 calls: AtomicU64::new(0),
                 is_browsing: Default::default(),
                 held: Mutex::default(),
+                listener: OnceLock::new(),
             })
         })
     }
@@ -151,7 +181,8 @@ impl Authorizer {
 
     async fn prepare(self: &Arc<Authorizer>) -> Option<Arc<Token>> {
         if !self.held.lock().has_read_store {
-            _ = self.replace(None, Cause::FirstRequest).await;
+            let token = self.held.lock().token.clone();
+            _ = self.replace(token, Cause::UnreadStore).await;
         }
         let token = self.held.lock().token.clone();
         if token.as_ref().is_some_and(|token| token.is_due()) && !*self.is_browsing.borrow() {
@@ -212,7 +243,31 @@ impl Authorizer {
     }
 
     pub(super) fn hold(&self, token: Option<Token>) {
-        self.held.lock().token = token.map(Arc::new);
+        let new = token.map(Arc::new);
+        let old = std::mem::replace(&mut self.held.lock().token, new.clone());
+        if let (Some(change), Some(listener)) =
+            (TokenChange::between(old.as_deref(), new.as_deref()), self.listener.get())
+        {
+            listener(change);
+        }
+    }
+
+    /// The listener is not told, since whoever has the store read keeps nothing from before.
+    pub(super) fn hold_recalled(&self, token: Token) {
+        self.held.lock().token = Some(Arc::new(token));
+    }
+
+    /// Sets the one listener, which hears of each new token before a request carries it.
+    pub fn on_token_change(&self, listener: impl Fn(TokenChange) + Send + Sync + 'static) {
+        _ = self.listener.set(Box::new(listener));
+    }
+
+    /// Makes the next request take the stored token. A renewal that is under way reads the store by itself.
+    pub fn read_store_again(&self) {
+        let mut held = self.held.lock();
+        if held.renewal.is_none() {
+            held.has_read_store = false;
+        }
     }
 
     pub(super) fn note_stored(&self, key: &str, login: Option<&Login>) {

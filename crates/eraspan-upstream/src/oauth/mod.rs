@@ -23,7 +23,7 @@ mod tokens;
 use eraspan_core::{Error, ErrorKind};
 
 pub(crate) use self::agent::Agent;
-pub(crate) use self::authorizer::{Authorizer, without_login};
+pub(crate) use self::authorizer::{Authorizer, TokenChange, without_login};
 pub(crate) use self::challenge::Challenge;
 pub use self::discovery::issuer_metadata_urls;
 pub(crate) use self::fetch::TIMEOUT as FETCH_TIMEOUT;

@@ -19,9 +19,13 @@ pub(super) const STORE_POLL: Duration = Duration::from_secs(1);
 const POSTPONEMENT: u64 = 10;
 
 pub(super) enum Cause {
-    FirstRequest,
+    /// The store has not been read yet, or is known to have a newer login.
+    UnreadStore,
     Expiry,
-    Refusal { challenge: Challenge, may_browse: bool },
+    Refusal {
+        challenge: Challenge,
+        may_browse: bool,
+    },
 }
 
 /// A token that will not do, and what the next must have.
@@ -70,7 +74,11 @@ impl Authorizer {
                 }
             },
             // A store that fails is reported only once the server wants a token.
-            _ => self.hold(self.recall().await.ok().flatten()),
+            _ => {
+                if let Ok(Some(token)) = self.recall().await {
+                    self.hold_recalled(token);
+                }
+            }
         }
         Ok(true)
     }
@@ -79,7 +87,8 @@ impl Authorizer {
         let agent = &self.agent;
         let Some(pointer) = agent.load::<Pointer>(&agent.pointer_key()).await? else { return Ok(None) };
         agent.check_server()?;
-        let is_other = agent.settings.issuer.as_ref().is_some_and(|issuer| !is_same_issuer(issuer, &pointer.issuer));
+        let is_other =
+            agent.settings.issuer.as_ref().is_some_and(|issuer| !is_same_issuer(issuer, &pointer.issuer));
         if is_other || agent.is_machine() {
             return Ok(None);
         }

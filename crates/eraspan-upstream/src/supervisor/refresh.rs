@@ -9,6 +9,7 @@ use futures_util::future::join_all;
 
 use super::UpstreamState;
 use crate::lists::is_missing;
+use crate::oauth::without_login;
 
 /// How long the first call waits for the lists. The catalogue takes none that comes after that call.
 const FIRST_USE_WAIT: Duration = Duration::from_millis(500);
@@ -27,6 +28,11 @@ impl UpstreamState {
             tokio::select! {
                 () = self.lists.resync.notified() => {
                     join_all(ListKind::ALL.iter().map(|kind| self.refresh(*kind, description, false))).await;
+                }
+                () = self.lists.token_refreshed.notified() => {
+                    without_login(join_all(ListKind::ALL.iter().map(|kind| self.compare_again(*kind)))).await;
+                    // With a very short-lived token, each reading would otherwise cause the next.
+                    _ = futures_util::FutureExt::now_or_never(self.lists.token_refreshed.notified());
                 }
                 () = self.lists.catalogue_outdated.notified(), if self.reads_every_list => {
                     tokio::time::sleep(BURST).await;
@@ -57,6 +63,14 @@ impl UpstreamState {
             listed.as_ref().is_ok_and(|now| now.definitions() == before.definitions())
         };
         if before.is_some_and(|before| !is_same(&before)) {
+            self.lists.hub.announce(kind.change());
+        }
+    }
+
+    /// Reads a list again after a routine refresh of the token. Only a proven difference is announced.
+    async fn compare_again(self: &Arc<UpstreamState>, kind: ListKind) {
+        let Some(before) = self.lists.outdated_baseline(kind) else { return };
+        if self.list(kind, None, None).await.is_ok_and(|now| now.definitions() != before.definitions()) {
             self.lists.hub.announce(kind.change());
         }
     }

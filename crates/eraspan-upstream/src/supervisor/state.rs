@@ -100,12 +100,13 @@ impl UpstreamState {
         let reads_every_list =
             catalogue.as_ref().is_some_and(|catalogue| is_listed_later || catalogue.has_file());
         let peer = Peer::in_pool(name, options, make_room);
-        let lists = Lists::new(peer.clone(), catalogue);
+        let lists = Arc::new(Lists::new(peer.clone(), catalogue));
+        lists.follow_token();
         if let Some(declaration) = &declaration {
             lists.set_variant(declaration.variant().clone());
         }
         UpstreamState {
-            lists: Arc::new(lists),
+            lists,
             clients: Arc::new(Clients::new(declaration)),
             permits: Semaphore::new(peer.options.concurrency.clamp(1, Semaphore::MAX_PERMITS)),
             leases: TaskTracker::new(),

@@ -5,6 +5,7 @@ mod commands;
 mod guards;
 mod hosted;
 mod library;
+mod lists;
 mod providers;
 mod settings;
 mod shared;
