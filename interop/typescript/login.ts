@@ -66,7 +66,9 @@ async function withEraspan(): Promise<void> {
   const call = ["call", TOOL, "text=hello", "--url", url];
   expectOf(call, 3, /eraspan login/);
 
-  const login = spawn(binary, ["login", url, "--no-browser"], { stdio: ["ignore", "ignore", "pipe"] });
+  // This provider gives a refresh token only to a login that asks for consent.
+  const flags = ["--no-browser", "--authorize-param", "prompt=consent"];
+  const login = spawn(binary, ["login", url, ...flags], { stdio: ["ignore", "ignore", "pipe"] });
   const exited = once(login, "exit");
   for await (const line of createInterface(login.stderr)) {
     console.error(line);

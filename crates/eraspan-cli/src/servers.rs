@@ -29,6 +29,9 @@ pub struct Servers {
     /// The era to speak to the servers: auto, legacy, modern or a revision
     #[arg(long, value_name = "ERA")]
     protocol: Option<Protocol>,
+    /// Which answers to the probe count as a legacy server's: any likely one, or only the specification's
+    #[arg(long, value_name = "MODE", value_parser = ["lenient", "strict"])]
+    fallback: Option<String>,
     /// One server that is started as a command
     #[arg(last = true, value_name = "COMMAND", group = "source")]
     pub command: Vec<OsString>,
@@ -67,6 +70,7 @@ impl Servers {
             None => read(&self.config)?,
         };
         self.protocol.into_iter().for_each(|protocol| config.pin(protocol));
+        self.fallback.iter().for_each(|mode| config.set_strict_fallback(mode == "strict"));
         if self.aliases.pass_environment {
             config.pass_environment();
         }

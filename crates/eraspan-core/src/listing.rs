@@ -1,10 +1,10 @@
 //! A server's list of tools, prompts, resources or templates, and how its pages are put together.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use eraspan_proto::{Json, ListKind, Object, meta};
+use eraspan_proto::{Json, ListKind, Object, meta, repair};
 use tokio::time::Instant;
 
 use crate::{FastMap, PreparedTool, Request, wait};
@@ -48,14 +48,14 @@ impl Hint {
     }
 }
 
+fn key_of(kind: ListKind, item: &Json) -> Option<String> {
+    item.to_object()?.str(kind.key()).map(String::from).filter(|key| !key.is_empty())
+}
+
 impl Entry {
     /// Reads an item's definition. The error says why the item must be left out.
     pub fn read(kind: ListKind, definition: Json) -> Result<Entry, String> {
-        let key = definition
-            .to_object()
-            .and_then(|item| item.str(kind.key()).map(String::from))
-            .filter(|key| !key.is_empty());
-        let key = key.ok_or_else(|| {
+        let key = key_of(kind, &definition).ok_or_else(|| {
             format!("an item of {} was left out: it has no \"{}\"", kind.method(), kind.key())
         })?;
         let tool = (kind == ListKind::Tools).then(|| PreparedTool::new(definition.clone())).transpose();
@@ -89,7 +89,10 @@ pub struct Pages {
     entries: Vec<Entry>,
     hint: Option<Hint>,
     /// Why items were left out.
-    pub left_out: Vec<String>,
+    left_out: Vec<String>,
+    /// For each field that was repaired, the first such item and the number of them.
+    repaired: BTreeMap<&'static str, (String, usize)>,
+    ignores_cursors: bool,
 }
 
 impl Pages {
@@ -108,6 +111,8 @@ impl Pages {
             entries: Vec::new(),
             hint: None,
             left_out: Vec::new(),
+            repaired: BTreeMap::new(),
+            ignores_cursors: false,
         }
     }
 
@@ -128,9 +133,14 @@ impl Pages {
         let items = page
             .get(field)
             .and_then(|items| if items.is_null() { Some(Vec::new()) } else { items.to_array() });
-        for item in items.ok_or_else(|| format!("a page has no \"{field}\" array"))? {
+        let items = items.ok_or_else(|| format!("a page has no \"{field}\" array"))?;
+        if self.repeats_first_page(&page) {
+            (self.next, self.ignores_cursors) = (None, true);
+            return Ok(());
+        }
+        for item in items {
             self.bytes += item.as_bytes().len();
-            match Entry::read(self.kind, item) {
+            match self.read_item(item) {
                 Ok(entry) => self.entries.push(entry),
                 Err(why) if self.left_out.len() < 100 => self.left_out.push(why),
                 Err(_) => {}
@@ -162,6 +172,45 @@ impl Pages {
             _ => self.next = None,
         }
         Ok(())
+    }
+
+    fn read_item(&mut self, item: Json) -> Result<Entry, String> {
+        let repaired = repair::item(self.kind, &item).map_err(|why| {
+            let key = key_of(self.kind, &item).unwrap_or_default();
+            format!("\"{key:.128}\" was left out of {}: {why}", self.kind.method())
+        })?;
+        let Some(repaired) = repaired else { return Entry::read(self.kind, item) };
+        let entry = Entry::read(self.kind, repaired.item)?;
+        for field in repaired.fields {
+            self.repaired.entry(field).or_insert_with(|| (format!("{:.128}", entry.key), 0)).1 += 1;
+        }
+        Ok(entry)
+    }
+
+    /// Whether this is the second page, and has the first one's cursor and items in any order.
+    fn repeats_first_page(&self, page: &Object) -> bool {
+        let keys = |page: &Object| -> HashSet<Option<String>> {
+            page.array(self.kind.field())
+                .unwrap_or_default()
+                .iter()
+                .map(|item| key_of(self.kind, item))
+                .collect()
+        };
+        self.page_number() == 2
+            && page.get("nextCursor").is_some_and(|cursor| self.cursors.contains(&cursor))
+            && self.first.as_ref().is_some_and(|first| keys(first) == keys(page))
+    }
+
+    /// What was left out or repaired, in words.
+    pub fn warnings(&self) -> Vec<String> {
+        let method = self.kind.method();
+        let repaired = self.repaired.iter().map(|(field, (first, count))| {
+            let others = if *count > 1 { format!(" and {} more", count - 1) } else { String::new() };
+            format!("an invalid \"{field}\" was repaired in {method}, for \"{first}\"{others}")
+        });
+        let ignored =
+            format!("it ignores the cursor of {method}, so its first page is taken as the whole list");
+        self.left_out.iter().cloned().chain(repaired).chain(self.ignores_cursors.then_some(ignored)).collect()
     }
 
     /// The same items keep the order that they had in `previous`, however the server shuffles them.

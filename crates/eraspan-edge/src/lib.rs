@@ -12,6 +12,7 @@ mod in_flight;
 pub mod legacy;
 mod modern;
 mod options;
+mod parse;
 mod replica_label;
 pub mod shutdown;
 mod stdio;

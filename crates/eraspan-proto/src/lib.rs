@@ -41,6 +41,8 @@ pub mod header;
 pub mod message;
 #[doc(hidden)]
 pub mod meta;
+#[doc(hidden)]
+pub mod repair;
 pub mod task;
 
 pub use capabilities::ClientCapabilities;

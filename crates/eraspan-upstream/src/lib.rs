@@ -23,6 +23,7 @@ mod supervisor;
 mod tasks;
 mod transport;
 mod upstream;
+mod workaround;
 
 pub use self::channel::own_info;
 pub use self::command::Command;

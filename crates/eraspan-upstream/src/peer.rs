@@ -1,5 +1,6 @@
 //! One server as every transport sees it: its name, its options, and how to speak of it without its secrets.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -7,12 +8,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use eraspan_core::text::Throttle;
 use eraspan_core::{BoxFuture, Error, ErrorKind, printable, settings};
 use eraspan_proto::LogLevel;
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::net::proxy::name_proxy;
 use crate::oauth::Authorizer;
 use crate::options::Target;
+use crate::workaround::Workaround;
 use crate::{Topic, UpstreamOptions};
 
 /// Is called when `max_children` is reached. It may stop an idle child, and tells whether it did.
@@ -32,6 +35,7 @@ pub struct Peer {
     pub(crate) tasks: TaskTracker,
     pub(crate) make_room: Option<MakeRoom>,
     complaints: Throttle,
+    pub(crate) workarounds: Mutex<BTreeSet<Workaround>>,
 }
 
 impl Peer {
@@ -58,6 +62,7 @@ impl Peer {
             tasks,
             make_room,
             complaints: Throttle::default(),
+            workarounds: Mutex::default(),
         })
     }
 

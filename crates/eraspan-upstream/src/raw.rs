@@ -16,6 +16,7 @@ pub use crate::peer::Peer;
 use crate::transport::child::{self, Stderr};
 pub use crate::transport::http::{EventStream, Incoming};
 use crate::transport::http::{Headers, HttpClient};
+pub use crate::workaround::Workaround;
 
 /// Where a child's stderr goes.
 #[derive(Clone, Copy)]
@@ -89,7 +90,7 @@ impl Peer {
         let Target::Url { url, .. } = &self.options.target else {
             return Err(self.error(ErrorKind::Internal, "it has no URL"));
         };
-        Ok(Http { client: HttpClient::new(self, url)? })
+        Ok(Http { client: HttpClient::new(self, url)?.for_session() })
     }
 }
 

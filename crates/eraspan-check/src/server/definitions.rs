@@ -5,6 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 
 use eraspan::{Era, Json, ListKind, Object, Revision};
 use eraspan_proto::header::Param;
+use eraspan_proto::repair;
 
 use super::findings::{Findings, id};
 use super::schema::{self, Verdict};
@@ -28,6 +29,7 @@ impl Definitions {
 
     pub fn check(&mut self, findings: &mut Findings, item: &Json) {
         self.count += 1;
+        let repaired = repair::item(self.kind, item);
         let (sent, field, item) = (self.kind.method(), self.kind.key(), item.to_object().unwrap_or_default());
         let (Some(key), Some(_)) = (item.str(field), item.str("name")) else {
             let missing = if item.str(field).is_none() { field } else { "name" };
@@ -35,6 +37,22 @@ impl Definitions {
             return findings.fail(id::NAMES, sent, got, format!("every item has a \"{missing}\""));
         };
         findings.pass(id::NAMES, "all are well formed and unique");
+        // Schemas have a check of their own.
+        let faults = match repaired {
+            Ok(repaired) => {
+                let fields = repaired.into_iter().flat_map(|repaired| repaired.fields);
+                fields
+                    .filter(|field| !field.ends_with("Schema"))
+                    .map(|field| format!("its \"{field}\" is invalid"))
+                    .collect()
+            }
+            Err(_) if self.kind == ListKind::Tools => Vec::new(),
+            Err(why) => vec![why],
+        };
+        for why in faults {
+            let rule = "every field of an item has its type, or a strict client rejects the whole list";
+            findings.fail(id::RESULT_FIELDS, sent, format!("\"{key:.140}\": {why}"), rule);
+        }
         let is_callable = matches!(self.kind, ListKind::Tools | ListKind::Prompts);
         if self.keys.len() < MAX_REMEMBERED && !self.keys.insert(self.hasher.hash_one(&key)) {
             let (got, rule) = (

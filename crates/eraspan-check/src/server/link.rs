@@ -111,6 +111,10 @@ impl<'a> Link<'a> {
             self.inbox = Some(Inbox::events(self.peer, response.into_body()));
             return self.answer().await;
         }
+        if let (Wire::Http(_, Some(endpoint)), 404 | 405) = (&self.wire, response.status().as_u16()) {
+            let path = self.peer.excerpt(endpoint.path().as_bytes());
+            return Outcome::Other(format!("nothing at the endpoint {path}, which its event stream names"));
+        }
         self.answer_in_body(response).await
     }
 

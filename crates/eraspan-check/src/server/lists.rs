@@ -46,6 +46,15 @@ impl<'a> Run<'a> {
     pub(super) fn capabilities_in(&mut self, sent: &str, result: &Object) -> Object {
         let capabilities = result.object("capabilities");
         self.require_field(sent, result, "capabilities", capabilities.is_some(), "an object");
+        if capabilities.is_some() && eraspan_proto::repair::capabilities(&mut result.clone(), "capabilities")
+        {
+            self.findings.fail(
+                id::CAPABILITIES,
+                sent,
+                "[] among the capabilities",
+                "an empty capability is {}",
+            );
+        }
         capabilities.unwrap_or_default().into_owned()
     }
 

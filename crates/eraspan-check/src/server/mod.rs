@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 use eraspan::upstream::{Protocol, Transport};
 use eraspan::{Era, Error, ErrorKind, Result, Revision};
-use eraspan_upstream::raw::Peer;
+use eraspan_upstream::raw::{Peer, Workaround};
 
 use self::exchange::{Exchange, Outcome};
 use self::findings::{Findings, id};
@@ -42,6 +42,7 @@ pub async fn check(peer: &Arc<Peer>) -> Result<Vec<Check>> {
     }
     run.check_legacy_era().await?;
     run.judge_eras()?;
+    run.judge_workarounds();
     let readiness = run.readiness();
     Ok(run.findings.into_checks(peer, run.transport).chain([readiness]).collect())
 }
@@ -88,6 +89,33 @@ impl<'a> Run<'a> {
         self.findings.pass(id::STDOUT, "nothing but MCP messages");
         for stray in strays {
             self.findings.fail(check, stray.after, format!("stray output, {}", stray.what), rule);
+        }
+    }
+
+    /// Reports what the HTTP client had to work around during the other checks.
+    fn judge_workarounds(&mut self) {
+        for fault in self.peer.workarounds() {
+            let (got, rule) = match fault {
+                Workaround::Gzip => {
+                    ("a compressed reply", "a server that is asked for identity compresses nothing")
+                }
+                Workaround::FoldedHeader => {
+                    ("a header on several lines", "HTTP/1.1 forbids folding, and most clients reject it")
+                }
+                Workaround::Cookie => {
+                    ("a cookie", "most MCP clients keep none, so no session may depend on one")
+                }
+                Workaround::ShortKeepAlive => (
+                    "a Keep-Alive timeout below 5 s",
+                    "many clients use an idle connection for longer, and their calls then fail",
+                ),
+                _ => continue,
+            };
+            if fault == Workaround::FoldedHeader {
+                self.findings.fail(id::HEADERS, "a request", got, rule);
+            } else {
+                self.findings.advise(id::HEADERS, "a request", got, rule);
+            }
         }
     }
 

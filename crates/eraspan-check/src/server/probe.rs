@@ -67,7 +67,10 @@ impl<'a> Run<'a> {
                 probe = link.ask_within(discover(), options.startup_timeout).await?;
             }
         }
-        self.require_authorization(&probe)?;
+        // A firewall may refuse only the probe, which the handshake will show.
+        if probe.status != Some(403) || !self.wants(HANDSHAKE) {
+            self.require_authorization(&probe)?;
+        }
         if probe.error().is_some() && probe.names_modern() {
             probe = link.ask(discover()).await?;
         }
@@ -98,6 +101,11 @@ impl<'a> Run<'a> {
             return Ok(());
         }
         self.findings.note(id::PROBE, manner(probe));
+        if matches!(probe.status, Some(403 | 500..)) {
+            let rule = "a legacy server answers it with 400, or a client does not go on to initialize";
+            self.findings.advise(id::PROBE, &probe.sent, probe, rule);
+            return Ok(());
+        }
         if matches!(probe.outcome, Outcome::Silent(_) | Outcome::Lost(_)) {
             return Ok(());
         }

@@ -62,6 +62,9 @@ fails! {
         turn.set("tools/list", "nextCursor", json!(turn.request["id"].to_string()));
     };
     a_name_on_two_pages_fails: over_stdio, Legacy, "names", "twice", |turn| turn.set_tools(json!([{"name": "two", "inputSchema": {"type": "object"}}]));
+    a_null_title_fails: over_stdio, Legacy, "result-fields", "title",
+        |turn| if turn.request["params"]["cursor"].is_null() { turn.set_tools(json!([{"name": "t", "title": null, "inputSchema": {"type": "object"}}])) };
+    an_array_for_a_capability_fails: over_stdio, Legacy, "capabilities", "[]", |turn| turn.set("initialize", "capabilities", json!({"tools": []}));
     a_nameless_tool_fails: over_stdio, Legacy, "names", "item 1", |turn| turn.set_tools(json!([{}]));
     a_missing_schema_fails: over_stdio, Legacy, "schemas", "no object", |turn| turn.set_tools(tool(Value::Null));
     a_schema_for_no_object_fails: over_stdio, Modern, "schemas", "root", |turn| turn.set_tools(tool(json!({"type": "string"})));
@@ -174,4 +177,15 @@ async fn a_pinned_era_is_the_only_one_tried_and_secrets_are_masked() {
     let checks = check(&Peer::new("mock", pinned)).await.unwrap();
     assert_eq!(find(&checks, "probe").status, Status::Skip);
     assert!(find(&checks, "stdout").detail().contains("token ***"));
+}
+
+#[tokio::test]
+async fn a_403_to_the_probe_alone_is_noted_and_the_check_goes_on() {
+    let checks = over_http(Legacy, |turn| {
+        if turn.request["method"] == DISCOVER {
+            turn.status = 403;
+        }
+    })
+    .await;
+    assert!(failed(&checks).is_empty() && find(&checks, "probe").detail().contains("403"), "{checks:#?}");
 }

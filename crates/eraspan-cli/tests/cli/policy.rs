@@ -119,7 +119,10 @@ fn structured_content_and_embedded_text_are_bounded_and_no_schema_promises_more(
             sandbox.write("result.json", result);
             request("tools/call", json!({"name": name}))
         };
-        assert_eq!(request("tools/list", json!({}))["tools"], json!([{"name": name}]));
+        assert_eq!(
+            request("tools/list", json!({}))["tools"],
+            json!([{"name": name, "inputSchema": {"type": "object"}}])
+        );
         assert_eq!(
             get(json!({"content": [], "structuredContent": {"rows": 1}}))["structuredContent"]["rows"],
             1

@@ -8,7 +8,6 @@ use std::time::Duration;
 
 use eraspan_core::Service;
 use eraspan_core::io::pipe::{self, LineReader};
-use eraspan_proto::framing;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::sync::CancellationToken;
 
@@ -39,7 +38,7 @@ pub async fn serve_streams(
     let duplex = Duplex::new(edge.clone());
     let read = async {
         let mut lines = LineReader::new(input, options.max_message_bytes);
-        while lines.read(|frame| duplex.receive(framing::parse(frame), &Identity::default())).await? {
+        while lines.read(|frame| duplex.receive(crate::parse::parse(frame), &Identity::default())).await? {
             duplex.has_room().await;
         }
         // First, because a parked call may hold a turn that another call waits for.

@@ -138,6 +138,12 @@ impl Config {
         options.for_each(|options| options.protocol = protocol);
     }
 
+    /// Sets every server's `fallback` to `strict` or to `lenient`, whatever its entry says.
+    pub fn set_strict_fallback(&mut self, is_strict: bool) {
+        let options = self.servers.iter_mut().filter_map(|server| server.options.as_mut().ok());
+        options.for_each(|options| options.strict_fallback = is_strict);
+    }
+
     /// Drops the servers that have no bearing on a tool or prompt of this name. If it is nobody's, all stay.
     pub fn keep_owners_of(&mut self, name: &str) {
         let naming =

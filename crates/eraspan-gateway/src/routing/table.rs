@@ -338,7 +338,7 @@ mod tests {
         table.update(0, &naming, &first, &|_| false, &|_| None);
         assert!(std::ptr::eq(table.page(vec![0]).as_bytes(), page.as_bytes()));
         table.update(0, &naming, &list("y"), &|_| false, &|_| None);
-        assert_eq!(table.page(vec![0]).to_string(), r#"[{"name":"a__y"}]"#);
+        assert_eq!(table.page(vec![0]).to_string(), r#"[{"name":"a__y","inputSchema":{"type":"object"}}]"#);
         assert_eq!(table.page(vec![1]).to_string(), "[]");
     }
 

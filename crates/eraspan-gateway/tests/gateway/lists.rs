@@ -18,8 +18,8 @@ async fn a_list_waits_for_starting_servers_and_keeps_the_order_of_the_config() {
     for era in ERAS {
         let mut client =
             Client::connect(era, config_of(&[starting_after(7, "slow"), Mock::named("quick")])).await;
-        let expected =
-            json!([{"name": "slow__echo", "x-owner": "slow"}, {"name": "quick__echo", "x-owner": "quick"}]);
+        let tool = |owner| json!({"name": format!("{owner}__echo"), "x-owner": owner, "inputSchema": {"type": "object"}});
+        let expected = json!([tool("slow"), tool("quick")]);
         assert_eq!(client.result("tools/list", json!({})).await["tools"], expected);
     }
 }

@@ -184,6 +184,14 @@ impl Object {
         }
     }
 
+    /// Whether a member is an array. Unlike [`Object::get`], this never writes out one that was edited.
+    pub(crate) fn has_array(&self, key: &str) -> bool {
+        let is_opened = |member: &Member| matches!(member.edit, Some(Edit::Opened(_)));
+        self.position(key)
+            .map(|index| &self.members[index])
+            .is_some_and(|member| !is_opened(member) && self.value(member).as_bytes().starts_with(b"["))
+    }
+
     /// The members in order.
     pub fn iter(&self) -> impl Iterator<Item = (Cow<'_, str>, Json)> {
         self.members.iter().map(|member| (member.key(&self.source), self.value(member)))

@@ -7,6 +7,7 @@ mod generate;
 mod header;
 mod json;
 mod message;
+mod repair;
 
 use eraspan_proto::Object;
 

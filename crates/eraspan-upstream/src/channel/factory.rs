@@ -97,10 +97,12 @@ impl ChannelFactory {
         let owned = self.open(Wire::Sse(endpoint));
         let channel = Arc::clone(&owned);
         self.peer.tasks.spawn(async move {
-            channel.close(match channel.closed.run_until_cancelled(events.read_into(&channel)).await {
-                Some(why) => channel.peer.error(ErrorKind::Unreachable, why),
-                None => channel.peer.stopped(),
-            });
+            channel.close(
+                match channel.closed.run_until_cancelled(events.read_into(&channel.peer, &channel)).await {
+                    Some(why) => channel.peer.error(ErrorKind::Unreachable, why),
+                    None => channel.peer.stopped(),
+                },
+            );
         });
         Ok(owned)
     }

@@ -115,6 +115,8 @@ impl Site<'_> {
     fn judge_fault(&self, fault: Fault) -> Result<Finding> {
         let reason = format!("it answered server/discover with {}", fault.describe());
         let status = match &fault {
+            // The Java SDK answers every method that it lacks in this way.
+            Fault::Status { status: 500, names_probe: true, .. } => return self.leniently(reason),
             Fault::Status { status, .. } => *status,
             Fault::Failed(error) if error.kind() == ErrorKind::Protocol => {
                 return self
@@ -129,6 +131,9 @@ impl Site<'_> {
             Status::Undecided if status >= 500 => Err(fault.into_error(self.peer).and(
                 "if it is a legacy server that fails on server/discover, set `protocol` to `Era::Legacy`",
             )),
+            Status::Unauthorized if status == 403 && self.peer.options.protocol.era().is_none() => Err(fault
+                .into_error(self.peer)
+                .and("if a firewall refuses only server/discover, set `protocol` to `Era::Legacy`")),
             Status::Unauthorized | Status::Undecided => Err(fault.into_error(self.peer)),
         }
     }

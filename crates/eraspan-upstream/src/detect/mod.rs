@@ -87,6 +87,7 @@ async fn probe(channel: &Arc<Channel>) -> Result<Answer, Fault> {
 fn modern(channel: OwnedChannel, discovered: Object) -> Connection {
     let reason =
         if channel.peer.options.protocol.era().is_some() { PINNED } else { "it answered server/discover" };
+    let discovered = channel.peer.repair_description(discovered);
     ModernAdapter::connect(channel, discovered, reason.into())
 }
 

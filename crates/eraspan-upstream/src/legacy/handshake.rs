@@ -13,6 +13,7 @@ use crate::Protocol;
 use crate::channel::{Channel, Connection, Exchange, OwnedChannel, Told, own_info};
 use crate::peer::Peer;
 use crate::transport::{Fault, Mode, Wire};
+use crate::workaround::Workaround;
 
 fn pinned_revision(peer: &Peer) -> Option<Revision> {
     if let Protocol::Revision(revision) = peer.options.protocol { Some(revision) } else { None }
@@ -23,11 +24,43 @@ pub async fn initialize(channel: &Arc<Channel>) -> Result<Answer, Fault> {
     let peer = &channel.peer;
     let claimed = channel.closed.run_until_cancelled(channel.clients.claimed()).await;
     let declaration = claimed.ok_or_else(|| channel.failure().unwrap_or_else(|| peer.stopped()))?;
-    let params = Object::new()
-        .with("protocolVersion", pinned_revision(peer).unwrap_or(detect::HANDSHAKE))
-        .with("capabilities", declaration.capabilities.json())
-        .with("clientInfo", declaration.info.clone().unwrap_or_else(own_info));
-    channel.exchange(Exchange::own(&mut Request::new(method::INITIALIZE, params))).await
+    let request = |revision: Revision| {
+        let params = Object::new()
+            .with("protocolVersion", revision)
+            .with("capabilities", declaration.capabilities.json())
+            .with("clientInfo", declaration.info.clone().unwrap_or_else(own_info));
+        Request::new(method::INITIALIZE, params)
+    };
+    let mut first = request(pinned_revision(peer).unwrap_or(detect::HANDSHAKE));
+    let reply = channel.exchange(Exchange::own(&mut first)).await;
+    let Some(older) = older_revision(peer, &reply) else { return reply };
+    peer.work_around(Workaround::RefusedRevision);
+    if let Wire::Http(http) = &channel.wire {
+        http.forget_session();
+    }
+    channel.exchange(Exchange::own(&mut request(older))).await
+}
+
+/// The newest revision that we share with a server whose refusal of `initialize` names its own.
+fn older_revision(peer: &Peer, reply: &Result<Answer, Fault>) -> Option<Revision> {
+    let named = match reply {
+        Ok(Err(error)) | Err(Fault::Status { error: Some(error), .. }) => {
+            format!("{} {}", error.message(), error.data().unwrap_or(eraspan_proto::Json::NULL))
+        }
+        Err(Fault::Status { status: 400, said, .. }) => said.clone(),
+        _ => return None,
+    };
+    // A server that also has the modern era is opened in that one, if it may be.
+    if pinned_revision(peer).is_some()
+        || peer.options.protocol.era().is_none() && named.contains(detect::MODERN.name())
+    {
+        return None;
+    }
+    Revision::ALL
+        .iter()
+        .copied()
+        .filter(|revision| *revision < detect::HANDSHAKE && named.contains(revision.name()))
+        .max()
 }
 
 /// Ends a handshake that the server has accepted.
@@ -48,7 +81,7 @@ pub async fn complete(channel: OwnedChannel, result: Object, reason: String) -> 
     if let Wire::Http(http) = &channel.wire {
         _ = http.revision.set(revision);
     }
-    let description = Description::read(result, &peer.name);
+    let description = Description::read(peer.repair_description(result), &peer.name);
     let level = description.capability("logging").map(|_| ServerLevel::default());
     let connection =
         Connection::new(channel, Box::new(LegacyAdapter { revision, level }), revision, description, reason);

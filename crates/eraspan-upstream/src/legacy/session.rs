@@ -8,7 +8,9 @@ use eraspan_proto::{Filter, Object, Request, RpcError, code, method};
 use tokio::time::Instant;
 
 use crate::channel::{Channel, Clock, Exchange};
+use crate::oauth::without_login;
 use crate::transport::{Fault, Wire};
+use crate::workaround::Workaround;
 
 /// Keeps a legacy session's GET stream open, if the server has one.
 pub async fn follow_standalone(channel: Arc<Channel>) {
@@ -29,11 +31,11 @@ pub async fn follow_standalone(channel: Arc<Channel>) {
         channel.changes_settled.cancel();
         match opened {
             Ok(mut events) => {
-                _ = events.read_into(&mut decoder, &channel).await;
+                _ = events.read_into(&mut decoder, &channel.peer, &channel).await;
                 channel.set_followed(Filter::default());
             }
             // A GET has no id and can be refused for its method, so the ping need not be refused in the same way.
-            Err(Fault::Status { status: 400 | 404 | 405, .. })
+            Err(Fault::Status { status: 400 | 401 | 404 | 405 | 410, .. })
                 if has_opened && refusal_of_ping(&channel).await.is_some() =>
             {
                 return channel.retired.cancel();
@@ -65,7 +67,10 @@ struct Refusal {
 
 impl Refusal {
     fn of(fault: &Fault) -> Option<Refusal> {
-        let Fault::Status { status: status @ (400 | 404), error, .. } = fault else { return None };
+        let Fault::Status { status, error, has_challenge, .. } = fault else { return None };
+        if !matches!((status, has_challenge), (400 | 404 | 410, _) | (401, false)) {
+            return None;
+        }
         let code = error.as_ref().map(RpcError::code);
         (code != Some(code::METHOD_NOT_FOUND)).then_some(Refusal { status: *status, code })
     }
@@ -74,15 +79,28 @@ impl Refusal {
 async fn refusal_of_ping(channel: &Arc<Channel>) -> Option<Refusal> {
     let mut ping = Request::new(method::PING, Object::new());
     let clock = Some(Clock::start(channel.peer.options.probe_timeout));
-    Refusal::of(&channel.exchange(Exchange { clock, ..Exchange::own(&mut ping) }).await.err()?)
+    let pinged = without_login(channel.exchange(Exchange { clock, ..Exchange::own(&mut ping) }));
+    let refusal = Refusal::of(&pinged.await.err()?)?;
+    if matches!(refusal.status, 401 | 410) {
+        if is_sessionless(channel) {
+            return None;
+        }
+        channel.peer.work_around(Workaround::LostSessionStatus);
+    }
+    Some(refusal)
+}
+
+fn is_sessionless(channel: &Channel) -> bool {
+    matches!(&channel.wire, Wire::Http(http) if !http.has_session())
 }
 
 /// Whether a refusal was about the connection and not about the request. The proof is a ping that meets the same.
 pub async fn forgot_session(channel: &Arc<Channel>, fault: &Fault) -> bool {
     let Some(refusal) = Refusal::of(fault) else { return false };
     // A server with no session to forget has read a request that it answers by its id, unless it has changed its era.
-    let is_sessionless = matches!(&channel.wire, Wire::Http(http) if !http.has_session());
-    if is_sessionless && matches!(fault, Fault::Status { error: Some(error), .. } if !error.is_modern()) {
+    if is_sessionless(channel)
+        && matches!(fault, Fault::Status { error: Some(error), .. } if !error.is_modern())
+    {
         return false;
     }
     refusal_of_ping(channel).await == Some(refusal)

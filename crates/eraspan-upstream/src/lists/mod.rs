@@ -54,7 +54,7 @@ struct SlotState {
     tick: u64,
     changed_at: u64,
     last: Option<Kept>,
-    left_out: Vec<String>,
+    warnings: Vec<String>,
     /// Why the last reading failed, so that a list that is polled is reported once.
     failure: Option<String>,
 }
@@ -194,15 +194,15 @@ impl Lists {
         Ok(listing)
     }
 
-    fn keep(&self, kind: ListKind, mut pages: Pages, begun_at: u64, reader: Reader) -> Arc<Listing> {
-        let (left_out, earlier) = (std::mem::take(&mut pages.left_out), self.last(kind));
+    fn keep(&self, kind: ListKind, pages: Pages, begun_at: u64, reader: Reader) -> Arc<Listing> {
+        let (warnings, earlier) = (pages.warnings(), self.last(kind));
         let listing = pages.finish(earlier.as_deref());
         // All processes of a server then share one copy, as does everything that is derived from it.
         let listing =
             earlier.filter(|earlier| earlier.is_same(&listing)).unwrap_or_else(|| Arc::new(listing));
         let mut state = self.slot(kind).state.lock();
-        left_out.iter().filter(|why| !state.left_out.contains(why)).for_each(|why| self.peer.warn(why));
-        state.left_out = left_out;
+        warnings.iter().filter(|why| !state.warnings.contains(why)).for_each(|why| self.peer.warn(why));
+        state.warnings = warnings;
         state.failure = None;
         state.last = Some(Kept { listing: listing.clone(), begun_at, reader });
         listing

@@ -15,9 +15,21 @@ pub fn proxy_for(endpoint: &Uri) -> Option<Intercept> {
     if is_loopback(host) || host.ends_with(".localhost") || matches!(host, "0.0.0.0" | "[::]") {
         return None;
     }
+    let exempt = variable("no_proxy");
     // The matcher takes `*` for every name, but for no IP address.
-    let exempt = std::env::var("NO_PROXY").or_else(|_| std::env::var("no_proxy")).unwrap_or_default();
-    Matcher::from_env().intercept(endpoint).filter(|_| !exempt.split(',').any(|host| host.trim() == "*"))
+    if exempt.split(',').any(|host| host.trim() == "*") {
+        return None;
+    }
+    let matcher = Matcher::builder().all(variable("all_proxy")).http(variable("http_proxy"));
+    matcher.https(variable("https_proxy")).no(exempt).build().intercept(endpoint)
+}
+
+/// As in curl, the name in lower case wins, and an empty variable counts as unset.
+fn variable(name: &str) -> String {
+    let read = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
+    // Under CGI, a request's `Proxy` header sets HTTP_PROXY.
+    let is_cgi = name == "http_proxy" && read("REQUEST_METHOD").is_some();
+    read(name).or_else(|| if is_cgi { None } else { read(&name.to_uppercase()) }).unwrap_or_default()
 }
 
 /// Adds the proxy to a failure at this URL, since the answer or the silence may be the proxy's own.

@@ -110,6 +110,7 @@ impl Agent {
         };
         let account = self.account(found, client);
 
+        let is_offline = asked.iter().any(|scope| scope == OFFLINE);
         let (pkce, verifier) = PkceCodeChallenge::new_random_sha256();
         let client = BasicClient::new(ClientId::new(account.client.id.clone())).set_auth_uri(endpoint);
         let request = client.authorize_url(CsrfToken::new_random).set_pkce_challenge(pkce);
@@ -138,8 +139,13 @@ impl Agent {
             issuer_is_promised: metadata.authorization_response_iss_parameter_supported == Some(true),
         };
         let trade = Trade::Code { code: expected.code_in(&query)?, verifier, redirect_uri: &redirect.uri };
-        let tokens = Some(self.trade(&account, trade).await?);
-        Ok(Login { account, scopes, wanted_scopes: Vec::new(), tokens })
+        let tokens = self.trade(&account, trade).await?;
+        if is_offline && tokens.refresh.is_none() && !self.settings.authorize_params.contains_key("prompt") {
+            let what = "it ends with its token, since the issuer gave no refresh token; many give one only if you \
+                        log in with --authorize-param prompt=consent";
+            self.warn_once("no refresh token", what);
+        }
+        Ok(Login { account, scopes, wanted_scopes: Vec::new(), tokens: Some(tokens) })
     }
 
     /// Only the user chooses a `prompt`. A tenant that forbids consent refuses any login that asks for it.

@@ -19,6 +19,10 @@ pub enum Fault {
         error: Option<RpcError>,
         /// What the body says, if it is short and readable.
         said: String,
+        /// Whether it has a `WWW-Authenticate` header.
+        has_challenge: bool,
+        /// Whether its body mentions `server/discover`.
+        names_probe: bool,
     },
     Failed(Error),
 }

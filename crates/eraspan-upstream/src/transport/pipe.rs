@@ -9,7 +9,7 @@ use std::time::Duration;
 use eraspan_core::ErrorKind;
 use eraspan_core::io::pipe::{self, LineReader};
 use eraspan_core::outbox::Outbox;
-use eraspan_proto::framing::{self, Frame};
+use eraspan_proto::framing::Frame;
 use eraspan_proto::message::Payload;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::sync::CancellationToken;
@@ -17,6 +17,7 @@ use tokio_util::sync::CancellationToken;
 use super::MessageSink;
 use crate::options::Streams;
 use crate::peer::Peer;
+use crate::workaround::Workaround;
 
 const MIN_WRITE_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -63,9 +64,22 @@ impl<S: MessageSink> Pipe<S> {
     }
 }
 
+/// A line from its first visible character on, if only escape sequences and spaces come before that.
+fn after_escape_sequences(line: &bytes::Bytes) -> Option<bytes::Bytes> {
+    if line.trim_ascii_start().first() != Some(&0x1b) {
+        return None;
+    }
+    let visible = anstream::adapter::strip_bytes(line).find(|text| !text.trim_ascii().is_empty())?;
+    Some(line.slice(visible.as_ptr().addr() - line.as_ptr().addr()..))
+}
+
 fn receive(peer: &Peer, sink: &impl MessageSink, frame: Frame) {
     let text = frame.as_ref().ok().cloned();
-    let payload = framing::parse(frame);
+    if let Some(rest) = text.as_ref().and_then(after_escape_sequences).filter(|rest| !is_noise(rest)) {
+        peer.work_around(Workaround::EscapeSequence);
+        return sink.receive(peer.parse(Ok(rest)), None);
+    }
+    let payload = peer.parse(frame);
     let is_unusable = match &payload {
         Ok(Payload::Single(_)) => false,
         Ok(Payload::Batch(batch)) => batch.iter().all(Result::is_err),

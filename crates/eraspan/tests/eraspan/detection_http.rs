@@ -89,7 +89,7 @@ async fn a_refusal_of_credentials_or_a_passing_failure_decides_nothing() {
         let error = detect(&site).await.unwrap_err();
         assert_eq!(error.kind() == ErrorKind::Unauthorized, matches!(status, 401 | 403), "{error}");
         assert_says(&error, &status.to_string());
-        assert_eq!(error.to_string().contains("Era::Legacy"), status >= 500, "{error}");
+        assert_eq!(error.to_string().contains("Era::Legacy"), status >= 500 || status == 403, "{error}");
         upgrade(&site);
         assert_eq!((detect(&site).await.unwrap(), site.count("initialize")), (MODERN, 0));
     }
@@ -196,7 +196,7 @@ async fn a_forgotten_session_costs_one_handshake_and_keeps_its_subscriptions() {
 
 #[tokio::test]
 async fn a_request_is_sent_again_once_if_it_was_refused_unread_and_otherwise_never() {
-    for (status, sent) in [(404, 2), (500, 1), (401, 1)] {
+    for (status, sent) in [(404, 2), (500, 1), (403, 1), (401, 2)] {
         let site = Site::start(Server::plain(Legacy));
         site.on(CALL, move |_| Page::empty(status));
         site.on("ping", move |_| Page::empty(status));

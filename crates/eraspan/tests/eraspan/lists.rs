@@ -20,15 +20,16 @@ async fn every_list_is_read_to_its_end_and_served_as_one_page() {
     for (client_era, server_era) in PAIRINGS {
         let (client, server) = pair(client_era, server_era).await;
         for (method, field, key) in kinds {
+            let item = move |name| json!({key: name, "name": name, "inputSchema": {"type": "object"}});
             server.on(method, move |request| {
                 let page = match request["params"]["cursor"].as_str() {
-                    None => json!({field: [{key: "a"}], "nextCursor": ""}),
+                    None => json!({field: [item("a")], "nextCursor": ""}),
                     Some("") => json!({field: [], "nextCursor": "last"}),
-                    Some(_) => json!({field: [{key: "b"}]}),
+                    Some(_) => json!({field: [item("b")]}),
                 };
                 Some(success(&request["id"], page))
             });
-            let mut expected = json!({field: [{key: "a"}, {key: "b"}]});
+            let mut expected = json!({field: [item("a"), item("b")]});
             if client_era == Modern {
                 expected = json!({
                     field: expected[field], "resultType": "complete", "ttlMs": 0, "cacheScope": "private",
@@ -42,11 +43,7 @@ async fn every_list_is_read_to_its_end_and_served_as_one_page() {
 
 #[tokio::test(start_paused = true)]
 async fn a_list_that_cannot_be_read_is_an_error_and_never_empty() {
-    let pages = [
-        (json!({"tools": [], "nextCursor": "again"}), "repeated cursor"),
-        (json!({"tools": [], "nextCursor": 2}), "nextCursor"),
-        (json!({"items": []}), "\"tools\""),
-    ];
+    let pages = [(json!({"tools": [], "nextCursor": 2}), "nextCursor"), (json!({"items": []}), "\"tools\"")];
     for (client_era, server_era) in PAIRINGS {
         let (client, server) = pair(client_era, server_era).await;
         for (page, cause) in pages.clone() {
@@ -202,7 +199,10 @@ async fn a_lazy_servers_tool_that_changed_between_two_runs_is_reported() {
     let folder = tempfile::tempdir().unwrap();
     for (description, expected) in [("old", 0), ("new", 1)] {
         let server = Server::plain(Modern);
-        server.answers(LIST, json!({"tools": [{"name": "a", "description": description}]}));
+        server.answers(
+            LIST,
+            json!({"tools": [{"name": "a", "description": description, "inputSchema": {"type": "object"}}]}),
+        );
         let (bridge, events) = observed(&server, Some(folder.path()));
         bridge.0.ready().await.unwrap();
         bridge.client(Legacy).await.list_tools().await;

@@ -39,3 +39,4 @@ mod timeouts;
 mod untouched;
 mod upstream_headers;
 mod upstream_streams;
+mod workarounds;

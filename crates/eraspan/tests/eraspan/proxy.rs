@@ -12,7 +12,12 @@ const REMOTE: &str = "http://server.invalid/mcp";
 async fn run_again(test: &str, url: &str, proxy: &str, no_proxy: &str) -> String {
     let mut child = tokio::process::Command::new(std::env::current_exe().unwrap());
     child.args([test, "--nocapture"]).kill_on_drop(true);
-    child.envs([(TARGET, url), ("HTTP_PROXY", proxy), ("NO_PROXY", no_proxy)]);
+    child.envs([(TARGET, url), ("HTTP_PROXY", proxy), ("http_proxy", "")]);
+    // The name in lower case wins unless it is empty.
+    child.envs([
+        ("no_proxy", no_proxy),
+        ("NO_PROXY", if no_proxy.is_empty() { "" } else { "server.invalid" }),
+    ]);
     String::from_utf8(soon("the child", child.output()).await.unwrap().stdout).unwrap()
 }
 
@@ -51,7 +56,9 @@ async fn no_proxy_exempts_a_host() {
     if let Ok(url) = std::env::var(TARGET) {
         return println!("direct: {}", Peer::new("a", UpstreamOptions::url(&url).unwrap()).http().is_ok());
     }
-    for (no_proxy, is_direct) in [("", false), ("server.invalid", true), ("*", true)] {
+    for (no_proxy, is_direct) in
+        [("", false), ("other.invalid", false), ("server.invalid", true), ("*", true)]
+    {
         let said = run_again("no_proxy_exempts_a_host", REMOTE, "socks5://127.0.0.1:1", no_proxy).await;
         assert!(said.contains(&format!("direct: {is_direct}")), "{no_proxy}: {said}");
     }

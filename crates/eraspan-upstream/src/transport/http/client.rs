@@ -9,7 +9,7 @@ use eraspan_core::io::write_batch::WriteBatch;
 use eraspan_core::text::with_causes;
 use eraspan_core::{ErrorKind, Result};
 use eraspan_proto::message::Pieces;
-use eraspan_proto::{Object, detect};
+use eraspan_proto::{Object, detect, method};
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use http::{Method, StatusCode, Uri};
 use hyper_util::rt::TokioIo;
@@ -18,12 +18,14 @@ use tower_service::Service;
 use url::{Position, Url};
 
 use super::Headers;
+use super::cookies::Jar;
 use super::http1::{Connection, Incoming, Pool, Request};
 use crate::net::connector::{Connector, connector, remedy};
 use crate::net::fetch::{MAX_REDIRECTS, USER_AGENT, basic_credentials};
 use crate::net::proxy::{proxy_for, to_uri};
 use crate::peer::Peer;
 use crate::transport::fault::{Fault, NotConnected};
+use crate::workaround::Workaround;
 
 /// Node and uvicorn close idle connections after 5 s, and a request that crosses the close cannot be sent again.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
@@ -34,7 +36,22 @@ const ERROR_BODY_TIMEOUT: Duration = Duration::from_secs(5);
 pub type Response = http::Response<Incoming>;
 type Header<'h> = (&'h HeaderName, &'h HeaderValue);
 
+/// It has cookies only if it came from [`HttpClient::for_session`].
 pub struct HttpClient {
+    site: Arc<Site>,
+    jar: Option<Jar>,
+}
+
+impl std::ops::Deref for HttpClient {
+    type Target = Site;
+
+    fn deref(&self) -> &Site {
+        &self.site
+    }
+}
+
+/// What all sessions at one server share.
+pub struct Site {
     pub peer: Arc<Peer>,
     connector: Connector,
     pool: Arc<Pool>,
@@ -61,6 +78,7 @@ impl HttpClient {
             |name, value: Option<HeaderValue>| value.map(|value| _ = headers.entry(name).or_insert(value));
         default(header::USER_AGENT, Some(USER_AGENT));
         default(header::HOST, HeaderValue::from_str(&url[Position::BeforeHost..Position::AfterPort]).ok());
+        default(header::ACCEPT_ENCODING, Some(HeaderValue::from_static("identity")));
         default(header::AUTHORIZATION, basic_credentials(url));
         if let Some(proxy) = &proxy {
             if proxy.uri().scheme_str() != Some("http") {
@@ -79,7 +97,7 @@ impl HttpClient {
                 "TLS cannot be set up ({error}); install the system's CA certificates, or set SSL_CERT_FILE"
             ))
         })?;
-        Ok(HttpClient {
+        let site = Site {
             peer: peer.clone(),
             connector,
             pool: Pool::new(if is_https { TLS_IDLE_TIMEOUT } else { IDLE_TIMEOUT }),
@@ -89,7 +107,13 @@ impl HttpClient {
             is_proxied,
             endpoint: Mutex::new(endpoint),
             headers,
-        })
+        };
+        Ok(HttpClient { site: Arc::new(site), jar: None })
+    }
+
+    /// A client with the same connections, and with cookies of its own.
+    pub fn for_session(&self) -> HttpClient {
+        HttpClient { site: self.site.clone(), jar: Some(Jar::default()) }
     }
 
     /// Resolves a reference that the server gave, unless it leads to another origin.
@@ -123,6 +147,13 @@ impl HttpClient {
             };
             let bearer = token.as_ref().map(|token| &token.header);
             let response = self.follow(&method, target, extra, bearer, body.clone()).await?;
+            // That is how some servers say that they have lost a session, and a login would not help.
+            let may_be_lost_session = response.status() == StatusCode::UNAUTHORIZED
+                && !response.headers().contains_key(header::WWW_AUTHENTICATE)
+                && (target.is_some() || extra.iter().any(|(name, _)| name == eraspan_proto::header::SESSION));
+            if may_be_lost_session && (token.is_none() || renewals > 0) {
+                return Ok(response);
+            }
             let renewal = self.peer.oauth.as_ref().and_then(|oauth| {
                 oauth.review((&method, token), (response.status(), response.headers()), renewals)
             });
@@ -146,13 +177,18 @@ impl HttpClient {
     ) -> Result<Response> {
         let mut uri = target.cloned().unwrap_or_else(|| self.endpoint.lock().clone());
         for _ in 0..=MAX_REDIRECTS {
-            let request = self.request(method, &uri, self.headers_for(method, extra, bearer), body.clone());
-            let response = self.exchange(&uri, request).await?;
+            let cookies =
+                self.jar.as_ref().and_then(|jar| jar.header(&uri, self.headers.get(header::COOKIE)));
+            let headers = self.headers_for(method, extra, bearer, cookies.as_ref());
+            let response = self.exchange(&uri, self.request(method, &uri, headers, body.clone())).await?;
+            if self.jar.as_ref().is_some_and(|jar| jar.keep(&uri, response.headers())) {
+                self.peer.work_around(Workaround::Cookie);
+            }
             let is_redirect = matches!(response.status().as_u16(), 301 | 302 | 307 | 308);
             let Some(location) =
                 is_redirect.then(|| response.headers().get(header::LOCATION)?.to_str().ok()).flatten()
             else {
-                return Ok(response);
+                return self.decoded(response);
             };
             uri = self
                 .resolve(Some(&uri), location)
@@ -167,10 +203,41 @@ impl HttpClient {
         ))
     }
 
+    fn decoded(&self, mut response: Response) -> Result<Response> {
+        response
+            .extensions()
+            .get::<Vec<Workaround>>()
+            .into_iter()
+            .flatten()
+            .for_each(|fault| self.peer.work_around(*fault));
+        let Some(coding) = response.headers().get(header::CONTENT_ENCODING) else { return Ok(response) };
+        match &*coding.as_bytes().to_ascii_lowercase() {
+            _ if hyper::body::Body::is_end_stream(response.body()) => {}
+            b"gzip" | b"x-gzip" => {
+                self.peer.work_around(Workaround::Gzip);
+                response.body_mut().decode_gzip();
+            }
+            coding @ (b"br" | b"zstd" | b"deflate" | b"compress") if response.status().is_success() => {
+                let why = format!(
+                    "its reply is compressed with {}, and the request may have run; have it send gzip, or nothing compressed",
+                    self.peer.excerpt(coding)
+                );
+                return Err(self.peer.error(ErrorKind::Protocol, why));
+            }
+            // Some servers name a character set there.
+            _ => {}
+        }
+        Ok(response)
+    }
+
     /// Sends someone else's request as it is, but for the headers that the URL and the proxy call for.
     pub async fn relay(&self, mut request: http::Request<Bytes>) -> Result<Response> {
         request.headers_mut().remove(header::HOST);
-        for (name, value) in self.headers.iter().filter(|(name, _)| *name != header::USER_AGENT) {
+        for (name, value) in self
+            .headers
+            .iter()
+            .filter(|(name, _)| ![header::USER_AGENT, header::ACCEPT_ENCODING].contains(name))
+        {
             request.headers_mut().entry(name).or_insert_with(|| value.clone());
         }
         let (head, body) = request.into_parts();
@@ -220,8 +287,10 @@ impl HttpClient {
         method: &Method,
         extra: &'h Headers,
         bearer: Option<&'h HeaderValue>,
+        cookies: Option<&'h HeaderValue>,
     ) -> impl Iterator<Item = Header<'h>> {
         static AUTHORIZATION: HeaderName = header::AUTHORIZATION;
+        static COOKIE: HeaderName = header::COOKIE;
         static SENDING: [(HeaderName, HeaderValue); 2] = [
             (header::CONTENT_TYPE, HeaderValue::from_static("application/json")),
             (header::ACCEPT, HeaderValue::from_static("application/json, text/event-stream")),
@@ -231,6 +300,7 @@ impl HttpClient {
         let types = if method == Method::POST { &SENDING[..] } else { &LISTENING };
         let mut own: Vec<Header> = Vec::with_capacity(types.len() + extra.len() + 1);
         let pairs = types.iter().chain(extra).map(|(name, value)| (name, value));
+        let pairs = pairs.chain(cookies.map(|cookies| (&COOKIE, cookies)));
         for (name, value) in pairs.chain(bearer.map(|bearer| (&AUTHORIZATION, bearer))) {
             own.retain(|(earlier, _)| *earlier != name);
             own.push((name, value));
@@ -259,7 +329,8 @@ pub async fn fault_of(peer: &Peer, id: Option<u64>, response: Response) -> Fault
     let error = id.and_then(|id| detect::error_for(id, content_type, &body));
     let any_message = || {
         let body = Object::parse(body.clone()).ok()?;
-        let holder = body.object("error").map_or(body.clone(), |error| error.into_owned());
+        let error = body.object("error").or_else(|| body.object("jsonRpcError"));
+        let holder = error.map_or(body.clone(), |error| error.into_owned());
         ["message", "error_description", "error", "detail"]
             .iter()
             .find_map(|key| holder.str(key).map(String::from))
@@ -270,7 +341,16 @@ pub async fn fault_of(peer: &Peer, id: Option<u64>, response: Response) -> Fault
         None if is_page => "a web page".into(),
         None => String::new(),
     };
-    Fault::Status { status: head.status.as_u16(), error, said }
+    Fault::Status {
+        status: head.status.as_u16(),
+        error,
+        // JSON may escape the slash, which `said` has undone.
+        names_probe: [&*said, &String::from_utf8_lossy(&body)]
+            .iter()
+            .any(|text| text.contains(method::DISCOVER)),
+        said,
+        has_challenge: head.headers.contains_key(header::WWW_AUTHENTICATE),
+    }
 }
 
 /// Reads the rest of a body in the background, so that its connection can be used again.

@@ -1,10 +1,11 @@
 //! Reads server-sent events from a response's body.
 
 use bytes::{Buf, Bytes};
-use eraspan_proto::framing::{self, Event, EventDecoder};
+use eraspan_proto::framing::{Event, EventDecoder};
 use http_body_util::BodyExt;
 
 use super::http1::Incoming;
+use crate::peer::Peer;
 use crate::transport::MessageSink;
 
 /// The events in a response's body. The decoder is borrowed, since it outlives a connection.
@@ -35,11 +36,12 @@ impl EventStream {
     pub(crate) async fn read_into(
         &mut self,
         decoder: &mut EventDecoder,
+        peer: &Peer,
         sink: &impl MessageSink,
     ) -> std::io::Result<()> {
         while let Some(event) = self.next(decoder).await? {
             if event.name == "message" {
-                sink.receive(framing::parse(event.data), None);
+                sink.receive(peer.parse(event.data), None);
             }
         }
         Ok(())

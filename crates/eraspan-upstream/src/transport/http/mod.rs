@@ -1,6 +1,7 @@
 //! The two HTTP transports, and the client that both use.
 
 mod client;
+mod cookies;
 mod events;
 mod http1;
 pub mod sse;

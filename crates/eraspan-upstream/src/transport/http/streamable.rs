@@ -29,25 +29,37 @@ const RESUME_PAUSE: Duration = Duration::from_millis(50);
 const RESUME_ATTEMPTS: u32 = 3;
 
 pub struct Streamable {
-    client: Arc<HttpClient>,
+    client: HttpClient,
+    /// For the modern era, which has no session and so no cookies.
+    stateless_client: Arc<HttpClient>,
     /// Set when a handshake has settled it.
     pub revision: OnceLock<Revision>,
-    session: OnceLock<HeaderValue>,
+    session: Mutex<Option<HeaderValue>>,
     pub retry_hint: Mutex<Option<Duration>>,
 }
 
 impl Streamable {
     pub fn new(client: Arc<HttpClient>) -> Streamable {
         Streamable {
-            client,
+            client: client.for_session(),
+            stateless_client: client,
             revision: OnceLock::new(),
-            session: OnceLock::new(),
+            session: Mutex::default(),
             retry_hint: Mutex::default(),
         }
     }
 
     pub fn has_session(&self) -> bool {
-        self.session.get().is_some()
+        self.session.lock().is_some()
+    }
+
+    /// Some servers name a session even as they refuse `initialize`.
+    pub fn forget_session(&self) {
+        *self.session.lock() = None;
+    }
+
+    fn client_for(&self, mode: &Mode) -> &HttpClient {
+        if let Mode::Session = mode { &self.client } else { &self.stateless_client }
     }
 
     pub async fn end_session(&self) {
@@ -60,11 +72,11 @@ impl Streamable {
         }
         let revision =
             self.revision.get().map(|revision| (REVISION, HeaderValue::from_static(revision.name())));
-        revision.into_iter().chain(self.session.get().map(|session| (SESSION, session.clone()))).collect()
+        revision.into_iter().chain(self.session.lock().clone().map(|session| (SESSION, session))).collect()
     }
 
     pub async fn send(&self, message: Bytes, mode: Mode) -> Result<(), Fault> {
-        let response = self.client.send(Method::POST, None, &self.headers(mode), message).await?;
+        let response = self.client_for(&mode).send(Method::POST, None, &self.headers(mode), message).await?;
         if !response.status().is_success() {
             return Err(client::fault_of(&self.client.peer, None, response).await);
         }
@@ -80,8 +92,9 @@ impl Streamable {
         sink: &impl MessageSink,
     ) -> Result<Answer, Fault> {
         let (peer, in_session) = (&*self.client.peer, matches!(mode, Mode::Session));
+        let client = self.client_for(&mode);
         let headers = self.headers(mode);
-        let response = self.client.send(Method::POST, None, &headers, message).await?;
+        let response = client.send(Method::POST, None, &headers, message).await?;
         let status = response.status();
         if status.is_success() && headers.is_empty() {
             // Only `initialize` goes out with no headers. A copy, or it would pin the connection's buffer.
@@ -89,9 +102,7 @@ impl Streamable {
                 .headers()
                 .get(SESSION)
                 .and_then(|session| HeaderValue::from_bytes(session.as_bytes()).ok());
-            if let Some(session) = session {
-                _ = self.session.set(session);
-            }
+            *self.session.lock() = session;
         }
         if status.is_success() && client::has_type(&response, "text/event-stream") {
             return Box::pin(self.read_stream(id, response, in_session, sink)).await;
@@ -105,7 +116,7 @@ impl Streamable {
         }
         let limit = peer.options.max_message_bytes;
         let payload = match collect::body(&mut response.into_body().whole(), limit, None).await {
-            Ok(body) => Payload::parse(body),
+            Ok(body) => peer.parse(Ok(body)),
             Err(Unread::TooLarge) => {
                 Err(Invalid { id: None, is_response: true, error: framing::too_large(limit) })
             }
@@ -141,9 +152,15 @@ impl Streamable {
                 };
                 // Some HTTP+SSE servers open their stream for any method.
                 if event.name == "endpoint" && self.revision.get().is_none() {
-                    return Err(Fault::Status { status: 405, error: None, said: "an endpoint event".into() });
+                    return Err(Fault::Status {
+                        status: 405,
+                        error: None,
+                        said: "an endpoint event".into(),
+                        has_challenge: false,
+                        names_probe: false,
+                    });
                 }
-                match (event.name == "message").then(|| framing::parse(event.data)) {
+                match (event.name == "message").then(|| peer.parse(event.data)) {
                     Some(Ok(payload)) => {
                         if let Some(answer) = take_answer(sink, id, payload) {
                             client::release(events.body);

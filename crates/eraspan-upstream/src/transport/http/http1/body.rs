@@ -10,6 +10,7 @@ use eraspan_core::io::collect::MAX_RESERVED;
 use hyper::body::{Body, Frame, SizeHint};
 
 use super::framing::Framing;
+use super::gzip::Gzip;
 use super::{Connection, Pool, cut_short};
 
 /// Dropping it before its end closes the connection.
@@ -19,11 +20,13 @@ pub struct Incoming {
     /// Where the connection goes afterwards, if it is kept alive.
     home: Weak<Pool>,
     is_wanted_whole: bool,
+    gzip: Option<Box<Gzip>>,
 }
 
 impl Incoming {
     pub(super) fn new(connection: Box<Connection>, framing: Framing, home: Weak<Pool>) -> Incoming {
-        let mut body = Incoming { connection: Some(connection), framing, home, is_wanted_whole: false };
+        let mut body =
+            Incoming { connection: Some(connection), framing, home, is_wanted_whole: false, gzip: None };
         body.leave_if_ended();
         body
     }
@@ -31,6 +34,27 @@ impl Incoming {
     /// Makes a body of known length come in one piece, read into the place where it stays.
     pub fn whole(self) -> Incoming {
         Incoming { is_wanted_whole: true, ..self }
+    }
+
+    pub(crate) fn decode_gzip(&mut self) {
+        self.gzip = Some(Box::new(Gzip::new()));
+    }
+
+    fn poll_decoded(&mut self, context: &mut Context<'_>) -> Poll<io::Result<Option<Bytes>>> {
+        while let Some(gzip) = &mut self.gzip {
+            if std::mem::take(&mut gzip.must_yield) {
+                context.waker().wake_by_ref();
+                return Poll::Pending;
+            }
+            if !gzip.unread.is_empty() {
+                return Poll::Ready(gzip.step().map(Some));
+            }
+            match (ready!(self.poll_piece(context))?, &mut self.gzip) {
+                (Some(piece), Some(gzip)) => gzip.unread = piece,
+                (_, gzip) => return Poll::Ready(gzip.take().map(|gzip| gzip.finish()).transpose()),
+            }
+        }
+        self.poll_piece(context)
     }
 
     fn leave_if_ended(&mut self) {
@@ -71,20 +95,21 @@ impl Body for Incoming {
         mut self: Pin<&mut Incoming>,
         context: &mut Context<'_>,
     ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
-        let piece = ready!(self.poll_piece(context));
+        let piece = ready!(self.poll_decoded(context));
         if piece.is_err() {
-            self.connection = None;
+            (self.connection, self.gzip) = (None, None);
         }
         self.leave_if_ended();
         Poll::Ready(piece.map(|piece| piece.map(Frame::data)).transpose())
     }
 
     fn is_end_stream(&self) -> bool {
-        self.framing == Framing::Ended
+        self.framing == Framing::Ended && self.gzip.is_none()
     }
 
     fn size_hint(&self) -> SizeHint {
         match self.framing {
+            _ if self.gzip.is_some() => SizeHint::default(),
             Framing::Length(left) => SizeHint::with_exact(left),
             Framing::Ended => SizeHint::with_exact(0),
             _ => SizeHint::default(),

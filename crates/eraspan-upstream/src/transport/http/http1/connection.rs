@@ -26,6 +26,8 @@ pub struct Connection {
     sending: Sending,
     pub(super) unread: BytesMut,
     read_size: usize,
+    /// How long it may be idle, by the server's last response.
+    pub(super) idle_limit: Option<std::time::Duration>,
 }
 
 enum Sending {
@@ -38,7 +40,13 @@ enum Sending {
 impl Connection {
     pub fn new(stream: impl AsyncRead + AsyncWrite + Send + Sync + Unpin + 'static) -> Box<Connection> {
         let (stream, unread) = (Box::new(stream), BytesMut::new());
-        Box::new(Connection { stream, sending: Sending::Done, unread, read_size: LEAST_READ })
+        Box::new(Connection {
+            stream,
+            sending: Sending::Done,
+            unread,
+            read_size: LEAST_READ,
+            idle_limit: None,
+        })
     }
 
     pub(super) fn queue(&mut self, head: Bytes, body: Pieces) {

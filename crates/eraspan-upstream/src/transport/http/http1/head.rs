@@ -2,6 +2,7 @@
 
 use std::io;
 use std::mem::MaybeUninit;
+use std::time::Duration;
 
 use bytes::{Buf, Bytes, BytesMut};
 use http::header::{CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING};
@@ -9,9 +10,13 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode, Uri
 
 use super::framing::Framing;
 use super::{malformed, number};
+use crate::workaround::Workaround;
 
 pub(super) const MAX_HEAD_BYTES: usize = 400 << 10;
 const MAX_HEADERS: usize = 100;
+const KEEP_ALIVE: HeaderName = HeaderName::from_static("keep-alive");
+/// Node's and uvicorn's idle time, which is the least that clients expect.
+const USUAL_IDLE_SECONDS: u64 = 5;
 
 /// The types of the parts admit no line break, so none of them can add a line.
 pub(super) fn write<'h>(
@@ -43,6 +48,7 @@ pub(super) fn write<'h>(
 pub(super) struct Head {
     pub response: Response<Framing>,
     pub keeps_alive: bool,
+    pub idle_limit: Option<Duration>,
 }
 
 /// Reads the head of one request's response, and passes over informational ones.
@@ -95,11 +101,26 @@ impl Reader {
         let says = |option: &[u8]| words(headers, CONNECTION).any(|word| word.eq_ignore_ascii_case(option));
         let is_last = status == 101 || is_ambiguous || framing == Framing::UntilClose || says(b"close");
         let keeps_alive = !is_last && (!is_old || says(b"keep-alive"));
+        let idle_seconds = words(headers, KEEP_ALIVE).find_map(|word| {
+            let (name, seconds) = word.split_at_checked(b"timeout=".len())?;
+            if name.eq_ignore_ascii_case(b"timeout=") { decimal(seconds) } else { None }
+        });
+        if idle_seconds.is_some_and(|seconds| seconds < USUAL_IDLE_SECONDS) {
+            note(&mut response, Workaround::ShortKeepAlive);
+        }
+        // A request takes time to arrive, and one that crosses the close cannot be sent again.
+        let idle_limit =
+            idle_seconds.map(Duration::from_secs).map(|idle| idle - (idle / 2).min(Duration::from_secs(1)));
         if is_ambiguous {
             response.headers_mut().remove(CONTENT_LENGTH);
         }
-        Ok(Head { keeps_alive, response: response.map(|()| framing) })
+        Ok(Head { keeps_alive, idle_limit, response: response.map(|()| framing) })
     }
+}
+
+/// A response carries what had to be worked around in it as an extension.
+fn note(response: &mut Response<()>, fault: Workaround) {
+    response.extensions_mut().get_or_insert_default::<Vec<Workaround>>().push(fault);
 }
 
 fn has_blank_line(bytes: &[u8]) -> bool {
@@ -108,8 +129,9 @@ fn has_blank_line(bytes: &[u8]) -> bool {
 
 fn parse(input: &[u8]) -> io::Result<Option<(usize, Response<()>)>> {
     let (mut parsed, mut room) = (httparse::Response::new(&mut []), [MaybeUninit::uninit(); MAX_HEADERS]);
-    let status =
-        httparse::ParserConfig::default().parse_response_with_uninit_headers(&mut parsed, input, &mut room);
+    let status = httparse::ParserConfig::default()
+        .allow_obsolete_multiline_headers_in_responses(true)
+        .parse_response_with_uninit_headers(&mut parsed, input, &mut room);
     let httparse::Status::Complete(length) = status.map_err(malformed)? else { return Ok(None) };
     let mut response = Response::new(());
     *response.status_mut() = StatusCode::from_u16(parsed.code.unwrap_or(0)).map_err(malformed)?;
@@ -117,7 +139,15 @@ fn parse(input: &[u8]) -> io::Result<Option<(usize, Response<()>)>> {
     *response.headers_mut() = HeaderMap::with_capacity(parsed.headers.len());
     for header in parsed.headers {
         let name = HeaderName::from_bytes(header.name.as_bytes()).map_err(malformed)?;
-        response.headers_mut().append(name, HeaderValue::from_bytes(header.value).map_err(malformed)?);
+        let value = if header.value.contains(&b'\n') {
+            note(&mut response, Workaround::FoldedHeader);
+            let lines: Vec<&[u8]> =
+                header.value.split(|byte| *byte == b'\n').map(<[u8]>::trim_ascii).collect();
+            HeaderValue::from_bytes(&lines.join(&b' '))
+        } else {
+            HeaderValue::from_bytes(header.value)
+        };
+        response.headers_mut().append(name, value.map_err(malformed)?);
     }
     Ok(Some((length, response)))
 }

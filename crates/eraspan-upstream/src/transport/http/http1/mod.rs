@@ -5,6 +5,7 @@
 mod body;
 mod connection;
 mod framing;
+mod gzip;
 mod head;
 #[cfg(test)]
 mod tests;
@@ -97,13 +98,15 @@ impl Pool {
         if head.response.status() == StatusCode::ACCEPTED {
             connection.finish_sending().await?;
         }
+        connection.idle_limit = head.idle_limit;
         let home = if head.keeps_alive && !request.is_last { Arc::downgrade(self) } else { Weak::new() };
         Ok(head.response.map(|framing| Incoming::new(connection, framing, home)))
     }
 
     fn put(self: &Arc<Pool>, connection: Box<Connection>) {
         let mut state = self.state.lock();
-        state.idle.push_back((Instant::now() + self.idle_timeout, connection));
+        let idle_time = connection.idle_limit.map_or(self.idle_timeout, |limit| limit.min(self.idle_timeout));
+        state.idle.push_back((Instant::now() + idle_time, connection));
         if !std::mem::replace(&mut state.is_swept, true) {
             drop(state);
             tokio::spawn(sweep(Arc::downgrade(self)));

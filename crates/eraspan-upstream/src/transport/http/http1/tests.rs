@@ -225,3 +225,45 @@ fn a_request_states_its_own_length_and_tells_a_proxy_the_whole_uri() {
         "GET http://example.test/mcp?a HTTP/1.1\r\nhost: example.test\r\n\r\n"
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_connection_is_not_used_near_the_end_of_its_keep_alive() {
+    for (millis, is_used) in [(900, true), (1_100, false)] {
+        let (pool, _server) = after(&OK.replace("OK\r\n", "OK\r\nKeep-Alive: max=9, timeout=2\r\n")).await;
+        tokio::time::sleep(Duration::from_millis(millis)).await;
+        assert_eq!(pool.take().is_some(), is_used);
+    }
+}
+
+async fn response_to(wire: &[u8], piece: usize) -> Response<Incoming> {
+    Pool::new(IDLE).send(Connection::new(serve(wire, piece)), post("")).await.unwrap()
+}
+
+#[tokio::test]
+async fn a_folded_header_is_joined() {
+    let response = response_to(OK.replace("OK\r\n", "OK\r\nx: a;\r\n\t b\r\n").as_bytes(), 7).await;
+    assert_eq!(response.headers()["x"], "a; b");
+}
+
+#[tokio::test]
+async fn gzip_is_decoded_in_small_pieces_and_must_be_whole() {
+    let plain = [&b"start"[..], &vec![b' '; 8 << 20]].concat();
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    std::io::Write::write_all(&mut encoder, &plain).unwrap();
+    let packed = encoder.finish().unwrap();
+    let body = async |packed: &[u8], piece| {
+        let mut body = response_to(&[b"HTTP/1.1 200 OK\r\n\r\n", packed].concat(), piece).await.into_body();
+        body.decode_gzip();
+        body
+    };
+    for piece in [100, 1 << 20] {
+        let (mut body, mut decoded) = (body(&packed, piece).await, Vec::new());
+        while let Some(frame) = body.frame().await {
+            let data = frame.unwrap().into_data().unwrap();
+            assert!(data.len() < 2 << 20);
+            decoded.extend_from_slice(&data);
+        }
+        assert!(decoded == plain);
+    }
+    assert!(body(&packed[..packed.len() - 3], 1 << 20).await.collect().await.is_err());
+}
