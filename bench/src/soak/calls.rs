@@ -53,7 +53,7 @@ impl<'a> Call<'a> {
         if let Some(answer) = client.identity().answer(method, text) {
             return Ok(answer);
         }
-        ensure!(text == message::question_text(self.number), "it was asked {question}");
+        ensure!(message::is_question_of(self.number, text), "it was asked {question}");
         ensure!(!std::mem::replace(was_asked, true), "its question came twice");
         Ok(message::answer(self.number))
     }

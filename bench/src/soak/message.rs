@@ -165,6 +165,11 @@ pub fn question_text(call: u64) -> String {
     format!("the question of call {call}")
 }
 
+/// The combined endpoint puts the server's name first.
+pub fn is_question_of(call: u64, text: &str) -> bool {
+    text.split_once("] ").map_or(text, |(_, text)| text) == question_text(call)
+}
+
 pub fn log_text(call: u64) -> String {
     format!("the log of call {call}")
 }

@@ -70,9 +70,7 @@ impl Transcript {
                 Ok(if self.steps == 1 { Cue::FirstStep } else { Cue::None })
             }
             (QUESTION, Some(call)) => {
-                // The combined endpoint puts the server's name first.
-                let text = params.message.split_once("] ").map_or(&*params.message, |(_, text)| text);
-                ensure!(text == message::question_text(call), "it was asked {:?}", params.message);
+                ensure!(message::is_question_of(call, &params.message), "it was asked {:?}", params.message);
                 Ok(Cue::Question { id: message.id.context("the question has no id")? })
             }
             (LOG, Some(call)) => {
