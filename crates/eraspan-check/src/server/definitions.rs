@@ -51,7 +51,13 @@ impl Definitions {
         };
         for why in faults {
             let rule = "every field of an item has its type, or a strict client rejects the whole list";
-            findings.fail(id::RESULT_FIELDS, sent, format!("\"{key:.140}\": {why}"), rule);
+            let got = format!("\"{key:.140}\": {why}");
+            // The specification allows more forms of a resource's time than clients do.
+            if !matches!(self.kind, ListKind::Tools) && why.contains("annotations") {
+                findings.advise(id::RESULT_FIELDS, sent, got, rule);
+            } else {
+                findings.fail(id::RESULT_FIELDS, sent, got, rule);
+            }
         }
         let is_callable = matches!(self.kind, ListKind::Tools | ListKind::Prompts);
         if self.keys.len() < MAX_REMEMBERED && !self.keys.insert(self.hasher.hash_one(&key)) {

@@ -1,11 +1,17 @@
 //! Repairs an item of a list. A strict client rejects a whole list for one invalid item.
 
+use std::collections::HashSet;
+
 use super::{is_empty_array, within, within_each};
 use crate::convert::convert_each;
 use crate::{Json, ListKind, Object};
 
 /// Schemas that nest deeper are left as they are below this depth.
 const MAX_DEPTH: usize = 32;
+/// The keywords that hold an object of schemas, one schema, and an array of schemas.
+const NAMED_SCHEMAS: [&str; 4] = ["properties", "patternProperties", "$defs", "definitions"];
+const SINGLE_SCHEMAS: [&str; 3] = ["additionalProperties", "items", "not"];
+const LISTED_SCHEMAS: [&str; 4] = ["allOf", "anyOf", "oneOf", "prefixItems"];
 
 /// An item that had to be changed.
 pub struct Repaired {
@@ -43,7 +49,7 @@ const OF_RESOURCE_ANNOTATIONS: &[Field] = &[
     ("priority", |priority| {
         priority.to_string().parse().is_ok_and(|number: f64| (0.0..=1.0).contains(&number))
     }),
-    ("lastModified", |time| time.as_str().is_some_and(|time| has_time_zone(&time))),
+    ("lastModified", |time| time.as_str().is_some_and(|time| is_rfc_3339(&time))),
 ];
 
 fn is_bool(value: &Json) -> bool {
@@ -58,9 +64,12 @@ fn is_one_of(value: &Json, names: &[&str]) -> bool {
     value.as_str().is_some_and(|name| names.contains(&&*name))
 }
 
-/// Python writes a time with no zone by default, and the TypeScript SDK rejects that.
-fn has_time_zone(time: &str) -> bool {
-    time.split_once('T').is_some_and(|(_, clock)| clock.ends_with('Z') || clock.contains(['+', '-']))
+/// The TypeScript SDK takes only this form of ISO 8601, and Python writes others by default.
+fn is_rfc_3339(time: &str) -> bool {
+    let shape: String = time.chars().map(|sign| if sign.is_ascii_digit() { '0' } else { sign }).collect();
+    let Some(rest) = shape.strip_prefix("0000-00-00T00:00:00") else { return false };
+    let zone = rest.strip_prefix(".0").map_or(rest, |fraction| fraction.trim_start_matches('0'));
+    matches!(zone, "Z" | "+00:00" | "-00:00")
 }
 
 /// Gives nothing for a valid item. The error says why one must be left out.
@@ -107,10 +116,19 @@ fn has_string(value: &Json, key: &str) -> bool {
 }
 
 fn icons(item: &mut Object) -> bool {
-    let are_icons =
-        |icons: &Json| icons.to_array().is_some_and(|icons| icons.iter().all(|icon| has_string(icon, "src")));
-    !remove_invalid(item, &[("icons", are_icons)]).is_empty()
-        || convert_each(item, "icons", |icon| !remove_invalid(icon, OF_ICON).is_empty())
+    let Some(mut icons) = item.array("icons") else { return item.remove("icons") };
+    let count = icons.len();
+    icons.retain(|icon| has_string(icon, "src"));
+    let has_fewer = icons.len() < count;
+    if has_fewer {
+        item.set("icons", Json::array(icons));
+    }
+    let repair = |icon: &mut Object| {
+        let lone_size = icon.get("sizes").filter(Json::is_string);
+        lone_size.iter().for_each(|size| icon.set("sizes", Json::array([size])));
+        !remove_invalid(icon, OF_ICON).is_empty() || lone_size.is_some()
+    };
+    convert_each(item, "icons", repair) || has_fewer
 }
 
 fn arguments(prompt: &mut Object) -> Result<bool, String> {
@@ -155,12 +173,47 @@ fn output_schema(tool: &mut Object) -> bool {
     let changed = subschemas(&mut schema, 0);
     match root_keywords(&mut schema) {
         Err(_) => tool.remove("outputSchema"),
+        Ok(_) if !compiles(&schema, &defined_in(&schema), 0) => tool.remove("outputSchema"),
         Ok(false) if !changed => false,
         Ok(_) => {
             tool.set("outputSchema", schema);
             true
         }
     }
+}
+
+/// The references that lead to a schema's own definitions.
+fn defined_in(root: &Object) -> HashSet<String> {
+    let references = |key| {
+        let definitions = root.object(key).unwrap_or_default();
+        definitions.iter().map(|(name, _)| format!("#/{key}/{name}")).collect::<Vec<_>>()
+    };
+    ["$defs", "definitions"].into_iter().flat_map(references).collect()
+}
+
+/// The TypeScript SDK compiles each output schema as it lists, and fails for an unknown type or a missing definition.
+fn compiles(schema: &Object, defined: &HashSet<String>, depth: usize) -> bool {
+    // Below an `$id`, a reference has another base.
+    if depth == MAX_DEPTH || depth > 0 && schema.contains("$id") {
+        return true;
+    }
+    let is_type =
+        |name: &Json| is_one_of(name, &["array", "boolean", "integer", "null", "number", "object", "string"]);
+    let are_types =
+        |types: Json| types.to_array().map_or_else(|| is_type(&types), |names| names.iter().all(is_type));
+    let is_missing = |reference: &str| {
+        let name = reference.strip_prefix("#/$defs/").or(reference.strip_prefix("#/definitions/"));
+        name.is_some_and(|name| !name.contains(['/', '~', '%'])) && !defined.contains(reference)
+    };
+    let named = |key: &&str| {
+        schema.object(key).unwrap_or_default().iter().map(|(_, inner)| inner).collect::<Vec<_>>()
+    };
+    let mut inner = (NAMED_SCHEMAS.iter().flat_map(named))
+        .chain(SINGLE_SCHEMAS.iter().filter_map(|key| schema.get(key)))
+        .chain(LISTED_SCHEMAS.iter().filter_map(|key| schema.array(key)).flatten());
+    schema.get("type").is_none_or(are_types)
+        && !schema.str("$ref").is_some_and(|reference| is_missing(&reference))
+        && inner.all(|inner| inner.to_object().is_none_or(|inner| compiles(&inner, defined, depth + 1)))
 }
 
 /// The two keywords that MCP's own schema has rules for.
@@ -190,13 +243,14 @@ fn subschemas(schema: &mut Object, depth: usize) -> bool {
     }
     let deeper = |schema: &mut Object| subschemas(schema, depth + 1);
     let mut changed = false;
-    for key in ["properties", "patternProperties", "$defs", "definitions"] {
+    for key in NAMED_SCHEMAS {
         changed |= within(schema, key, |schemas| within_each(schemas, deeper));
     }
-    for key in ["additionalProperties", "items", "not"] {
-        changed |= within(schema, key, deeper);
+    for key in SINGLE_SCHEMAS {
+        // Beside this keyword, `"items": []` may be a tuple with no members.
+        changed |= (key != "items" || !schema.contains("additionalItems")) && within(schema, key, deeper);
     }
-    for key in ["allOf", "anyOf", "oneOf", "prefixItems"] {
+    for key in LISTED_SCHEMAS {
         changed |= convert_each(schema, key, deeper);
     }
     changed

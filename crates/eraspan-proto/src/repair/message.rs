@@ -7,7 +7,7 @@ use crate::framing::Frame;
 use crate::message::{Invalid, Message, Payload};
 use crate::{Json, Object, code, meta, method};
 
-/// The capabilities of both sides. Each is an object whose members are flags or objects.
+/// The capabilities of both sides. Each is an object.
 const CAPABILITIES: &[&str] = &[
     "completions",
     "elicitation",
@@ -18,6 +18,7 @@ const CAPABILITIES: &[&str] = &[
     "resources",
     "roots",
     "sampling",
+    "tasks",
     "tools",
 ];
 
@@ -78,12 +79,25 @@ fn params(message: &mut Message) -> bool {
 
 /// Repairs the capabilities under this key, and returns whether that changed them.
 pub fn capabilities(holder: &mut Object, key: &str) -> bool {
-    // An extension's own settings may hold real arrays, so they are left alone.
-    let settings = |capability: &mut Object| within_each(capability, |_| false);
-    let tasks = |tasks: &mut Object| within_each(tasks, |requests| within_each(requests, settings));
+    // A capability may have members of its own, which can be real arrays.
+    let settings = |name: &str, capability: &mut Object| match name {
+        "experimental" | "extensions" => within_each(capability, |_| false),
+        "elicitation" => empty_object(capability, "form") | empty_object(capability, "url"),
+        "sampling" => empty_object(capability, "context") | empty_object(capability, "tools"),
+        "tasks" => {
+            let requests =
+                |requests: &mut Object| within_each(requests, |methods| within_each(methods, |_| false));
+            empty_object(capability, "list")
+                | empty_object(capability, "cancel")
+                | within(capability, "requests", requests)
+        }
+        _ => false,
+    };
     holder.get(key).is_some_and(|declared| declared.as_bytes().contains(&b'['))
         && within(holder, key, |declared| {
-            let changed = within(declared, "tasks", tasks);
-            CAPABILITIES.iter().fold(changed, |changed, name| within(declared, name, settings) | changed)
+            let repair = |changed, name: &&str| {
+                within(declared, name, |capability| settings(name, capability)) | changed
+            };
+            CAPABILITIES.iter().fold(false, repair)
         })
 }

@@ -1,4 +1,4 @@
-//! Repairs what real peers get wrong, where its meaning is certain. What is valid is never touched.
+//! Repairs what real peers get wrong, where its meaning is certain.
 
 mod item;
 mod message;

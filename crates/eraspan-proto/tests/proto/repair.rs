@@ -31,9 +31,9 @@ fn an_input_schema_is_repaired_where_its_meaning_is_certain() {
 
 #[test]
 fn an_optional_field_of_the_wrong_type_is_removed_and_an_unknown_one_stays() {
-    let resource = json!({"uri": "x://1", "title": null, "size": "1", "icons": [{"src": "i", "sizes": "any"}], "own": null,
+    let resource = json!({"uri": "x://1", "title": null, "size": "1", "icons": [{"src": "i", "sizes": "any"}, {}], "own": null,
         "annotations": {"priority": 2, "lastModified": "2026-01-01T00:00:00", "audience": ["user"]}});
-    let expected = json!({"uri": "x://1", "name": "x://1", "icons": [{"src": "i"}], "own": null, "annotations": {"audience": ["user"]}});
+    let expected = json!({"uri": "x://1", "name": "x://1", "icons": [{"src": "i", "sizes": ["any"]}], "own": null, "annotations": {"audience": ["user"]}});
     assert_eq!(repaired(ListKind::Resources, &resource), Ok(Some(expected)));
     let prompt = |argument| json!({"name": "p", "arguments": [argument]});
     let written = prompt(json!({"name": "a", "required": "yes"}));
@@ -44,7 +44,7 @@ fn an_optional_field_of_the_wrong_type_is_removed_and_an_unknown_one_stays() {
 #[test]
 fn capabilities_are_repaired_and_an_extensions_own_arrays_are_not() {
     let opening = |empty: Value| {
-        let declared = json!({"roots": empty, "elicitation": {"form": empty}, "tasks": {"requests": {"sampling": {"createMessage": empty}}},
+        let declared = json!({"roots": empty, "sampling": {"own": []}, "elicitation": {"form": empty}, "tasks": {"requests": {"sampling": {"createMessage": empty}}},
             "extensions": {"a": empty, "b": {"mimeTypes": []}}, "own": []});
         json!({"capabilities": declared})
     };
@@ -66,6 +66,21 @@ fn only_an_empty_array_stands_for_params_also_in_a_batch() {
         panic!("it was not repaired")
     };
     assert_eq!(batch.iter().map(Result::is_ok).collect::<Vec<_>>(), [true, false]);
+}
+
+#[test]
+fn an_output_schema_that_no_client_can_compile_is_removed() {
+    let tool = |property: Value| {
+        let output = json!({"type": "object", "properties": {"type": property}, "$defs": {"A": {}}});
+        json!({"name": "t", "inputSchema": {"type": "object"}, "outputSchema": output})
+    };
+    for valid in [json!({"$ref": "#/$defs/A"}), json!({"type": ["null", "string"], "const": {"type": "own"}})]
+    {
+        assert_eq!(repaired(ListKind::Tools, &tool(valid)), Ok(None));
+    }
+    for broken in [json!({"$ref": "#/$defs/B"}), json!({"anyOf": [{"type": "str"}]})] {
+        assert!(repaired(ListKind::Tools, &tool(broken)).unwrap().unwrap().get("outputSchema").is_none());
+    }
 }
 
 fn items() -> impl Strategy<Value = Value> {

@@ -75,9 +75,11 @@ fn after_escape_sequences(line: &bytes::Bytes) -> Option<bytes::Bytes> {
 
 fn receive(peer: &Peer, sink: &impl MessageSink, frame: Frame) {
     let text = frame.as_ref().ok().cloned();
-    if let Some(rest) = text.as_ref().and_then(after_escape_sequences).filter(|rest| !is_noise(rest)) {
+    if let Some(rest) = text.as_ref().and_then(after_escape_sequences)
+        && let Ok(payload) = peer.parse(Ok(rest))
+    {
         peer.work_around(Workaround::EscapeSequence);
-        return sink.receive(peer.parse(Ok(rest)), None);
+        return sink.receive(Ok(payload), None);
     }
     let payload = peer.parse(frame);
     let is_unusable = match &payload {

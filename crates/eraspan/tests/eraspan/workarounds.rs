@@ -78,6 +78,7 @@ async fn a_reply_is_read_after_escape_sequences_and_not_after_text() {
     for before in ["\x1b]0;{title}\x07", "\x1b[2J \x1b[0m", "\x1b]7;x\x1b\\"] {
         let (id, call) = client.reach(&server, "t").await;
         server.send(format!("\x1b[32msending:\x1b[0m {}", success(&call["id"], text("a log line"))));
+        server.send(format!("\x1b[2m{}\x1b[0m", success(&call["id"], text("a log line"))));
         server.send(format!("{before}{}", success(&call["id"], text("done"))));
         assert_eq!(client.reply(&id).await.text(), "done");
     }
@@ -149,16 +150,18 @@ async fn a_cookie_returns_only_within_its_own_session() {
     for method in [CALL, "ping"] {
         site.on(method, |hit| match hit.header("mcp-session-id") {
             Some("0") => Page::empty(404),
-            _ => Page::json(200, success(&hit["id"], text("done"))),
+            _ => Page::json(200, success(&hit["id"], text("done"))).header("set-cookie", "login=ann"),
         });
     }
     let client = site.bridge().client(Legacy).await;
-    assert_eq!(client.reply(&client.call("t")).await.text(), "done");
+    for _ in 0..2 {
+        assert_eq!(client.reply(&client.call("t")).await.text(), "done");
+    }
     let cookies = |name| {
         site.seen(name).iter().map(|hit| hit.header("cookie").unwrap_or("").to_owned()).collect::<Vec<_>>()
     };
     assert_eq!(cookies("initialize"), ["", ""]);
-    assert_eq!(cookies(CALL), ["node=0", "node=1"]);
+    assert_eq!(cookies(CALL), ["node=0", "node=1", "node=1"]);
 }
 
 #[tokio::test]

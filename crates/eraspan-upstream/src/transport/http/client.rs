@@ -147,23 +147,42 @@ impl HttpClient {
             };
             let bearer = token.as_ref().map(|token| &token.header);
             let response = self.follow(&method, target, extra, bearer, body.clone()).await?;
-            // That is how some servers say that they have lost a session, and a login would not help.
-            let may_be_lost_session = response.status() == StatusCode::UNAUTHORIZED
-                && !response.headers().contains_key(header::WWW_AUTHENTICATE)
-                && (target.is_some() || extra.iter().any(|(name, _)| name == eraspan_proto::header::SESSION));
-            if may_be_lost_session && (token.is_none() || renewals > 0) {
-                return Ok(response);
-            }
             let renewal = self.peer.oauth.as_ref().and_then(|oauth| {
-                oauth.review((&method, token), (response.status(), response.headers()), renewals)
+                oauth.review((&method, token.clone()), (response.status(), response.headers()), renewals)
             });
             let Some(renewal) = renewal else { return Ok(response) };
+            if Box::pin(self.may_have_lost_session(&response, target, extra, bearer)).await {
+                return Ok(response);
+            }
             if !renewal.await.map_err(|error| self.peer.login_error(&error))? {
                 return Ok(response);
             }
             release(response.into_body());
             renewals += 1;
         }
+    }
+
+    /// Some servers answer a lost session with 401 and no challenge. A login would not help, and a ping meets the same.
+    async fn may_have_lost_session(
+        &self,
+        response: &Response,
+        target: Option<&Uri>,
+        extra: &Headers,
+        bearer: Option<&HeaderValue>,
+    ) -> bool {
+        let ping = Bytes::from_static(br#"{"jsonrpc":"2.0","id":"session","method":"ping"}"#);
+        let is_bare = |response: &Response| {
+            response.status() == StatusCode::UNAUTHORIZED
+                && !response.headers().contains_key(header::WWW_AUTHENTICATE)
+        };
+        let in_session =
+            target.is_some() || extra.iter().any(|(name, _)| name == eraspan_proto::header::SESSION);
+        in_session
+            && is_bare(response)
+            && self
+                .follow(&Method::POST, target, extra, bearer, ping.into())
+                .await
+                .is_ok_and(|pinged| is_bare(&pinged))
     }
 
     /// Sends a request once, and follows its redirects within the origin.
@@ -181,7 +200,9 @@ impl HttpClient {
                 self.jar.as_ref().and_then(|jar| jar.header(&uri, self.headers.get(header::COOKIE)));
             let headers = self.headers_for(method, extra, bearer, cookies.as_ref());
             let response = self.exchange(&uri, self.request(method, &uri, headers, body.clone())).await?;
-            if self.jar.as_ref().is_some_and(|jar| jar.keep(&uri, response.headers())) {
+            // Only a session's opening sets them. Principals may share a session, and a call's cookie could be a login.
+            let is_opening = target.is_none() && extra.is_empty();
+            if is_opening && self.jar.as_ref().is_some_and(|jar| jar.keep(&uri, response.headers())) {
                 self.peer.work_around(Workaround::Cookie);
             }
             let is_redirect = matches!(response.status().as_u16(), 301 | 302 | 307 | 308);
