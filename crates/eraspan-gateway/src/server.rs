@@ -70,7 +70,7 @@ impl ManagedServer {
     ) -> ManagedServer {
         let rules = Arc::new(ToolRules::of(&config));
         let ServerConfig { name, prefix, isolation, entry, options, .. } = config;
-        let meter = Arc::new(Meter::new(facilities.events.about(&name)));
+        let meter = Arc::new(Meter::new(facilities.events.about(&name), options.as_ref().ok()));
         let reporter = &meter.reporter;
         let options = match options {
             Ok(options) => options,
@@ -148,7 +148,7 @@ impl ManagedServer {
     }
 
     pub fn builtin(name: &str, server: eraspan::Server, events: &Events) -> ManagedServer {
-        let meter = Arc::new(Meter::new(events.about(name)));
+        let meter = Arc::new(Meter::new(events.about(name), None));
         let inner = Arc::new(FixedLists { lists: Default::default(), inner: Arc::new(server) });
         let inner = Arc::new(Recheck { server: name.into(), inner });
         let inner = Arc::new(Measure { meter: meter.clone(), inner });

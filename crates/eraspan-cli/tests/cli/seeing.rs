@@ -46,6 +46,28 @@ fn status_and_metrics_count_calls_and_hold_no_payload() {
 }
 
 #[test]
+fn each_format_of_the_metrics_names_a_counter_in_its_own_way() {
+    let sandbox = Sandbox::new();
+    let gateway = serve(&sandbox, json!({}));
+    call(&gateway, "a__echo", json!({"text": ""}));
+    let plain = fetch(&gateway, "GET /metrics", "Accept: text/plain\r\n").1;
+    let mut family = "";
+    for line in plain.lines().filter(|line| !line.starts_with("# HELP ")) {
+        let words: Vec<&str> = line.split([' ', '{']).collect();
+        match words[..] {
+            ["#", "TYPE", name, _] => family = name,
+            _ => assert!(
+                matches!(words[0].strip_prefix(family), Some("" | "_sum" | "_count" | "_bucket")),
+                "{line} is not of {family}"
+            ),
+        }
+    }
+    assert!(plain.contains("# HELP eraspan_requests_total "), "{plain}");
+    let open = fetch(&gateway, "GET /metrics", "Accept: application/openmetrics-text\r\n").1;
+    assert!(open.contains("# TYPE eraspan_requests counter") && open.ends_with("# EOF\n"), "{open}");
+}
+
+#[test]
 fn only_our_own_page_can_restart_a_server() {
     let sandbox = Sandbox::new();
     let gateway = serve(&sandbox, json!({}));
@@ -221,6 +243,36 @@ fn spans_are_protobuf_by_default() {
     // The tag of `resource_spans`: field 1, with a length.
     assert_eq!(exported[0], 0x0a);
     assert!(String::from_utf8_lossy(&exported).contains("tools/call echo"));
+}
+
+#[test]
+fn a_span_has_the_attributes_of_the_mcp_conventions() {
+    let keys = ["gen_ai.operation.name", "gen_ai.prompt.name", "error.type", "rpc.response.status_code"];
+    for (method, params, expected) in [
+        (
+            "tools/call",
+            json!({"name": "echo", "arguments": {"text": ""}}),
+            json!(["execute_tool", null, null, null]),
+        ),
+        (
+            "tools/call",
+            json!({"name": "echo", "arguments": {"text": []}}),
+            json!(["execute_tool", null, "tool_error", null]),
+        ),
+        ("prompts/get", json!({"name": "unknown"}), json!([null, "unknown", "-32601", "-32601"])),
+    ] {
+        let ((endpoint, exported), sandbox) = (collector(), Sandbox::new());
+        let mut command = sandbox.command(&["stdio", "--", crate::support::BINARY, "demo"]);
+        command.env("OTEL_EXPORTER_OTLP_ENDPOINT", endpoint).env("OTEL_EXPORTER_OTLP_PROTOCOL", "http/json");
+        Ran::of(&mut command, &format!("{}\n", modern(1, method, params)));
+        let exported = exported.recv_timeout(std::time::Duration::from_secs(60)).unwrap();
+        let exported: Value = serde_json::from_slice(&exported).unwrap();
+        let attributes =
+            exported["resourceSpans"][0]["scopeSpans"][0]["spans"][0]["attributes"].as_array().unwrap();
+        let value =
+            |key: &str| attributes.iter().find(|it| it["key"] == key)?["value"]["stringValue"].as_str();
+        assert_eq!((json!(keys.map(value)), value("network.transport")), (expected, Some("pipe")));
+    }
 }
 
 #[test]

@@ -78,6 +78,7 @@ impl Collector for Servers {
     }
 }
 
+/// In the OpenMetrics format.
 pub(super) fn text(admin: &Admin, edge: EdgeCounts) -> Result<String, fmt::Error> {
     let (mut registry, mut text) = (Registry::default(), String::new());
     registry.register_collector(Box::new(Servers(admin.servers())));
@@ -94,4 +95,19 @@ pub(super) fn text(admin: &Admin, edge: EdgeCounts) -> Result<String, fmt::Error
     }
     prometheus_client::encoding::text::encode(&mut text, &registry)?;
     Ok(text)
+}
+
+/// Converts OpenMetrics to Prometheus's format 0.0.4, which has no `EOF` or `UNIT`, and names a counter with its `_total`.
+pub(super) fn to_plain_format(open_metrics: &str) -> String {
+    let lines = open_metrics.lines();
+    let counters: Vec<&str> =
+        lines.clone().filter_map(|line| line.strip_prefix("# TYPE ")?.strip_suffix(" counter")).collect();
+    let convert = |line: &str| match line.splitn(4, ' ').collect::<Vec<_>>()[..] {
+        ["#", "EOF" | "UNIT", ..] => None,
+        ["#", keyword, name, rest] if counters.contains(&name) => {
+            Some(format!("# {keyword} {name}_total {rest}\n"))
+        }
+        _ => Some(format!("{line}\n")),
+    };
+    lines.filter_map(convert).collect()
 }

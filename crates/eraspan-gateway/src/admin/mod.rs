@@ -69,11 +69,12 @@ pub(crate) async fn respond(admin: Arc<Admin>, request: Page) -> Option<Response
                 .get(header::ACCEPT)
                 .and_then(|accepted| accepted.to_str().ok())
                 .unwrap_or_default();
-            let kind = match accepted.contains("openmetrics") {
-                true => "application/openmetrics-text; version=1.0.0; charset=utf-8",
-                false => "text/plain; version=0.0.4; charset=utf-8",
+            let text = metrics::text(&admin, counts).ok()?;
+            let (kind, text) = match accepted.contains("openmetrics") {
+                true => ("application/openmetrics-text; version=1.0.0; charset=utf-8", text),
+                false => ("text/plain; version=0.0.4; charset=utf-8", metrics::to_plain_format(&text)),
             };
-            Some(response(StatusCode::OK, kind, metrics::text(&admin, counts).ok()?))
+            Some(response(StatusCode::OK, kind, text))
         }
         _ => {
             let name = path.strip_prefix("/servers/")?.strip_suffix("/restart")?;

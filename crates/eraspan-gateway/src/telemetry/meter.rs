@@ -3,14 +3,16 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use eraspan::upstream::UpstreamOptions;
 use eraspan::{Caller, LogLevel, Outcome, Request, Result, method};
+use opentelemetry::KeyValue;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::histogram::Histogram;
 use tokio::time::Instant;
 
 use super::Category;
 use super::events::Reporter;
-use super::spans::Span;
+use super::spans::{self, Span};
 use crate::access::audit;
 
 const METHODS: [&str; 5] =
@@ -44,6 +46,8 @@ impl Ending {
 
 pub(crate) struct Meter {
     pub reporter: Reporter,
+    /// For its spans.
+    transport: Vec<KeyValue>,
     /// Of all requests together.
     microseconds: AtomicU64,
     by_method: [OnceLock<Series>; METHODS.len()],
@@ -61,8 +65,10 @@ impl Series {
 }
 
 impl Meter {
-    pub fn new(reporter: Reporter) -> Meter {
-        Meter { reporter, microseconds: AtomicU64::new(0), by_method: Default::default() }
+    /// A built-in or misconfigured server has no `options`.
+    pub fn new(reporter: Reporter, options: Option<&UpstreamOptions>) -> Meter {
+        let transport = options.map(spans::transport_attributes).unwrap_or_default();
+        Meter { reporter, transport, microseconds: AtomicU64::new(0), by_method: Default::default() }
     }
 
     /// The methods that have been used.
@@ -91,7 +97,7 @@ impl Meter {
             METHODS.iter().position(|method| *method == request.method()).unwrap_or(METHODS.len() - 1);
         let series = self.by_method[place]
             .get_or_init(|| Series { endings: Default::default(), seconds: Histogram::new(BUCKETS) });
-        let span = Span::start(self.reporter.server(), request);
+        let span = Span::start(self.reporter.server(), &self.transport, request);
         Timing {
             meter: self,
             caller,
@@ -139,6 +145,9 @@ impl Timing<'_> {
                 }
             },
         };
+        if let Some(span) = self.span.take() {
+            span.end(self.ending, outcome.as_ref().err());
+        }
     }
 }
 
@@ -151,6 +160,8 @@ impl Drop for Timing<'_> {
         self.audit
             .iter()
             .for_each(|audit| audit.end(Some(self.meter.reporter.server()), self.ending.name(), took));
-        self.span.take().into_iter().for_each(|span| span.end(self.ending));
+        if let Some(span) = self.span.take() {
+            span.end(self.ending, None);
+        }
     }
 }

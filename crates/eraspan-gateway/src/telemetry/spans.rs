@@ -5,7 +5,8 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use eraspan::{Request, method};
+use eraspan::upstream::UpstreamOptions;
+use eraspan::{Error, ErrorKind, Request, method};
 use eraspan_core::printable;
 use opentelemetry::propagation::TextMapPropagator;
 use opentelemetry::trace::{SpanKind, Status, TraceContextExt, Tracer, TracerProvider};
@@ -88,12 +89,24 @@ impl Drop for SpanExport {
     }
 }
 
-/// One request to a server. It has no arguments and no result in it.
+/// The attributes that say how a server is reached.
+pub(super) fn transport_attributes(options: &UpstreamOptions) -> Vec<KeyValue> {
+    if !options.is_url() {
+        return vec![KeyValue::new("network.transport", "pipe")];
+    }
+    vec![
+        KeyValue::new("network.transport", "tcp"),
+        KeyValue::new("network.protocol.name", "http"),
+        KeyValue::new("server.address", options.name().trim_matches(['[', ']']).to_owned()),
+    ]
+}
+
+/// One request to a server, by OpenTelemetry's conventions for MCP clients. It has no arguments and no result in it.
 pub(crate) struct Span(Box<Context>);
 
 impl Span {
     /// Continues the trace in the request's `_meta`, and puts this span there as the server's parent.
-    pub fn start(server: &str, request: &mut Request) -> Option<Span> {
+    pub fn start(server: &str, transport: &[KeyValue], request: &mut Request) -> Option<Span> {
         let (tracer, propagator) = (TRACER.get()?, TraceContextPropagator::new());
         let meta = request.meta().unwrap_or_default();
         let carried: HashMap<String, String> =
@@ -104,10 +117,17 @@ impl Span {
             KeyValue::new("mcp.method.name", name.clone()),
             KeyValue::new("eraspan.server", server.to_owned()),
         ];
+        attributes.extend_from_slice(transport);
+        if request.method() == method::CALL_TOOL {
+            attributes.push(KeyValue::new("gen_ai.operation.name", "execute_tool"));
+        }
         // A URI may hold data, so only names are recorded.
-        if let Some(target) = request.target().filter(|_| request.method() != method::READ_RESOURCE) {
-            let key =
-                if request.method() == method::CALL_TOOL { "gen_ai.tool.name" } else { "gen_ai.prompt.name" };
+        let key = match request.method() {
+            method::CALL_TOOL => Some("gen_ai.tool.name"),
+            method::GET_PROMPT => Some("gen_ai.prompt.name"),
+            _ => None,
+        };
+        if let Some((key, target)) = key.zip(request.target()) {
             attributes.push(KeyValue::new(key, format!("{target:.200}")));
             name = format!("{name} {target:.200}");
         }
@@ -124,14 +144,31 @@ impl Span {
         Some(Span(Box::new(context)))
     }
 
-    pub fn end(self, ending: Ending) {
+    /// The status has no message of the server's, since that may quote the arguments.
+    pub fn end(self, ending: Ending, error: Option<&Error>) {
         let span = self.0.span();
         span.set_attribute(KeyValue::new("eraspan.outcome", ending.name()));
         if ending.is_error() {
-            span.set_attribute(KeyValue::new("error.type", ending.name()));
+            let code = error.and_then(Error::rpc).map(|rpc| rpc.code().to_string());
+            if let Some(code) = &code {
+                span.set_attribute(KeyValue::new("rpc.response.status_code", code.clone()));
+            }
+            let class = error.map_or(ending.name(), failure_class);
+            span.set_attribute(KeyValue::new("error.type", code.unwrap_or_else(|| class.into())));
             span.set_status(Status::error(ending.name()));
         }
         span.end();
+    }
+}
+
+/// The `error.type` of a request that got no answer.
+fn failure_class(error: &Error) -> &'static str {
+    match error.kind() {
+        ErrorKind::Timeout => "timeout",
+        ErrorKind::Unreachable => "unreachable",
+        ErrorKind::Unauthorized => "unauthorized",
+        ErrorKind::Protocol => "protocol",
+        _ => "_OTHER",
     }
 }
 
