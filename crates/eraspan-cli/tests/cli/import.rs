@@ -120,3 +120,21 @@ fn a_projects_entry_runs_the_same_after_the_import() {
     assert_eq!(echoes(&list(&mut sandbox.command(&["stdio"]))), ["a__echo"], "{}", own(&sandbox));
     assert_eq!(recorded(&sandbox), "theirs \"\\\n|my app|my app");
 }
+
+#[test]
+fn a_byte_order_mark_and_the_line_ends_stay() {
+    let import_into = |content: &str| {
+        let sandbox = with_hosts();
+        sandbox.write("home/mcp.json", content);
+        import(&sandbox, &["--yes"]);
+        own(&sandbox)
+    };
+    for content in ["{\n  // mine\n  \"mcpServers\": {}\n}\n", "\n"] {
+        let plain = import_into(content);
+        assert!(plain.contains("files") && !plain.contains(['\r', '\u{feff}']), "{plain}");
+        for (mark, line_end) in [("\u{feff}", "\n"), ("", "\r\n"), ("\u{feff}", "\r\n")] {
+            let styled = |text: &str| format!("{mark}{}", text.replace('\n', line_end));
+            assert_eq!(import_into(&styled(content)), styled(&plain));
+        }
+    }
+}

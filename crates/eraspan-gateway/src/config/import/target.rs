@@ -12,8 +12,31 @@ use crate::config::restrictions::{Restrictions, TOOL_KEYS};
 pub(super) struct OwnConfig {
     pub file: PathBuf,
     text: String,
+    style: TextStyle,
     pub servers: Entries,
     pub inputs: Entries,
+}
+
+/// What reading a file as text drops, and writing it must put back.
+struct TextStyle {
+    byte_order_mark: &'static str,
+    line_end: &'static str,
+}
+
+impl TextStyle {
+    /// The first line end counts for all.
+    fn of(bytes: &[u8]) -> TextStyle {
+        let has_mark =
+            [&b"\xef\xbb\xbf"[..], b"\xff\xfe", b"\xfe\xff"].iter().any(|mark| bytes.starts_with(mark));
+        // In UTF-16 a zero stands between the two bytes of a line end.
+        let mut rest = bytes.iter().filter(|byte| **byte != 0).skip_while(|byte| !b"\r\n".contains(byte));
+        let line_end = if (rest.next(), rest.next()) == (Some(&b'\r'), Some(&b'\n')) { "\r\n" } else { "\n" };
+        TextStyle { byte_order_mark: if has_mark { "\u{feff}" } else { "" }, line_end }
+    }
+
+    fn apply(&self, text: &str) -> String {
+        format!("{}{}", self.byte_order_mark, text.replace('\n', self.line_end))
+    }
 }
 
 /// Things by name: those that the file has, and those to add.
@@ -109,10 +132,12 @@ impl Entries {
 impl OwnConfig {
     pub fn open(file: PathBuf) -> Result<OwnConfig, String> {
         let text = if file.exists() { eraspan_core::files::read_text(&file)? } else { String::new() };
+        let style = TextStyle::of(&std::fs::read(&file).unwrap_or_default());
         if text.trim().is_empty() {
             return Ok(OwnConfig {
                 file,
                 text: "{}\n".into(),
+                style,
                 servers: Entries::default(),
                 inputs: Entries::default(),
             });
@@ -134,6 +159,7 @@ impl OwnConfig {
             ),
             file,
             text,
+            style,
         })
     }
 
@@ -142,7 +168,8 @@ impl OwnConfig {
             |why: &dyn std::fmt::Display| format!("{} cannot be written: {why}", self.file.display());
         let text =
             self.render().ok_or_else(|| failed(&"it, \"mcpServers\" or \"inputs\" has the wrong type"))?;
-        eraspan_core::files::folders::replace_file(&self.file, &text).map_err(|error| failed(&error))
+        eraspan_core::files::folders::replace_file(&self.file, &self.style.apply(&text))
+            .map_err(|error| failed(&error))
     }
 
     fn render(&self) -> Option<String> {
