@@ -99,7 +99,9 @@ fn a_server_that_ran_before_is_listed_while_it_starts() {
     let list = |gateway: &Listening| gateway.post("/mcp", &modern(1, "tools/list", json!({})), &[]).text;
     let first = serve(&sandbox, config.clone());
     assert!(list(&first).contains("a__echo"));
-    eventually("the catalogue", || shell(&format!("grep -rq tools/list '{}'", sandbox.0.path().display())));
+    eventually("the catalogue", || {
+        shell(&format!("grep -rq --include='*.json' tools/list '{}'", sandbox.0.path().display()))
+    });
     drop(first);
     sandbox.write("stuck", "");
     assert!(list(&serve(&sandbox, config)).contains("a__echo"));

@@ -62,6 +62,30 @@ fn every_dialect_gives_the_same_servers() {
             r#"{"mcp": {"a": {"type": "local", "command": ["./run", "x"], "environment": {"X": "{env:SECRET}"}}, "b": {"type": "remote", "url": "URL", "oauth": false, "headers": AUTH}}}"#,
         ),
         (
+            "opencode.json",
+            r#"{"mcp": {"timeout": {"startup": 90000}, "a": {"type": "local", "command": ["./run", "x"], "environment": {"X": "{env:SECRET}"}}, "servers": {"b": {"type": "remote", "url": "URL", "headers": AUTH}, "off": {"disabled": true}}}}"#,
+        ),
+        (
+            "copy-of-opencode-2.json",
+            r#"{"mcp": {"servers": {"a": {"type": "local", "command": ["./run", "x"], "environment": {"X": "{env:SECRET}"}, "codemode": false, "timeout": {"execution": 90000}}, "b": {"type": "remote", "url": "URL", "headers": AUTH}}}}"#,
+        ),
+        (
+            ".mcp.json",
+            r#"{"$schema": "x", "a": {"command": "${CLAUDE_PLUGIN_ROOT}/run", "args": ["x"], "env": {"X": "${SECRET}"}}, "b": {"type": "http", "url": "URL", "headers": AUTH}}"#,
+        ),
+        (
+            ".kiro/settings/mcp.json",
+            r#"{"mcpServers": {"a": {"command": "./run", "args": ["x"], "env": {"X": "${SECRET}"}, "autoApprove": []}, "b": {"url": "URL", "headers": AUTH}}}"#,
+        ),
+        (
+            ".copilot/mcp-config.json",
+            r#"{"mcpServers": {"a": {"command": "./run", "args": ["x"], "env": {"X": "$SECRET"}, "timeout": 90000}, "b": {"url": "URL", "headers": {"Authorization": "Bearer $TOKEN"}}}}"#,
+        ),
+        (
+            ".github/mcp.json",
+            r#"{"a": {"type": "local", "command": "./run", "args": ["x"], "env": {"X": "$SECRET"}}, "b": {"url": "URL", "headers": AUTH}}"#,
+        ),
+        (
             ".codex/config.toml",
             "[mcp_servers.a]\ncommand = './run'\nargs = ['x']\nenv = { X = 's 1' }\ntool_timeout_sec = 90.5\n[mcp_servers.b]\nurl = 'URL'\nbearer_token_env_var = 'TOKEN'\n",
         ),
@@ -88,6 +112,51 @@ fn a_host_without_a_form_of_variable_passes_it_on() {
         let sandbox = Sandbox::new();
         run(&sandbox, name, r#"{"mcpServers": {"a": {"command": "./run", "args": ["Key:${SECRET}"]}}}"#);
         assert_eq!(recorded(&sandbox), "|Key:${SECRET}|my café", "{name}");
+    }
+}
+
+#[test]
+fn gemini_leaves_an_unset_variable_in_the_arguments_alone() {
+    let sandbox = Sandbox::new();
+    let entry = json!({"command": "./run", "args": ["$unset_ ${unset_} $SECRET ${SECRET} $1"]});
+    run(&sandbox, ".gemini/settings.json", &json!({"mcpServers": {"a": entry}}).to_string());
+    assert_eq!(recorded(&sandbox), "|$unset_ ${unset_} s 1 s 1 $1|my café");
+}
+
+#[test]
+fn codex_takes_a_header_from_its_variable_only_if_that_is_set() {
+    let remote = Listening::start(
+        Sandbox::new()
+            .command(&["demo", "--listen", "127.0.0.1:0"])
+            .env("ERASPAN_TOKEN", "a-long-enough-token")
+            .current_dir("/"),
+    );
+    for (fixed, variable) in [("Bearer wrong", "RIGHT"), ("Bearer a-long-enough-token", "UNSET_")] {
+        let sandbox = Sandbox::new();
+        sandbox.write("my café/.env", "RIGHT='Bearer a-long-enough-token'");
+        // The server would refuse an empty `Origin`.
+        let content = format!(
+            "[mcp_servers.a]\nurl = 'http://{}/mcp'\nenv_http_headers = {{ Authorization = '{variable}', Origin = 'UNSET_' }}\n\
+             http_headers = {{ Authorization = '{fixed}' }}",
+            remote.address
+        );
+        let ran = run(&sandbox, ".codex/config.toml", &content);
+        assert_eq!(echoes(&ran), ["a__echo"], "{ran:?}");
+        assert_eq!(ran.stderr.matches("is left out").count(), 1, "{ran:?}");
+    }
+}
+
+#[test]
+fn a_file_without_servers_is_refused_in_the_terms_of_its_format() {
+    for (name, content, words) in [
+        ("a.toml", "", "is empty; add a table [mcp_servers."),
+        ("a.toml", "model = 'x'", "has no enabled server; add a table [mcp_servers."),
+        ("a.yml", "- name: a", "is YAML"),
+        (".mcp.json", r#"{"mcpServer": {"a": {"command": "x"}}}"#, "did you mean"),
+        (".mcp.json", r#"{"a": {"command": "x"}, "auth": {"token": "x"}}"#, "would guard nothing"),
+    ] {
+        let ran = run(&Sandbox::new(), name, content);
+        assert!(ran.code == Some(2) && ran.stderr.contains(words), "{words}: {ran:?}");
     }
 }
 

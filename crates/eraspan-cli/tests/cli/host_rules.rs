@@ -116,6 +116,52 @@ fn opencode() {
 }
 
 #[test]
+fn opencode_2() {
+    let rule = |action, resource, effect| json!({"action": action, "resource": resource, "effect": effect});
+    let servers = json!({"servers": {"db": {"type": "local", "command": ["BINARY", "demo"]}}});
+    for (expected, mut config) in [
+        ("asks off", json!({"permissions": [rule("*", "*", "ask"), rule("db_inc*", "*", "deny")]})),
+        ("runs runs", json!({"permissions": [rule("*", "*.env", "deny"), rule("shell", "*", "deny")]})),
+        ("off runs", json!({"agents": {"build": {"permissions": [rule("db_echo", "*", "deny")]}}})),
+        (
+            "off runs",
+            json!({"policies": [rule("tool.use", "mcp:*#echo", "deny"), rule("mcp.use", "https://*", "deny")]}),
+        ),
+        ("fails fails", json!({"permissions": [{"action": "db_echo"}]})),
+        ("off off", json!({"policies": [rule("mcp.use", "d*", "deny")]})),
+        ("runs runs", json!({"policies": [rule("mcp.use", "*", "deny"), rule("mcp.use", "db", "allow")]})),
+        (
+            "off off",
+            json!({"permissions": [rule("db_echo", "*", "deny")],
+                "policies": [rule("tool.use", "*", "allow"), rule("tool.use", "db_increment:*", "deny")]}),
+        ),
+    ] {
+        config["mcp"] = servers.clone();
+        check(expected, &[(OPENCODE, &config.to_string())]);
+    }
+    let off = r#"{"mcp": {"servers": {"db": {"disabled": true}}}}"#;
+    check("off off", &[(OPENCODE, &json!({"mcp": servers}).to_string()), ("opencode.json", off)]);
+}
+
+#[test]
+fn opencode_2_denies_a_server_by_its_url() {
+    let config = json!({
+        "mcp": {"servers": {"db": {"type": "remote", "url": "http://127.0.0.1:1/mcp"}}},
+        "policies": [{"action": "mcp.use", "resource": "http://127.0.0.1:*", "effect": "deny"}],
+    });
+    let ran = import(&with_files(&[(OPENCODE, &config.to_string())]), &[]);
+    assert!(ran.stdout.contains("it is disabled"), "{ran:?}");
+}
+
+#[test]
+fn kiro_and_copilots_project_file() {
+    let kiro = r#"{"mcpServers": {"db": {DEMO, "disabledTools": ["increment"]}}}"#;
+    check("runs off", &[("user/.kiro/settings/mcp.json", kiro)]);
+    let settings = ("user/.copilot/settings.json", r#"{"disabledMcpServers": ["db"]}"#);
+    check("off off", &[(".github/mcp.json", r#"{"db": {DEMO}}"#), settings]);
+}
+
+#[test]
 fn gemini() {
     for name in ["increment", "db__increment", "mcp_db_increment"] {
         let tools = json!({"exclude": [name, "run_shell_command(rm)"], "confirmationRequired": ["mcp_db_*"]});

@@ -163,7 +163,10 @@ fn a_server_whose_variable_is_no_longer_set_keeps_its_uris() {
     assert!(gateway.post("/mcp", &read, &[]).body["result"].is_object());
     eventually("both catalogues to have the list", || {
         let files = std::fs::read_dir(sandbox.0.path().join("home/cache/catalogues")).into_iter().flatten();
-        let texts = files.filter_map(|file| std::fs::read_to_string(file.ok()?.path()).ok());
+        let is_final =
+            |path: &std::path::PathBuf| path.extension().is_some_and(|end| end == "json" || end == "latest");
+        let texts =
+            files.flatten().map(|file| file.path()).filter(is_final).flat_map(std::fs::read_to_string);
         texts.filter(|text| text.contains("modern/counter") || text.contains("\"file\"")).count() == 4
     });
     drop(gateway);

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use super::document::Node;
-use super::host_files;
 use super::variables::{self, PLACES, is_name_character, literal};
+use super::{host_files, layout};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Dialect {
@@ -21,6 +21,7 @@ pub(super) enum Dialect {
     Codex,
     OpenCode,
     Copilot,
+    Kiro,
 }
 
 /// Where a file can keep its servers, and whose file it then is.
@@ -35,8 +36,19 @@ pub(super) const ROOTS: [(&[&str], Dialect); 7] = [
 ];
 
 /// The folders in which hosts keep a workspace's config.
-const HOST_FOLDERS: [&str; 9] =
-    [".vscode", ".cursor", ".gemini", ".roo", ".codex", ".zed", ".opencode", ".windsurf", ".claude"];
+const HOST_FOLDERS: [&str; 11] = [
+    ".vscode",
+    ".cursor",
+    ".gemini",
+    ".roo",
+    ".codex",
+    ".zed",
+    ".opencode",
+    ".windsurf",
+    ".claude",
+    ".claude-plugin",
+    ".copilot",
+];
 
 fn name(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().to_lowercase()
@@ -45,20 +57,21 @@ fn name(path: &Path) -> String {
 /// What an absolute config file's relative paths start from.
 pub(super) fn workspace(file: &Path) -> &Path {
     let folder = file.parent().unwrap_or(file);
-    folder.parent().filter(|_| HOST_FOLDERS.contains(&name(folder).as_str())).unwrap_or(folder)
+    let depth = if folder.ends_with(".kiro/settings") {
+        2
+    } else {
+        usize::from(HOST_FOLDERS.contains(&name(folder).as_str()) || file.ends_with(".github/mcp.json"))
+    };
+    folder.ancestors().nth(depth).unwrap_or(folder)
 }
 
 impl Dialect {
     /// The root keys that hold servers in this absolute file, the one that counts first.
     pub fn detect(file: &Path, root: &Node) -> Vec<(&'static [&'static str], Dialect)> {
         // Gemini and VS Code keep settings under "mcp", where OpenCode keeps servers.
-        let is_server = |node: &Node| {
-            let is_set = |key| node.member(key).is_some_and(|(_, value)| !value.is_table());
-            ["type", "command", "url", "enabled"].into_iter().any(is_set)
-        };
         let holds_servers = |keys: &[&str], node: &Node| match keys {
-            ["mcp"] => node.members().iter().any(|(_, node)| is_server(node)),
-            ["mcp", _] => !is_server(node),
+            ["mcp"] => node.members().iter().any(|(_, node)| layout::is_server(node)),
+            ["mcp", _] => !layout::is_server(node),
             _ => true,
         };
         let found =
@@ -81,10 +94,14 @@ impl Dialect {
             (_, "claude_desktop_config.json") => Dialect::ClaudeDesktop,
             (_, ".mcp.json" | ".claude.json") => Dialect::ClaudeCode,
             (_, "cline_mcp_settings.json" | "mcp_settings.json") | (".roo", _) => Dialect::Cline,
+            (".claude-plugin", _) => Dialect::ClaudeCode,
+            ("settings", _) if file.parent().is_some_and(|folder| folder.ends_with(".kiro/settings")) => {
+                Dialect::Kiro
+            }
             (".cursor", _) => Dialect::Cursor,
             (".gemini", _) => Dialect::Gemini,
             (_, "mcp_config.json") => Dialect::Windsurf,
-            (_, "mcp-config.json") => Dialect::Copilot,
+            (_, "mcp-config.json") | (".github", "mcp.json") => Dialect::Copilot,
             _ => Dialect::Common,
         }
     }
@@ -92,7 +109,7 @@ impl Dialect {
     /// How many milliseconds a bare `timeout` counts in, if that is known.
     pub fn timeout_unit(self) -> Option<f64> {
         match self {
-            Dialect::ClaudeCode | Dialect::Gemini | Dialect::OpenCode => Some(1.0),
+            Dialect::ClaudeCode | Dialect::Gemini | Dialect::OpenCode | Dialect::Copilot => Some(1.0),
             Dialect::Cline | Dialect::Zed => Some(1_000.0),
             _ => None,
         }
@@ -107,27 +124,43 @@ impl Dialect {
         match self {
             Dialect::ClaudeDesktop | Dialect::Zed | Dialect::Codex => literal(text),
             Dialect::OpenCode => literal(text).replace("{env:", "${env:").replace("{file:", "${file:"),
-            Dialect::Gemini => with_braces(text),
+            // Gemini leaves an unset variable as it is written, and a shell in the arguments relies on that.
+            Dialect::Gemini if key == "args" => replace_bare(&keep_braced_if_unset(text), keep_bare_if_unset),
+            Dialect::Gemini => replace_bare(text, |name| format!("${{{name}}}")),
+            Dialect::Copilot if matches!(key, "env" | "headers") => replace_bare(text, keep_bare_if_unset),
             // These hosts leave a plain `${VAR}` alone, and a shell or a bridge in the arguments relies on that.
             Dialect::Cursor | Dialect::VsCode | Dialect::Windsurf | Dialect::Cline if key == "args" => {
-                variables::replace(text, |name| {
-                    let is_plain = name.chars().all(is_name_character) && !PLACES.contains(&name);
-                    is_plain.then(|| literal(&format!("${{{name}}}")))
-                })
+                variables::replace(text, |name| is_plain(name).then(|| literal(&format!("${{{name}}}"))))
             }
             _ => text.to_owned(),
         }
     }
 }
 
-/// Turns `$VAR` into `${VAR}`.
-fn with_braces(text: &str) -> String {
+/// Whether the inside of a `${…}` is just the name of an environment variable.
+fn is_plain(reference: &str) -> bool {
+    reference.chars().all(is_name_character) && !PLACES.contains(&reference)
+}
+
+/// Gives each `${VAR}` its own spelling as a default.
+fn keep_braced_if_unset(text: &str) -> String {
+    variables::replace(text, |name| {
+        is_plain(name).then(|| format!("${{{name}:-{}}}", literal(&format!("${{{name}}}"))))
+    })
+}
+
+fn keep_bare_if_unset(name: &str) -> String {
+    format!("${{{name}:-${name}}}")
+}
+
+/// Replaces each `$VAR` by what `replacement` makes of its name.
+fn replace_bare(text: &str, replacement: impl Fn(&str) -> String) -> String {
     let mut pieces = text.split('$');
     let first = pieces.next().unwrap_or_default().to_owned();
     pieces.fold(first, |text, piece| {
         let (name, rest) = piece.split_at(piece.find(|next| !is_name_character(next)).unwrap_or(piece.len()));
         if name.starts_with(|first: char| !first.is_ascii_digit()) {
-            format!("{text}${{{name}}}{rest}")
+            format!("{text}{}{rest}", replacement(name))
         } else {
             format!("{text}${piece}")
         }

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use eraspan::{Json, Object};
 use eraspan_core::files::read_text;
+use eraspan_core::files::references::is_name_character;
 use jsonc_parser::common::Ranged;
 use jsonc_parser::{CollectOptions, ast};
 use toml::Spanned;
@@ -107,14 +108,35 @@ pub(super) fn read(path: &Path) -> Result<Node, String> {
     let text = read_text(path)?;
     let parsed = if is_toml(path, &text) { parse_toml(&text) } else { parse_json(&text) };
     parsed.map_err(|Syntax { line, column, why }| {
+        if is_yaml(path, &text) {
+            return format!("{} is YAML, which eraspan does not read; {YAML_REMEDY}", path.display());
+        }
         let pasted = text.lines().nth(line.saturating_sub(1)).and_then(pasted_by_mistake).unwrap_or_default();
         format!("{}:{line}:{column}: {why}{pasted}", path.display())
     })
 }
 
+pub(super) fn has_extension(path: &Path, wanted: &str) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted))
+}
+
+const YAML_REMEDY: &str = r#"write its servers as JSON: {"mcpServers": {"NAME": {"command": "…"}}}"#;
+
+/// For a text that could not be parsed.
+fn is_yaml(path: &Path, text: &str) -> bool {
+    let first = text.lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#'));
+    let is_mapping = |line: &str| {
+        line.split_once(':').is_some_and(|(key, value)| {
+            key.chars().all(is_name_character) && (value.is_empty() || value.starts_with(' '))
+        })
+    };
+    has_extension(path, "yaml")
+        || has_extension(path, "yml")
+        || first.is_some_and(|line| line == "---" || is_mapping(line))
+}
+
 pub(super) fn is_toml(path: &Path, text: &str) -> bool {
-    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
-        || text.lines().any(|line| line.starts_with("[mcp_servers"))
+    has_extension(path, "toml") || text.lines().any(|line| line.starts_with("[mcp_servers"))
 }
 
 /// What the parser can read of a TOML text that has errors.
@@ -152,12 +174,29 @@ impl Lines {
     }
 }
 
+/// Explains the word at this offset, if it is a value of JavaScript or Python that JSON lacks.
+fn foreign_literal(text: &str, offset: usize) -> Option<String> {
+    let start = text.get(..offset)?.trim_end_matches(is_name_character).len();
+    let word =
+        text.get(start..)?.trim_start_matches(['-', '+']).split(|next| !is_name_character(next)).next()?;
+    let remedy = match word {
+        "NaN" | "Infinity" => "write a finite number, or remove the key",
+        "undefined" | "None" => "write null, or remove the key",
+        "True" | "False" => "write it in lower case",
+        _ => return None,
+    };
+    Some(format!("JSON has no {word}; {remedy}"))
+}
+
 fn parse_json(text: &str) -> Result<Node, Syntax> {
     let parsed =
         jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &JSONC).map_err(|error| Syntax {
             line: error.line_display(),
             column: error.column_display(),
-            why: format!("this is not valid JSON: {}", error.kind()),
+            why: format!(
+                "this is not valid JSON: {}",
+                foreign_literal(text, error.range().start).unwrap_or_else(|| error.kind().to_string())
+            ),
         })?;
     let empty =
         || Syntax { line: 1, column: 1, why: "the file is empty; it needs an \"mcpServers\" object".into() };

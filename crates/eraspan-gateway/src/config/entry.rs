@@ -182,6 +182,10 @@ impl Entry {
         let places = field.get("headers").map(|headers| headers.members()).transpose()?.unwrap_or_default();
         let headers = self.headers.iter().flat_map(|Named(headers)| headers);
         for ((name, HeaderValue(value)), at) in headers.zip(places) {
+            if value.trim().is_empty() && at.node.as_str().is_some_and(|written| written.ends_with(":-}")) {
+                at.warn("is left out, since its variable is unset or empty");
+                continue;
+            }
             options.add_header(name, value).map_err(|error| at.fault(format!("is wrong: {error}")))?;
         }
         let login = self.oauth.clone().unwrap_or_default().settings();

@@ -12,6 +12,10 @@ fn moved(variable: &str) -> Option<PathBuf> {
     std::env::var_os(variable).filter(|folder| !folder.is_empty()).map(PathBuf::from)
 }
 
+fn copilot_folder(home: &Path) -> PathBuf {
+    moved("COPILOT_HOME").unwrap_or(home.join(".copilot"))
+}
+
 /// The user's files that exist, each with the name of its host.
 pub(super) fn installed() -> Vec<(&'static str, PathBuf)> {
     let (Some(home), Ok(base)) = (own_file::home(), etcetera::choose_base_strategy()) else {
@@ -37,7 +41,8 @@ pub(super) fn installed() -> Vec<(&'static str, PathBuf)> {
         ("Codex", moved("CODEX_HOME").unwrap_or(home.join(".codex")).join("config.toml")),
         ("OpenCode", xdg.join("opencode/opencode.json")),
         ("OpenCode", xdg.join("opencode/opencode.jsonc")),
-        ("Copilot CLI", moved("COPILOT_HOME").unwrap_or(home.join(".copilot")).join("mcp-config.json")),
+        ("Copilot CLI", copilot_folder(&home).join("mcp-config.json")),
+        ("Kiro", home.join(".kiro/settings/mcp.json")),
     ];
     files.into_iter().filter(|(_, file)| file.is_file()).collect()
 }
@@ -80,8 +85,13 @@ pub(super) fn with_rules(dialect: Dialect, file: &Path, project: &[PathBuf]) -> 
             user_files("Claude Code").chain([user]).chain(local).collect()
         }
         Dialect::Copilot => {
-            let user = ["settings.json", "config.json"].into_iter().flat_map(beside);
-            user.chain(in_project(&[".github/copilot/settings.json"])).collect()
+            let names = ["settings.json", "config.json"];
+            let mut files = names.map(|name| copilot_folder(&home).join(name)).to_vec();
+            // Files of these names in `.github` are not Copilot's.
+            if !file.ends_with(".github/mcp.json") {
+                files.extend(names.into_iter().flat_map(beside));
+            }
+            files.into_iter().chain(in_project(&[".github/copilot/settings.json"])).collect()
         }
         Dialect::Gemini => {
             let user = moved("GEMINI_CLI_HOME").unwrap_or(home).join(".gemini");

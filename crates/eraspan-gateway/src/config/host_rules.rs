@@ -57,7 +57,10 @@ pub(super) fn in_file(
         Dialect::ClaudeCode => rules.claude_code(file, project)?,
         Dialect::Copilot => rules.is_off = strings(file, &["disabledMcpServers"])?.contains(&entry.key),
         Dialect::Gemini => rules.gemini(file)?,
-        Dialect::OpenCode => rules.opencode(file)?,
+        Dialect::OpenCode => {
+            rules.opencode(file)?;
+            rules.opencode_policies(file)?;
+        }
         Dialect::Zed => rules.zed(file)?,
         _ => {}
     }
@@ -103,12 +106,10 @@ impl Rules<'_> {
         let texts = |key| self.entry.node.at(&[key]).map(Node::texts).unwrap_or_default();
         let is_this = |item: &Field<'_>| {
             let text = |key| item.node.at(&[key]).and_then(Node::as_str);
-            let matches =
-                |pattern, url| after(pattern, url).iter().any(|rest| rest.trim_matches('*').is_empty());
             text("serverName") == Some(self.entry.key)
                 || text("serverUrl")
                     .zip(texts("url").pop())
-                    .is_some_and(|(pattern, url)| matches(pattern, url))
+                    .is_some_and(|(pattern, url)| is_match(pattern, url))
                 || item.node.at(&["serverCommand"]).map(Node::texts)
                     == Some([texts("command"), texts("args")].concat())
         };
@@ -198,8 +199,9 @@ impl Rules<'_> {
     fn opencode(&mut self, file: &Field<'_>) -> Read {
         let choices = [("allow", Allow), ("true", Allow), ("ask", Ask), ("deny", Deny), ("false", Deny)];
         let prefix = format!("{}_", sanitized(self.entry.key));
-        let agent = at(file, &["agent", strings(file, &["default_agent"])?.pop().unwrap_or("build")]);
-        for settings in [file].into_iter().chain(&agent) {
+        let agent = strings(file, &["default_agent"])?.pop().unwrap_or("build");
+        let agents = ["agent", "agents"].map(|key| at(file, &[key, agent]));
+        for settings in [file].into_iter().chain(agents.iter().flatten()) {
             let mut rules: Vec<Field<'_>> = Vec::new();
             for table in ["tools", "permission"].iter().filter_map(|key| settings.get(key)) {
                 for rule in table.members().unwrap_or(vec![Field { key: "*", ..table }]) {
@@ -215,6 +217,49 @@ impl Rules<'_> {
                     self.decide(rule.key, &prefix, action.choice(&choices)?);
                 }
             }
+            // OpenCode 2 has a list, in which the resource of a server's tool is "*".
+            for (action, resource, effect) in statements(settings, &["permissions"])? {
+                if is_match(resource, "*") && !after(action, &prefix).is_empty() {
+                    self.decide(action, &prefix, effect.choice(&choices)?);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// What only OpenCode 2 has. Among policies the last that matches wins, and none lifts a permission.
+    fn opencode_policies(&mut self, file: &Field<'_>) -> Read {
+        let (name, permitted) = (self.entry.key, std::mem::take(&mut self.found));
+        let choices = [("allow", Allow), ("deny", Deny)];
+        let policies = [statements(file, &["experimental", "policies"])?, statements(file, &["policies"])?];
+        let url = self.entry.node.at(&["url"]).and_then(Node::as_str);
+        for (action, resource, effect) in policies.concat() {
+            if !matches!(action, "mcp.use" | "tool.use") {
+                continue;
+            }
+            let decision = effect.choice(&choices)?;
+            // Where the URL is not known yet, the stricter reading holds.
+            let has_url =
+                |pattern| url.is_some_and(|url| is_url_match(pattern, url).unwrap_or(decision == Deny));
+            if action == "mcp.use" {
+                if is_match(resource, name) || has_url(resource) {
+                    self.is_off = decision == Deny;
+                }
+            } else if let Some(identity) = resource.strip_prefix("mcp:") {
+                let (server, tool) = identity.split_once('#').unwrap_or((identity, "*"));
+                if server == "*" || has_url(server) {
+                    self.decide(tool, "", decision);
+                }
+            } else {
+                let (tool, input) = resource.split_once(':').unwrap_or((resource, "*"));
+                if is_match(input, "*") {
+                    self.decide(tool, &format!("{}_", sanitized(name)), decision);
+                }
+            }
+        }
+        self.found.tighten(&permitted);
+        if let Some(switch) = at(file, &["mcp", "servers", name, "disabled"]) {
+            self.is_off |= switch.flag()?;
         }
         Ok(())
     }
@@ -256,6 +301,36 @@ fn strings<'a>(field: &Field<'a>, keys: &[&str]) -> Read<Vec<&'a str>> {
     items.iter().map(|item| item.node.as_str().ok_or_else(|| item.fault("must be a list of names"))).collect()
 }
 
+/// The action, resource and effect of each rule in a list of OpenCode 2.
+fn statements<'a>(field: &Field<'a>, keys: &[&str]) -> Read<Vec<(&'a str, &'a str, Field<'a>)>> {
+    let read = |rule: Field<'a>| {
+        let text = |key| rule.node.at(&[key]).and_then(Node::as_str);
+        match (text("action"), text("resource"), rule.get("effect")) {
+            (Some(action), Some(resource), Some(effect)) => Ok((action, resource, effect)),
+            _ => Err(rule.fault("needs an \"action\", a \"resource\" and an \"effect\" in each rule")),
+        }
+    };
+    at(field, keys).map_or(Ok(Vec::new()), |list| list.items())?.into_iter().map(read).collect()
+}
+
+fn is_match(pattern: &str, text: &str) -> bool {
+    after(pattern, text).iter().any(|rest| rest.trim_matches('*').is_empty())
+}
+
+/// Whether OpenCode's pattern covers a URL, if that is known. Origin and path match apart, and a path with no `*` also
+/// covers those below it.
+fn is_url_match(pattern: &str, url: &str) -> Option<bool> {
+    let Some((scheme, rest)) = pattern.trim().split_once("://") else { return Some(false) };
+    let url = url::Url::parse(url).ok().filter(|_| !url.contains('{'))?;
+    let (host, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+    let host = host.trim_end_matches(if scheme.eq_ignore_ascii_case("https") { ":443" } else { ":80" });
+    let (path, own_path) = (path.trim_end_matches('/'), url.path().trim_end_matches('/'));
+    let is_below = !path.contains('*') && is_match(&format!("{path}/*"), own_path);
+    let is_origin =
+        is_match(&format!("{scheme}://{host}").to_lowercase(), &url.origin().ascii_serialization());
+    Some(is_origin && (is_below || is_match(path, own_path)))
+}
+
 /// The patterns for what may follow `prefix` in a name that matches `pattern`, whose wildcards are `*` and `?`.
 fn after<'p>(pattern: &'p str, prefix: &str) -> BTreeSet<&'p str> {
     prefix.chars().fold(BTreeSet::from([pattern]), |remainders, character| {
@@ -283,6 +358,20 @@ mod tests {
 
     fn matches(pattern: &str, name: &str) -> bool {
         globset::Glob::new(&glob(pattern)).unwrap().compile_matcher().is_match(name)
+    }
+
+    #[test]
+    fn a_url_pattern_covers_an_origin_and_the_paths_below_its_own() {
+        let url = "https://a.example/team/mcp/?x=1";
+        for pattern in
+            ["https://*", "HTTPS://A.example:443/", "https://*.example/team", "https://a.example/*/mcp"]
+        {
+            assert_eq!(is_url_match(pattern, url), Some(true), "{pattern}");
+        }
+        for pattern in ["db", "http://*", "https://*mcp", "https://a.example/te", "https://a.example:444"] {
+            assert_eq!(is_url_match(pattern, url), Some(false), "{pattern}");
+        }
+        assert_eq!(is_url_match("https://*", "{env:URL}"), None);
     }
 
     proptest! {

@@ -20,6 +20,7 @@ mod host_rules;
 pub mod import;
 mod inheritance;
 mod keys;
+mod layout;
 mod listed;
 mod login;
 mod misplaced;

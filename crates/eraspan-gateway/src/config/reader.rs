@@ -90,7 +90,11 @@ impl Reader {
             let files: Vec<String> = paths.iter().map(|path| path.display().to_string()).collect();
             let none =
                 || format!("{} has no enabled server under \"mcpServers\"; add one", files.join(" + "));
-            return Err(invalid(sources.iter().find_map(Source::misspelt_root).unwrap_or_else(none)));
+            let why = sources.iter().find_map(Source::misspelt_root).or_else(|| match &sources[..] {
+                [only] => only.toml_without_servers(),
+                _ => None,
+            });
+            return Err(invalid(why.unwrap_or_else(none)));
         }
         Ok(config)
     }
@@ -193,7 +197,37 @@ mod tests {
             timeout(".mcp.json", r#""callTimeout": "1s", "timeout": 90"#),
             Some(Duration::from_secs(1))
         );
+        assert_eq!(timeout("mcp-config.json", r#""timeout": 90"#), Some(Duration::from_millis(90)));
         assert_eq!(timeout("mcp.json", r#""timeout": 90"#), None);
+    }
+
+    #[test]
+    fn opencodes_timeouts_of_a_server_lie_over_the_general_ones() {
+        let folder = tempfile::tempdir().unwrap();
+        let servers = r#"{"a": {"command": ["x"]}, "b": {"command": ["x"], "timeout": {"execution": 3000}}}"#;
+        let general = r#"{"startup": 1000, "catalog": 5, "execution": 2000}"#;
+        let file = folder.path().join("opencode.json");
+        std::fs::write(&file, format!(r#"{{"mcp": {{"timeout": {general}, "servers": {servers}}}}}"#))
+            .unwrap();
+        let servers = Config::read(&[file]).unwrap().servers;
+        let seconds = |server: &ServerConfig| {
+            [server.entry.startup_timeout, server.entry.call_timeout]
+                .map(|timeout| timeout.unwrap().as_secs())
+        };
+        assert_eq!(servers.iter().map(seconds).collect::<Vec<_>>(), [[1, 2], [1, 3]]);
+    }
+
+    #[test]
+    fn copilots_login_keys_are_ours() {
+        let folder = tempfile::tempdir().unwrap();
+        let remote = |keys: &str| {
+            let keys = format!(r#""type": "http", "url": "https://a.example", {keys}"#);
+            entry(folder.path(), "mcp-config.json", &keys).oauth.unwrap()
+        };
+        assert!(
+            remote(r#""oauthClientId": "c", "oauthScopes": ["s"], "oauthGrantType": "authorization_code""#)
+                == remote(r#""oauth": {"clientId": "c", "scopes": ["s"], "grant": "authorization_code"}"#)
+        );
     }
 
     #[test]

@@ -10,9 +10,9 @@ use super::field::Field;
 use super::keys::near_miss;
 use super::restrictions::Restrictions;
 use super::translate::translate;
-use super::variables::Variables;
+use super::variables::{self, Variables};
 use super::vetting::SANDBOXED;
-use super::{host_files, host_rules, misplaced, nesting, own_file, workspace};
+use super::{host_files, host_rules, layout, misplaced, nesting, own_file, workspace};
 
 #[derive(Clone)]
 pub(super) struct Source {
@@ -32,17 +32,25 @@ fn is_own_config(file: &Path) -> bool {
     own_file::path().is_some_and(|own| nesting::is_same_file(&own, file))
 }
 
+/// Claude Code gives a plugin's servers the plugin's folder, which is the workspace of its config.
+fn with_plugin_root(text: &str) -> String {
+    variables::replace(text, |reference| {
+        (reference.split(":-").next() == Some("CLAUDE_PLUGIN_ROOT")).then(|| "${workspaceFolder}".into())
+    })
+}
+
 impl Source {
     /// A file is one source, but `~/.claude.json` has a second: its servers for the working directory.
     pub fn open(file: &Path) -> Result<Vec<Source>, String> {
-        let root = Rc::new(document::read(file)?);
+        let mut root = document::read(file)?;
         let absolute = std::path::absolute(file)
             .map_err(|error| format!("{} cannot be located: {error}", file.display()))?;
+        layout::normalize(&absolute, &mut root);
         let here = std::env::current_dir().ok();
         let is_user_file = is_own_config(file) || host_files::is_user_file(&absolute);
         let empty = Source {
             open_project: is_user_file.then(|| here.clone().unwrap_or(".".into())),
-            ..Source::without_servers(file, root).map_err(|error| error.to_string())?
+            ..Source::without_servers(file, Rc::new(root)).map_err(|error| error.to_string())?
         };
         let none = &Variables::none();
         empty.top(none).members()?;
@@ -129,6 +137,13 @@ impl Source {
         Some(field.fault(format!("holds no servers; did you mean \"{meant}\"?")))
     }
 
+    /// What a TOML file lacks, if it gave no server.
+    pub fn toml_without_servers(&self) -> Option<String> {
+        let state = if self.root.members().is_empty() { "is empty" } else { "has no enabled server" };
+        (self.dialect == Dialect::Codex || document::has_extension(&self.file, "toml"))
+            .then(|| format!("{} {state}; add a table [mcp_servers.<name>]", self.file.display()))
+    }
+
     /// The declaration behind `${input:id}`.
     pub fn input(&self, id: &str) -> Option<&Node> {
         let lists = [&["inputs"][..], &["mcp", "inputs"], &["mcp.inputs"]];
@@ -166,6 +181,8 @@ impl Source {
         let mut native = translate(entry, self.dialect)?;
         if self.open_project.is_some() {
             workspace::mark_project_paths(&mut native, !is_own_config(&self.file));
+        } else if self.dialect == Dialect::ClaudeCode && !self.file.ends_with(".claude.json") {
+            native.rewrite(&mut with_plugin_root);
         }
         // Gemini's sandbox holds the host itself, and so every server that it starts.
         let sandbox = [&["tools", "sandbox"][..], &["sandbox"]].iter().find_map(|keys| self.root.at(keys));

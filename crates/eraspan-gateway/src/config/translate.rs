@@ -8,7 +8,7 @@ use super::field::Field;
 use super::login::LoginKeys;
 
 /// The hosts' own keys that are translated here.
-pub(super) const HOST_KEYS: [&str; 17] = [
+pub(super) const HOST_KEYS: [&str; 20] = [
     "serverUrl",
     "httpUrl",
     "transport",
@@ -26,6 +26,9 @@ pub(super) const HOST_KEYS: [&str; 17] = [
     "tool_timeout_sec",
     "startup_timeout_sec",
     "startup_timeout_ms",
+    "oauthClientId",
+    "oauthScopes",
+    "oauthGrantType",
 ];
 
 pub(super) fn translate(entry: &Field<'_>, dialect: Dialect) -> Result<Node, String> {
@@ -40,7 +43,16 @@ pub(super) fn translate(entry: &Field<'_>, dialect: Dialect) -> Result<Node, Str
     let mut fields: Vec<_> = fields.into_iter().rev().filter(|field| seen.insert(field.key)).collect();
     fields.reverse();
     // Our own word for a key wins over a host's, as the later one; Gemini prefers `httpUrl` to `url`.
-    fields.sort_by_key(|field| (field.key == "httpUrl", !HOST_KEYS.contains(&field.key)));
+    // Codex lays `env_http_headers` over `http_headers`, and its bearer token over both.
+    fields.sort_by_key(|field| {
+        let key = field.key;
+        (
+            key == "httpUrl",
+            !HOST_KEYS.contains(&key),
+            key.starts_with("bearer_token"),
+            key == "env_http_headers",
+        )
+    });
     fields.iter().filter(|field| !field.is_null()).try_for_each(|field| native.add(field))?;
     Ok(Node::new(Value::Table(native.members), entry.node.line))
 }
@@ -81,7 +93,8 @@ impl Native {
             }
             ("env_http_headers", _) => {
                 for header in field.members()? {
-                    self.header(header.key, format!("${{{}}}", written(&header)?), &header);
+                    let default = self.fixed_header(header.key).unwrap_or_default();
+                    self.header(header.key, format!("${{{}:-{default}}}", written(&header)?), &header);
                 }
             }
             ("bearer_token_env_var", _) => {
@@ -94,6 +107,13 @@ impl Native {
             ("tool_timeout_sec", _) => self.duration("callTimeout", field, 1_000.0)?,
             ("startup_timeout_sec", _) => self.duration("startupTimeout", field, 1_000.0)?,
             ("startup_timeout_ms", _) => self.duration("startupTimeout", field, 1.0)?,
+            ("timeout", Value::Table(_)) if self.dialect == Dialect::OpenCode => {
+                for (theirs, ours) in [("startup", "startupTimeout"), ("execution", "callTimeout")] {
+                    if let Some(timeout) = field.get(theirs) {
+                        self.duration(ours, &timeout, 1.0)?;
+                    }
+                }
+            }
             ("timeout", _) => match self.dialect.timeout_unit() {
                 Some(unit) => self.duration("callTimeout", field, unit)?,
                 None => field.warn(
@@ -105,6 +125,9 @@ impl Native {
                 self.put("oauth", Value::Table(keys), field);
             }
             ("scopes" | "oauth_resource", _) if self.dialect == Dialect::Codex => {
+                self.put("oauth", Value::Table(vec![self.login_key(field)]), field);
+            }
+            ("oauthClientId" | "oauthScopes" | "oauthGrantType", _) => {
                 self.put("oauth", Value::Table(vec![self.login_key(field)]), field);
             }
             // These ask for what is done anyway.
@@ -134,7 +157,9 @@ impl Native {
     fn login_key(&self, field: &Field<'_>) -> (String, Node) {
         let fold = |key: &str| key.to_lowercase().replace('_', "");
         let ours = match field.key {
-            "scope" => Some("scopes"),
+            "scope" | "oauthScopes" => Some("scopes"),
+            "oauthClientId" => Some("clientId"),
+            "oauthGrantType" => Some("grant"),
             "oauth_resource" => Some("resource"),
             "callback_url" => Some("redirectUri"),
             key => LoginKeys::KEYS.iter().copied().find(|ours| fold(ours) == fold(key)),
@@ -151,6 +176,13 @@ impl Native {
             node.rewrite(&mut |name| name.split_once('(').map_or(name, |(name, _)| name).to_owned());
         }
         self.copy("includeTools", &Field { node: &node, ..*field });
+    }
+
+    /// The value that a header has so far, if it can stand as a variable's default.
+    fn fixed_header(&self, name: &str) -> Option<&str> {
+        let (_, headers) = self.members.iter().find(|(key, _)| key == "headers")?;
+        let (_, value) = headers.members().iter().find(|(key, _)| key.eq_ignore_ascii_case(name))?;
+        value.as_str().filter(|value| !value.contains(['{', '}']))
     }
 
     fn header(&mut self, name: &str, value: String, field: &Field<'_>) {

@@ -7,7 +7,7 @@ use super::keys::{Setting, near_miss};
 use super::translate;
 
 /// Running the server without these could expose what its user meant to guard, or use other credentials.
-const REFUSED: [&str; 3] = ["auth", "authProviderType", "headersHelper"];
+const REFUSED: [&str; 4] = ["auth", "authProviderType", "headersHelper", "oidc"];
 /// A typo in one of these would silently lift a guard.
 pub(super) const GUARDS: [&str; 8] = [
     "includeTools",

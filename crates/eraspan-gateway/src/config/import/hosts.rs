@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::config::dialect::Dialect;
 
 /// The hosts' files in a workspace. They are imported only by name or on request.
-const WORKSPACE_FILES: [&str; 9] = [
+const WORKSPACE_FILES: [&str; 11] = [
     ".mcp.json",
     ".cursor/mcp.json",
     ".vscode/mcp.json",
@@ -15,6 +15,8 @@ const WORKSPACE_FILES: [&str; 9] = [
     ".roo/mcp.json",
     ".zed/settings.json",
     ".codex/config.toml",
+    ".kiro/settings/mcp.json",
+    ".github/mcp.json",
     "opencode.json",
     "opencode.jsonc",
 ];
