@@ -288,3 +288,44 @@ fn a_later_import_disables_the_entry_of_a_server_that_was_switched_off() {
         assert!(import(&sandbox, &[]).stdout.contains("Nothing is new"));
     }
 }
+
+#[test]
+fn claude_codes_rules_about_a_plugin_hold_for_its_servers() {
+    for (expected, settings) in [
+        ("off off", r#"{"enabledPlugins": {"pl@market": false}}"#),
+        ("runs runs", r#"{"enabledPlugins": {"pl@market": true, "other@market": false}}"#),
+        ("runs off", r#"{"permissions": {"deny": ["mcp__plugin_pl_db__increment"]}}"#),
+    ] {
+        let manifest = ("pl/.claude-plugin/plugin.json", r#"{"name": "pl"}"#);
+        check(
+            expected,
+            &[("pl/.mcp.json", r#"{"db": {DEMO}}"#), manifest, ("user/.claude/settings.json", settings)],
+        );
+    }
+}
+
+#[test]
+fn a_tools_own_permission_policy_holds() {
+    let file = r#"{"mcpServers": {"db": {DEMO, "tools": [{"name": "increment", "permission_policy": "always_deny"}]}}}"#;
+    check("runs off", &[(".mcp.json", file)]);
+}
+
+#[test]
+fn an_entry_that_was_imported_with_no_default_is_known_again_and_switched_off() {
+    let codex = "[mcp_servers.db]\nurl = \"http://127.0.0.1:1/\"\nenv_http_headers = {X-Key = \"KEY\"}\nenabled = false";
+    let own = r#"{"mcpServers": {"db": {"url": "http://127.0.0.1:1/", "headers": {"X-Key": "${KEY}"}}}}"#;
+    let sandbox = with_files(&[("user/.codex/config.toml", codex), ("home/mcp.json", own)]);
+    let ran = import(&sandbox, &[]);
+    assert_eq!(outcomes(&sandbox, &["home/mcp.json"]), "off off", "{ran:?}");
+}
+
+#[test]
+fn two_servers_that_differ_in_a_default_are_not_taken_for_one() {
+    let server = |name: &str, database: &str, is_off: bool| {
+        let entry =
+            json!({"command": "BINARY", "args": ["demo"], "env": {"DB": database}, "disabled": is_off});
+        json!({"mcpServers": {name: entry}}).to_string()
+    };
+    let (prod, dev) = (server("prod", "${DB:-prod}", true), server("db", "${DB:-dev}", false));
+    assert_eq!(outcomes(&with_files(&[(CLAUDE, &prod), (CURSOR, &dev)]), &[CLAUDE, CURSOR]), "runs runs");
+}

@@ -36,7 +36,7 @@ pub(super) const ROOTS: [(&[&str], Dialect); 7] = [
 ];
 
 /// The folders in which hosts keep a workspace's config.
-const HOST_FOLDERS: [&str; 11] = [
+const HOST_FOLDERS: [&str; 12] = [
     ".vscode",
     ".cursor",
     ".gemini",
@@ -45,6 +45,7 @@ const HOST_FOLDERS: [&str; 11] = [
     ".zed",
     ".opencode",
     ".windsurf",
+    ".devin",
     ".claude",
     ".claude-plugin",
     ".copilot",

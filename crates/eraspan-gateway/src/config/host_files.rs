@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use etcetera::BaseStrategy;
 
 use super::dialect::{self, Dialect};
-use super::{nesting, own_file};
+use super::{document, nesting, own_file};
 
 /// The folder to which a variable moves a host's files.
 fn moved(variable: &str) -> Option<PathBuf> {
@@ -33,6 +33,7 @@ pub(super) fn installed() -> Vec<(&'static str, PathBuf)> {
         ("VS Code", apps.join("Code/User/mcp.json")),
         ("VS Code", apps.join("Code/User/settings.json")),
         ("Windsurf", home.join(".codeium/windsurf/mcp_config.json")),
+        ("Windsurf", config.join("devin/mcp_config.json")),
         ("Gemini CLI", moved("GEMINI_CLI_HOME").unwrap_or(home.clone()).join(".gemini/settings.json")),
         ("Cline", extensions.join("saoudrizwan.claude-dev/settings/cline_mcp_settings.json")),
         ("Cline", home.join(".cline/data/settings/cline_mcp_settings.json")),
@@ -53,6 +54,12 @@ pub(super) fn is_user_file(file: &Path) -> bool {
     let is_home = own_file::home().is_some_and(|home| nesting::is_same_file(&home, workspace));
     is_home && file.parent() != Some(workspace)
         || installed().iter().any(|(_, known)| nesting::is_same_file(known, file))
+}
+
+/// The name of the Claude Code plugin that this file belongs to, by the plugin's manifest.
+pub(super) fn plugin_name(file: &Path) -> Option<String> {
+    let manifest = dialect::workspace(&std::path::absolute(file).ok()?).join(".claude-plugin/plugin.json");
+    Some(document::read(&manifest).ok()?.at(&["name"])?.as_str()?.to_owned())
 }
 
 /// A path with no link and no `..` in it, as a host would know it.

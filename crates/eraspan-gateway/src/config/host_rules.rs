@@ -35,8 +35,15 @@ pub(super) fn in_entry(entry: &Field<'_>) -> Read<Restrictions> {
                 found.decide(&glob(tool.key), mode.choice(&modes)?);
             }
         }
-    // A list of objects describes the tools, and restricts nothing.
-    } else if !tools.node.items().iter().any(Node::is_table) {
+    } else if tools.node.items().iter().any(Node::is_table) {
+        // A list of objects describes the tools, and only Claude's `permission_policy` restricts one.
+        let policies = [("always_deny", Deny), ("always_ask", Ask), ("always_allow", Allow)];
+        for tool in tools.items()? {
+            if let (Some(name), Some(policy)) = (tool.get("name"), tool.get("permission_policy")) {
+                found.decide(&glob(&name.text()?), policy.choice(&policies)?);
+            }
+        }
+    } else {
         found.decide("*", Deny);
         for name in strings(&tools, &[])?.iter().flat_map(|names| names.split(',')) {
             found.decide(&glob(name.trim()), Allow);
@@ -89,8 +96,13 @@ impl Rules<'_> {
         let entry = self.entry;
         let is_shared =
             [entry.file, &host_files::resolved(entry.file)].iter().any(|file| file.ends_with(".mcp.json"));
+        let plugin = host_files::plugin_name(entry.file);
+        let in_plugin = plugin.iter().map(|plugin| format!("plugin:{plugin}:{}", entry.key));
+        let names: Vec<String> = in_plugin.chain([entry.key.to_owned()]).collect();
         let switches_off = |settings: &Field<'_>| -> Read<bool> {
-            Ok(strings(settings, &["disabledMcpServers"])?.contains(&entry.key)
+            Ok(strings(settings, &["disabledMcpServers"])?
+                .iter()
+                .any(|off| names.iter().any(|name| name == off))
                 || is_shared && strings(settings, &["disabledMcpjsonServers"])?.contains(&entry.key))
         };
         self.is_off |= switches_off(file)?;
@@ -116,10 +128,18 @@ impl Rules<'_> {
         let lists =
             |key| file.get(key).map(|list| Ok::<_, String>(list.items()?.iter().any(is_this))).transpose();
         self.is_off |= lists("deniedMcpServers")? == Some(true) || lists("allowedMcpServers")? == Some(false);
-        let server = format!("mcp__{}", sanitized(self.entry.key));
-        for (key, decision) in [("ask", Ask), ("deny", Deny)] {
-            for rule in strings(file, &["permissions", key])?.into_iter().filter(|rule| !rule.contains('(')) {
-                self.decide(if rule == server { "*" } else { rule }, &format!("{server}__"), decision);
+        // A plugin is known as `<plugin>@<marketplace>`.
+        for switch in members(file, &["enabledPlugins"]).unwrap_or_default() {
+            let is_this_plugin = switch.key.split('@').next() == plugin.as_deref();
+            self.is_off |= is_this_plugin && matches!(switch.node.value, Value::Flag(false));
+        }
+        for server in names.iter().map(|name| format!("mcp__{}", sanitized(name))) {
+            for (key, decision) in [("ask", Ask), ("deny", Deny)] {
+                for rule in
+                    strings(file, &["permissions", key])?.into_iter().filter(|rule| !rule.contains('('))
+                {
+                    self.decide(if rule == server { "*" } else { rule }, &format!("{server}__"), decision);
+                }
             }
         }
         Ok(())
@@ -258,8 +278,10 @@ impl Rules<'_> {
             }
         }
         self.found.tighten(&permitted);
-        if let Some(switch) = at(file, &["mcp", "servers", name, "disabled"]) {
-            self.is_off |= switch.flag()?;
+        for entry in [&["mcp", "servers", name][..], &["mcp", name]].iter().filter_map(|keys| at(file, keys))
+        {
+            let flag = |key| entry.get(key).map(|switch| switch.flag()).transpose();
+            self.is_off |= flag("disabled")? == Some(true) || flag("enabled")? == Some(false);
         }
         Ok(())
     }

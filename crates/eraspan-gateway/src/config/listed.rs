@@ -47,7 +47,9 @@ impl<'a> Listed<'a> {
                 ["url", "command", "args"].iter().filter_map(|key| native.at(&[key])).flat_map(Node::texts);
             // Hosts' manuals differ in how they spell the same `npx` command.
             let words = words.flat_map(str::split_whitespace).filter(|word| !matches!(*word, "-y" | "--yes"));
-            target = words.map(|word| without_defaults(word.trim_end_matches("@latest"))).collect();
+            target = words
+                .map(|word| variables::without_host_defaults(word.trim_end_matches("@latest")))
+                .collect();
         }
         Listed { scope, name, written, is_off, native, restrictions, target }
     }
@@ -56,7 +58,8 @@ impl<'a> Listed<'a> {
     pub fn is_same_server(&self, other: &Listed<'_>) -> bool {
         let account = |listed: &Listed<'_>| {
             let tables = ["env", "headers"].iter().filter_map(|key| listed.native.as_ref().ok()?.at(&[key]));
-            let mut values: Vec<String> = tables.flat_map(Node::texts).map(without_defaults).collect();
+            let mut values: Vec<String> =
+                tables.flat_map(Node::texts).map(variables::without_host_defaults).collect();
             values.sort();
             values
         };
@@ -64,11 +67,6 @@ impl<'a> Listed<'a> {
             && self.target == other.target
             && (self.name == other.name || account(self) == account(other))
     }
-}
-
-/// Hosts differ in what they make of an unset variable, so a default does not tell two servers apart.
-fn without_defaults(text: &str) -> String {
-    variables::replace(text, |reference| reference.split_once(":-").map(|(name, _)| format!("${{{name}}}")))
 }
 
 /// Gives each entry the restrictions of the others that `are_one_server` with it.

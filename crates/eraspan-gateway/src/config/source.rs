@@ -33,9 +33,16 @@ fn is_own_config(file: &Path) -> bool {
 }
 
 /// Claude Code gives a plugin's servers the plugin's folder, which is the workspace of its config.
-fn with_plugin_root(text: &str) -> String {
+///
+/// Where no manifest shows that the file is a plugin's, a value or a default that the user gave wins.
+fn with_plugin_root(text: &str, has_manifest: bool) -> String {
+    const NAME: &str = "CLAUDE_PLUGIN_ROOT";
     variables::replace(text, |reference| {
-        (reference.split(":-").next() == Some("CLAUDE_PLUGIN_ROOT")).then(|| "${workspaceFolder}".into())
+        let is_root = match has_manifest {
+            true => reference.split(":-").next() == Some(NAME),
+            false => reference == NAME && std::env::var_os(NAME).is_none(),
+        };
+        is_root.then(|| "${workspaceFolder}".into())
     })
 }
 
@@ -182,7 +189,8 @@ impl Source {
         if self.open_project.is_some() {
             workspace::mark_project_paths(&mut native, !is_own_config(&self.file));
         } else if self.dialect == Dialect::ClaudeCode && !self.file.ends_with(".claude.json") {
-            native.rewrite(&mut with_plugin_root);
+            let has_manifest = host_files::plugin_name(&self.file).is_some();
+            native.rewrite(&mut |text| with_plugin_root(text, has_manifest));
         }
         // Gemini's sandbox holds the host itself, and so every server that it starts.
         let sandbox = [&["tools", "sandbox"][..], &["sandbox"]].iter().find_map(|keys| self.root.at(keys));

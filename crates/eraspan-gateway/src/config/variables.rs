@@ -68,6 +68,15 @@ pub(super) fn literal(text: &str) -> String {
     text.replace("${", "${$}{")
 }
 
+/// Removes the defaults that only say what a host makes of an unset variable, since they tell no two servers apart.
+pub(super) fn without_host_defaults(text: &str) -> String {
+    replace(text, |reference| {
+        let (name, default) = reference.split_once(":-")?;
+        let plain = format!("${{{name}}}");
+        (default.is_empty() || default == format!("${name}") || default == literal(&plain)).then_some(plain)
+    })
+}
+
 /// Spells a leading `~` as the variable that it stands for.
 pub(super) fn with_home(text: &str) -> String {
     match text.strip_prefix('~') {

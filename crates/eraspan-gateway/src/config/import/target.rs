@@ -8,6 +8,7 @@ use jsonc_parser::cst::{CstInputValue, CstRootNode};
 
 use crate::config::document::{self, JSONC, Node, Value};
 use crate::config::restrictions::{Restrictions, TOOL_KEYS};
+use crate::config::variables;
 
 pub(super) struct OwnConfig {
     pub file: PathBuf,
@@ -50,6 +51,8 @@ pub(super) struct Entries {
 
 /// What counts when two entries or inputs are compared.
 fn essence(node: &Node) -> serde_json::Value {
+    let mut node = node.clone();
+    node.rewrite(&mut variables::without_host_defaults);
     let mut value: serde_json::Value = serde_json::from_slice(node.to_json().as_bytes()).unwrap_or_default();
     if let Some(members) = value.as_object_mut() {
         let is_empty =
