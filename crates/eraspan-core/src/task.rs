@@ -90,8 +90,12 @@ impl TaskControl {
 
     /// Whether the call has become a task for its client.
     pub fn is_task(caller: &Caller) -> bool {
-        TaskControl::of(caller)
-            .is_some_and(|control| control.asked_for.is_some() || control.report_count() > 0)
+        TaskControl::of(caller).is_some_and(|control| control.asked_for.is_some() || control.has_reported())
+    }
+
+    /// Whether the server has made a task of the call.
+    pub fn has_reported(&self) -> bool {
+        self.report_count() > 0
     }
 
     /// How many reports there have been.

@@ -4,7 +4,7 @@ use eraspan::{Caller, Error, ErrorKind, ListKind, Object, Result, RpcError, code
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 
-use super::table::Route;
+use super::table::{Route, after_variable};
 use super::view::{View, Wait};
 use crate::apps;
 
@@ -188,7 +188,7 @@ fn literal_length(template: &str, uri: &str) -> Option<usize> {
     let mut parts = template.split('{');
     let mut rest = uri.strip_prefix(parts.next().unwrap_or_default())?;
     let mut length = uri.len() - rest.len();
-    let mut literals = parts.map(|part| part.split_once('}').map_or(part, |(_, literal)| literal));
+    let mut literals = parts.map(after_variable);
     let Some(last) = literals.next_back() else { return rest.is_empty().then_some(length) };
     for literal in literals {
         rest = rest.split_once(literal)?.1;

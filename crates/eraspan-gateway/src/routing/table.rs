@@ -249,8 +249,11 @@ impl Table {
         new.sort_by_cached_key(|key| (!naming.name(self.kind, key, 0).ends_with(key), *key));
         let is_template = self.kind == ListKind::Templates;
         // Two templates that differ only in their variables would tie for every URI.
-        let others = self.routes.iter().filter(|(_, route)| is_template && route.server != server);
-        let taken_shapes: HashSet<String> = others.map(|(name, _)| without_variables(name)).collect();
+        let mut taken_shapes = HashSet::new();
+        if is_template && !new.is_empty() {
+            let others = self.routes.iter().filter(|(_, route)| route.server != server);
+            taken_shapes.extend(others.map(|(name, _)| without_variables(name)));
+        }
         let is_taken =
             |name: &str| is_taken(name) || is_template && taken_shapes.contains(&without_variables(name));
         for key in new.into_iter().map(Arc::<str>::from) {
@@ -266,8 +269,12 @@ impl Table {
 }
 
 fn without_variables(template: &str) -> String {
-    let literals = template.split('{').map(|part| part.split_once('}').map_or(part, |(_, literal)| literal));
-    literals.collect::<Vec<_>>().join("{}")
+    template.split('{').map(after_variable).collect::<Vec<_>>().join("{}")
+}
+
+/// The literal text in a part of a template that was split at each `{`.
+pub(super) fn after_variable(part: &str) -> &str {
+    part.split_once('}').map_or(part, |(_, literal)| literal)
 }
 
 /// An app calls its server's tools by their own names, and some hosts call only what is listed.

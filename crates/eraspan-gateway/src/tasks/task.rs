@@ -143,7 +143,7 @@ impl Task {
 
     /// Completes once the server has made a task of the call.
     pub async fn reported(&self) {
-        wait::until(&self.control.changed, || (self.control.report_count() > 0).then_some(())).await;
+        wait::until(&self.control.changed, || self.control.has_reported().then_some(())).await;
     }
 
     /// Completes when the server has answered a command, or at once if it has no task.

@@ -8,16 +8,12 @@ use bytes::{Bytes, BytesMut};
 pub use line::{LineDecoder, write_line};
 pub use sse::{Event, EventDecoder, write_event};
 
-use crate::message::{Invalid, Payload};
+use crate::message::Invalid;
 use crate::salvage::Salvage;
 use crate::{RpcError, code};
 
 /// The bytes of one message, or what is known of one that was too large to keep.
 pub type Frame = Result<Bytes, Invalid>;
-
-pub fn parse(frame: Frame) -> Result<Payload, Invalid> {
-    Payload::parse(frame?)
-}
 
 pub fn too_large(limit: usize) -> RpcError {
     let message =

@@ -105,7 +105,7 @@ impl OpenQuestion {
         let method = request.owned_method();
         // A task's own client answers in its own time.
         let is_for_task =
-            eraspan_core::task::TaskControl::of(&caller).is_some_and(|task| task.report_count() > 0);
+            eraspan_core::task::TaskControl::of(&caller).is_some_and(|task| task.has_reported());
         let timeout = if is_for_task { std::time::Duration::MAX } else { channel.peer.options.input_timeout };
         let question = Question::new(request).with_timeout(timeout);
         let asked_again = is_for_owners_roots.then(|| roots::ask_on_waiting_call(&channel, question.clone()));

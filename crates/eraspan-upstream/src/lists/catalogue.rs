@@ -149,6 +149,10 @@ impl Catalogue {
         let mut content =
             file.as_ref().and_then(|file| catalogue_file::read(file, freshness)).unwrap_or_default();
         content.era = options.protocol.era().or(content.era);
+        Catalogue::with_content(server, file, is_lazy, content)
+    }
+
+    fn with_content(server: &str, file: Option<PathBuf>, is_lazy: bool, content: Content) -> Arc<Catalogue> {
         let state = Mutex::new(State { content, ..State::default() });
         Arc::new(Catalogue {
             server: server.to_owned(),
@@ -162,14 +166,7 @@ impl Catalogue {
     /// The catalogue that a server of this name with resources wrote last, whatever its command or its secrets were.
     pub fn last_with_resources(folder: &Path, server: &str) -> Option<Arc<Catalogue>> {
         let content = catalogue_file::read(&catalogue_file::latest(folder, server)?, Freshness::Outdated)?;
-        let state = Mutex::new(State { content, ..State::default() });
-        Some(Arc::new(Catalogue {
-            server: server.to_owned(),
-            file: None,
-            is_lazy: false,
-            state,
-            login_sharers: Mutex::default(),
-        }))
+        Some(Catalogue::with_content(server, None, false, content))
     }
 
     /// The era that the server spoke when it last started.

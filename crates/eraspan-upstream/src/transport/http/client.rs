@@ -38,20 +38,20 @@ type Header<'h> = (&'h HeaderName, &'h HeaderValue);
 
 /// It has cookies only if it came from [`HttpClient::for_session`].
 pub struct HttpClient {
-    site: Arc<Site>,
+    shared: Arc<SharedClient>,
     jar: Option<Jar>,
 }
 
 impl std::ops::Deref for HttpClient {
-    type Target = Site;
+    type Target = SharedClient;
 
-    fn deref(&self) -> &Site {
-        &self.site
+    fn deref(&self) -> &SharedClient {
+        &self.shared
     }
 }
 
 /// What all sessions at one server share.
-pub struct Site {
+pub struct SharedClient {
     pub peer: Arc<Peer>,
     connector: Connector,
     pool: Arc<Pool>,
@@ -97,7 +97,7 @@ impl HttpClient {
                 "TLS cannot be set up ({error}); install the system's CA certificates, or set SSL_CERT_FILE"
             ))
         })?;
-        let site = Site {
+        let shared = SharedClient {
             peer: peer.clone(),
             connector,
             pool: Pool::new(if is_https { TLS_IDLE_TIMEOUT } else { IDLE_TIMEOUT }),
@@ -108,12 +108,12 @@ impl HttpClient {
             endpoint: Mutex::new(endpoint),
             headers,
         };
-        Ok(HttpClient { site: Arc::new(site), jar: None })
+        Ok(HttpClient { shared: Arc::new(shared), jar: None })
     }
 
     /// A client with the same connections, and with cookies of its own.
     pub fn for_session(&self) -> HttpClient {
-        HttpClient { site: self.site.clone(), jar: Some(Jar::default()) }
+        HttpClient { shared: self.shared.clone(), jar: Some(Jar::default()) }
     }
 
     /// Resolves a reference that the server gave, unless it leads to another origin.
