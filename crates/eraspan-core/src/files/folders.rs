@@ -55,11 +55,35 @@ pub fn create_private(folder: &Path) -> io::Result<()> {
 
 /// Replaces a file at once, behind any link to it. Only its owner can read the new one, which may hold secrets.
 pub fn replace_file(file: &Path, text: &str) -> io::Result<()> {
-    let file = file.canonicalize().or_else(|_| std::path::absolute(file))?;
+    replace_bytes(file, text.as_bytes())
+}
+
+/// The same for any bytes.
+pub fn replace_bytes(file: &Path, bytes: &[u8]) -> io::Result<()> {
+    replace(file, bytes, None)
+}
+
+/// The same for a file of the user's, which keeps its mode and, as far as we may set that, its owner.
+pub fn rewrite_file(file: &Path, bytes: &[u8]) -> io::Result<()> {
+    replace(file, bytes, file.metadata().ok())
+}
+
+fn replace(file: &Path, bytes: &[u8], earlier: Option<std::fs::Metadata>) -> io::Result<()> {
+    // A link whose target does not exist yet stays a link too.
+    let target = file.read_link().map_or(file.to_owned(), |target| file.with_file_name("").join(target));
+    let file = file.canonicalize().or_else(|_| std::path::absolute(target))?;
     let folder = file.parent().unwrap_or(&file);
     std::fs::create_dir_all(folder)?;
     let mut new = tempfile::NamedTempFile::new_in(folder)?;
-    new.write_all(text.as_bytes())?;
+    new.write_all(bytes)?;
+    if let Some(earlier) = earlier {
+        #[cfg(unix)]
+        {
+            use std::os::unix::fs::MetadataExt;
+            _ = std::os::unix::fs::fchown(new.as_file(), Some(earlier.uid()), Some(earlier.gid()));
+        }
+        new.as_file().set_permissions(earlier.permissions())?;
+    }
     new.as_file().sync_all()?;
     new.persist(&file)?;
     Ok(())

@@ -31,10 +31,12 @@ impl Opener {
     pub async fn open_stdio(&mut self) -> Result<Connection> {
         let peer = self.channels.peer.clone();
         let target = &peer.options.target;
+        let catalogue = self.channels.lists.catalogue.as_ref();
+        let is_catalogued_as_legacy = catalogue.is_some_and(|catalogue| catalogue.is_surely_legacy());
         match peer.options.protocol.era() {
             Some(Era::Legacy) => return handshake_with(self.spawn().await?, PINNED.into()).await,
             Some(Era::Modern) => return open_modern(self.spawn().await?).await,
-            None if hints::is_legacy(target) => {
+            None if hints::is_legacy(target) || is_catalogued_as_legacy => {
                 let channel = self.spawn().await?;
                 let trial = hints::Trial::of(target);
                 if let Ok(connection) = handshake_with(channel, REMEMBERED.into()).await {

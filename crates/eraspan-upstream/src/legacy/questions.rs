@@ -90,6 +90,9 @@ struct OpenQuestion {
 
 impl OpenQuestion {
     async fn resolve(&mut self, mut request: Request) -> Answer {
+        if request.method() == method::LIST_ROOTS {
+            self.channel.lists.prepare_for_roots().await;
+        }
         let caller = self.find_caller().await?;
         let channel = self.channel.clone();
         let candidates = channel.pending.lock().attribution.candidates(self.number).to_vec();

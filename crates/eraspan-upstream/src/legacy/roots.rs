@@ -33,7 +33,9 @@ pub fn answer_here(channel: &Channel) -> Option<Answer> {
         return listing(&Json::array::<Json>([]));
     }
     roots.state().involves_client = true;
-    channel.lists.note_roots();
+    if given.is_some() {
+        channel.lists.note_roots();
+    }
     roots.set_told(if given.is_some() {
         Told::Answered(Instant::now())
     } else {

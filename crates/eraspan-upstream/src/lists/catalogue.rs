@@ -12,7 +12,7 @@ use eraspan_proto::{Era, Json, ListKind, Object};
 use parking_lot::Mutex;
 use tokio_util::task::TaskTracker;
 
-use super::{Lists, catalogue_file};
+use super::{Lists, catalogue_age, catalogue_file};
 use crate::{UpstreamOptions, Variant};
 
 /// Clients choose their capabilities, so only this many sets of them are remembered. The oldest goes first.
@@ -24,6 +24,8 @@ pub struct Catalogue {
     file: Option<PathBuf>,
     /// A lazy server is listed from its file without being started.
     is_lazy: bool,
+    /// Whether the file of a lazy server is old, and this process is the one to refresh it.
+    is_old: bool,
     state: Mutex<State>,
     /// The lists of each process that uses the server's stored login.
     pub(super) login_sharers: Mutex<Vec<Weak<Lists>>>,
@@ -33,6 +35,7 @@ pub struct Catalogue {
 struct State {
     content: Content,
     has_started: bool,
+    has_begun_refresh: bool,
     /// For each kind of list, whether a client has waited for it in vain, and none has come since.
     is_late: [bool; ListKind::ALL.len()],
     is_unsaved: bool,
@@ -98,6 +101,13 @@ impl StoredList {
 }
 
 impl Offer {
+    /// One of Claude Code's channels sends messages unasked, and a server with no items may be waiting for them.
+    fn must_run(&self) -> bool {
+        let has_items = |list: &StoredList| !list.items.is_null() && list.items.as_bytes() != b"[]";
+        self.description.capability("experimental").is_some_and(|names| names.contains("claude/channel"))
+            || !self.lists.iter().flatten().any(has_items)
+    }
+
     fn is_for(&self, variant: &Variant) -> bool {
         self.variant == *variant || self.variant == Variant::default() && variant.extensions.is_empty()
     }
@@ -149,24 +159,25 @@ impl Catalogue {
         let mut content =
             file.as_ref().and_then(|file| catalogue_file::read(file, freshness)).unwrap_or_default();
         content.era = options.protocol.era().or(content.era);
-        Catalogue::with_content(server, file, is_lazy, content)
+        let is_old = is_lazy && file.as_ref().is_some_and(|file| catalogue_age::claim_refresh(file, options));
+        Arc::new(Catalogue { file, is_lazy, is_old, ..Catalogue::in_memory(server, content) })
     }
 
-    fn with_content(server: &str, file: Option<PathBuf>, is_lazy: bool, content: Content) -> Arc<Catalogue> {
-        let state = Mutex::new(State { content, ..State::default() });
-        Arc::new(Catalogue {
+    fn in_memory(server: &str, content: Content) -> Catalogue {
+        Catalogue {
             server: server.to_owned(),
-            file,
-            is_lazy,
-            state,
+            file: None,
+            is_lazy: false,
+            is_old: false,
+            state: Mutex::new(State { content, ..State::default() }),
             login_sharers: Mutex::default(),
-        })
+        }
     }
 
     /// The catalogue that a server of this name with resources wrote last, whatever its command or its secrets were.
     pub fn last_with_resources(folder: &Path, server: &str) -> Option<Arc<Catalogue>> {
         let content = catalogue_file::read(&catalogue_file::latest(folder, server)?, Freshness::Outdated)?;
-        Some(Catalogue::with_content(server, None, false, content))
+        Some(Arc::new(Catalogue::in_memory(server, content)))
     }
 
     /// The era that the server spoke when it last started.
@@ -218,6 +229,21 @@ impl Catalogue {
             .iter_mut()
             .find_map(|offer| offer.lists[kind as usize].as_mut()?.open(kind))?
             .listing
+    }
+
+    /// Whether a lazy server's first call may go without the probe, which some servers take seconds to ignore.
+    pub(crate) fn is_surely_legacy(&self) -> bool {
+        self.is_lazy && !self.is_old && self.era() == Some(Era::Legacy)
+    }
+
+    /// Whether the server should be started to refresh the catalogue. It says so once.
+    pub(crate) fn begin_refresh(&self) -> bool {
+        self.is_old && !std::mem::replace(&mut self.state.lock().has_begun_refresh, true)
+    }
+
+    /// Whether a lazy server is of use only while it runs, since no call may ever come to start it.
+    pub(crate) fn must_run(&self, variant: &Variant) -> bool {
+        self.is_lazy && self.state.lock().content.offer(variant).is_some_and(|offer| offer.must_run())
     }
 
     pub(crate) fn is_late(&self, kind: ListKind) -> bool {
@@ -287,7 +313,7 @@ impl Catalogue {
                 0,
                 Offer { variant, description: description.clone(), freshness: Freshness::Current, lists },
             );
-            differs || !is_known
+            differs || !is_known || self.is_old
         });
     }
 

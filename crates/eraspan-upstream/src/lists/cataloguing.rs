@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use eraspan_core::{Caller, Description, Listing};
 use eraspan_proto::{Change, Era, ListKind};
@@ -10,7 +11,24 @@ use super::catalogue::{Catalogued, items_of};
 use super::{Kept, Lists, Reader};
 use crate::Variant;
 
+/// How long the first call waits for the lists. The catalogue takes none that comes after that call.
+const FIRST_USE_WAIT: Duration = Duration::from_millis(500);
+
 impl Lists {
+    pub async fn wait_for_first_reading(&self) {
+        _ = tokio::time::timeout(FIRST_USE_WAIT, self.were_read.cancelled()).await;
+        self.were_read.cancel();
+    }
+
+    /// Call it before a client is asked for its roots. A lazy server first gets a moment to list its resources,
+    /// since every later start would otherwise have to wake it for them.
+    pub async fn prepare_for_roots(&self) {
+        if self.peer.options.lazy_folder.is_some() && !self.is_used() {
+            self.wait_for_first_reading().await;
+        }
+        self.note_roots();
+    }
+
     /// Says which capabilities the handshake declares.
     pub fn set_variant(&self, variant: Variant) {
         *self.variant.lock() = variant;

@@ -1,6 +1,7 @@
 //! A server's lists, kept for as long as they are known to be current.
 
 mod catalogue;
+mod catalogue_age;
 mod catalogue_file;
 mod cataloguing;
 mod token_changes;
@@ -13,6 +14,7 @@ use eraspan_core::{Caller, ChangeHub, Error, Listing, Pages, Result};
 use eraspan_proto::{Change, Era, Json, ListKind, LogLevel, code};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
+use tokio_util::sync::CancellationToken;
 
 pub use self::catalogue::{Catalogue, Catalogued, Freshness};
 use self::tool_changes::ToolHistory;
@@ -29,6 +31,8 @@ pub struct Lists {
     era: Mutex<Option<Era>>,
     is_used: AtomicBool,
     has_heard_roots: AtomicBool,
+    /// Cancelled when its first lists have been read, or have been waited for long enough.
+    pub were_read: CancellationToken,
     /// Tells of each list that this process has changed in the catalogue.
     pub catalogue_changes: ChangeHub,
     /// Asks the supervisor to read the lists that the catalogue has lost.
@@ -96,6 +100,7 @@ impl Lists {
             era: Mutex::default(),
             is_used: false.into(),
             has_heard_roots: false.into(),
+            were_read: CancellationToken::new(),
             catalogue_changes: ChangeHub::default(),
             catalogue_outdated: Notify::new(),
             hub: ChangeHub::default(),

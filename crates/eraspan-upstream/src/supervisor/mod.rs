@@ -86,6 +86,12 @@ async fn keep_connected(upstream: &Arc<UpstreamState>, wanted: &Wanted) {
             {
                 continue;
             }
+            // The first call will try again, and get the reason.
+            Err(error) if upstream.starts_in_background.load(Relaxed) => {
+                tracing::warn!("{error}");
+                upstream.set_state(State::Asleep);
+                continue;
+            }
             Err(error) => Some(error),
         };
         let Some(failure) = failure else {

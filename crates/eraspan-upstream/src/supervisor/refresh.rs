@@ -11,8 +11,6 @@ use super::UpstreamState;
 use crate::lists::is_missing;
 use crate::oauth::without_login;
 
-/// How long the first call waits for the lists. The catalogue takes none that comes after that call.
-const FIRST_USE_WAIT: Duration = Duration::from_millis(500);
 /// Servers announce their changes in bursts, and one reading does for a whole burst.
 const BURST: Duration = Duration::from_millis(50);
 
@@ -23,7 +21,7 @@ impl UpstreamState {
         _ = futures_util::FutureExt::now_or_never(self.lists.resync.notified());
         let is_first = !self.lists.is_used();
         join_all(ListKind::ALL.iter().map(|kind| self.refresh(*kind, description, is_first))).await;
-        self.lists_were_read.cancel();
+        self.lists.were_read.cancel();
         loop {
             tokio::select! {
                 () = self.lists.resync.notified() => {
@@ -78,8 +76,7 @@ impl UpstreamState {
     /// Gives the catalogue a moment to get its lists from a server that is ready and that nobody has used.
     pub async fn let_lists_be_read(&self) {
         if self.reads_every_list && !self.lists.is_used() {
-            _ = Box::pin(tokio::time::timeout(FIRST_USE_WAIT, self.lists_were_read.cancelled())).await;
-            self.lists_were_read.cancel();
+            Box::pin(self.lists.wait_for_first_reading()).await;
         }
     }
 

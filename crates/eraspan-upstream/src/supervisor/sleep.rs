@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use eraspan_core::{Caller, Description, Listing, Result};
 use eraspan_proto::{ListKind, RpcError};
@@ -10,7 +11,10 @@ use tokio::time::Instant;
 
 use super::subscriptions::Wanted;
 use super::{State, UpstreamState};
-use crate::lists::{Catalogued, Freshness};
+use crate::lists::{Catalogue, Catalogued, Freshness};
+
+/// How long a lazy server that was started only for its lists goes on running. Some announce more tools a little later.
+const UNUSED_TIMEOUT: Duration = Duration::from_secs(30);
 
 impl UpstreamState {
     /// Whether it is not running, and the next request would start it.
@@ -20,9 +24,18 @@ impl UpstreamState {
 
     /// The description of a server that is asleep, if it is known.
     pub fn describe_asleep(&self, caller: Option<&Caller>) -> Option<Description> {
-        let catalogue = self.lists.catalogue.as_ref().filter(|_| self.is_asleep())?;
+        let is_asleep = self.is_asleep();
+        if !is_asleep && !self.starts_in_background.load(Ordering::Relaxed) {
+            return None;
+        }
+        let catalogue = self.lists.catalogue.as_ref()?;
         self.claim(caller);
-        let (description, freshness) = catalogue.description(&self.lists.variant(None))?;
+        let variant = self.lists.variant(None);
+        let (description, freshness) = catalogue.description(&variant)?;
+        if is_asleep && caller.is_some() && (catalogue.begin_refresh() || catalogue.must_run(&variant)) {
+            self.starts_in_background.store(true, Ordering::Relaxed);
+            self.wake();
+        }
         (freshness == Freshness::Current).then_some(description)
     }
 
@@ -40,12 +53,20 @@ impl UpstreamState {
         Some(as_result(kind, catalogued))
     }
 
-    /// Returns once there has been no lease and no subscription for `idle_timeout`, and at most a quarter more.
+    fn idle_timeout(&self) -> Option<Duration> {
+        let is_unused = self.peer.options.lazy_folder.is_some() && !self.lists.is_used();
+        self.peer.options.idle_timeout.into_iter().chain(is_unused.then_some(UNUSED_TIMEOUT)).min()
+    }
+
+    /// Returns once there has been no lease and no subscription for the idle timeout, and at most a quarter more.
     pub async fn until_idle(&self, wanted: &Wanted) {
-        let Some(timeout) = self.peer.options.idle_timeout else { return std::future::pending().await };
         let (mut calls, mut since) = (None, Instant::now());
         loop {
-            let is_busy = !self.leases.is_empty() || !wanted.is_empty();
+            let Some(timeout) = self.idle_timeout() else { return std::future::pending().await };
+            let must_run = |catalogue: &Arc<Catalogue>| catalogue.must_run(&self.lists.variant(None));
+            let is_busy = !self.leases.is_empty()
+                || !wanted.is_empty()
+                || self.lists.catalogue.as_ref().is_some_and(must_run);
             let now = (!is_busy).then(|| self.calls.load(Ordering::Relaxed));
             if is_busy || now != calls {
                 (calls, since) = (now, Instant::now());

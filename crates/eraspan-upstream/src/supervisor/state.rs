@@ -10,7 +10,6 @@ use eraspan_proto::ListKind;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, RwLock, Semaphore};
 use tokio::time::Instant;
-use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::channel::{Clients, Connection};
@@ -68,8 +67,8 @@ pub struct UpstreamState {
     pub stop_rivals: Option<StopRivals>,
     /// Whether it reads the lists that nobody has asked for, so that asking later starts nothing.
     pub reads_every_list: bool,
-    /// Cancelled when its first lists have been read, or have been waited for long enough.
-    pub lists_were_read: CancellationToken,
+    /// Whether it is starting although no request needs it. The catalogue goes on answering meanwhile.
+    pub starts_in_background: AtomicBool,
     /// Whether a client was given lists without it, and must be told when it is ready.
     pub was_missed: AtomicBool,
     /// For each kind of list, when the reading began that clients no longer wait for.
@@ -117,7 +116,7 @@ impl UpstreamState {
             demanded: Notify::new(),
             stop_rivals,
             reads_every_list,
-            lists_were_read: CancellationToken::new(),
+            starts_in_background: false.into(),
             was_missed: false.into(),
             overdue_since: Default::default(),
             calls_with_roots: Arc::default(),
@@ -154,6 +153,8 @@ impl UpstreamState {
     pub fn set_state(&self, state: State) {
         if matches!(state, State::Starting) {
             *self.starting_since.lock() = Instant::now();
+        } else {
+            self.starts_in_background.store(false, Relaxed);
         }
         let _previous = std::mem::replace(&mut *self.state.lock(), state);
         self.changed.notify_waiters();

@@ -11,6 +11,8 @@ use super::process::platform;
 /// A file of this size becomes the one older file that is kept.
 const ROTATE_AT: u64 = 4 << 20;
 
+/// The log of the server of this name.
+///
 /// The prefix keeps clear of the names that Windows reserves, and a hash tells apart names that had to change.
 pub fn path(folder: &Path, server: &str) -> PathBuf {
     let is_plain = |character: &char| character.is_ascii_alphanumeric() || matches!(character, '-' | '_');

@@ -14,6 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use self::child_limit::ChildPermit;
 pub use self::child_limit::{KeptPlace, child_count, has_place, vacancy};
+pub use self::log_file::path as log_path;
 use self::process::Process;
 pub use self::stderr::Stderr;
 use super::MessageSink;
@@ -94,7 +95,7 @@ pub fn start(peer: &Peer, command: &Command) -> Result<(Process, ChildStdin, Chi
 }
 
 /// Finds the program as the child's own `PATH` and working directory would. The error says where we looked.
-fn resolve(command: &Command) -> Result<PathBuf, String> {
+pub fn resolve(command: &Command) -> Result<PathBuf, String> {
     let cwd = command.cwd.as_deref().unwrap_or(Path::new("."));
     let cwd = std::path::absolute(cwd)
         .ok()
