@@ -183,7 +183,10 @@ impl Hook {
 
     /// Cursor names a subagent's parent, so its spawns need no watching.
     pub(crate) fn is_spawn(&self) -> bool {
-        self.dialect != Dialect::Cursor && matches!(self.tool_name(), Some("Agent" | "Task" | "spawn_agent"))
+        // Codex puts a tool's namespace before its name, with nothing between them.
+        let is_spawn =
+            matches!(self.tool_name(), Some("Agent" | "Task" | "spawn_agent" | "collaborationspawn_agent"));
+        self.dialect != Dialect::Cursor && is_spawn
     }
 
     /// The subagent that a spawn's result names.

@@ -37,7 +37,13 @@ impl SettingsFile {
             .map_err(|error| format!("the hook's command cannot be quoted: {error}"))?;
         let done =
             "restart the host to use the hooks; `hook uninstall` with the same --host and --file undoes it";
-        self.change(|file| file.with_hooks(self.host, &command), done, "has the hooks already")
+        self.change(|file| file.with_hooks(self.host, &command), done, "has the hooks already")?;
+        if self.host == Dialect::Codex {
+            output::note(
+                "Codex runs a hook only once you have trusted it: type /hooks in Codex, and trust these",
+            );
+        }
+        Ok(())
     }
 
     pub fn uninstall(&self) -> Result<(), String> {
@@ -88,7 +94,7 @@ impl SettingsFile {
             output::note("nothing was written, because of --dry-run");
             return Ok(());
         }
-        write(&file, &format!("{mark}{after}"))
+        eraspan_core::files::folders::rewrite_file(&file, format!("{mark}{after}").as_bytes())
             .map_err(|error| failed(format!("cannot be written: {error}")))?;
         output::note(format!("{name} was changed: {done}"));
         Ok(())
@@ -102,10 +108,4 @@ fn program() -> Result<PathBuf, String> {
 /// As it is, with its own line ends. One that is absent is empty.
 fn read(file: &Path) -> io::Result<String> {
     if file.exists() { std::fs::read_to_string(file) } else { Ok(String::new()) }
-}
-
-fn write(file: &Path, text: &str) -> io::Result<()> {
-    let permissions = file.metadata().map(|old| old.permissions());
-    eraspan_core::files::folders::replace_file(file, text)?;
-    permissions.into_iter().try_for_each(|permissions| std::fs::set_permissions(file, permissions))
 }
