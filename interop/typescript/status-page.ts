@@ -83,7 +83,7 @@ test("shows the endpoint, and each server's state, era and tools", async () => {
 test("counts a call live, keeping the focus and the selection", async () => {
   const modern = row(page, "modern");
   await shows(modern, ".calls", /^0$/);
-  await modern.getByRole("button").focus();
+  await modern.getByRole("button", { name: "Restart" }).focus();
   await modern.locator(".revision").evaluate((element) => getSelection()?.selectAllChildren(element));
   assert.equal(await gateway.call("modern__echo", { text: "hello" }), "hello");
   await shows(modern, ".calls", /^1$/);
@@ -94,8 +94,23 @@ test("counts a call live, keeping the focus and the selection", async () => {
 
 test("keeps a server's text as text", async () => {
   await shows(row(page, HOSTILE_NAME), ".note", HOSTILE_STDERR);
-  await shows(page.locator("#events"), ".server", HOSTILE_NAME);
+  await page.getByRole("button", { name: `Details of ${HOSTILE_NAME}` }).click();
+  await shows(row(page, HOSTILE_NAME), ".log", HOSTILE_STDERR);
   assert.equal(await page.locator("img").count(), 0);
+});
+
+test("puts a failed server first, and says once why it failed", async () => {
+  assert.equal(await page.locator("tbody .name").first().textContent(), HOSTILE_NAME);
+  assert.equal((await page.locator("main").innerText()).split("it exited").length - 1, 1);
+});
+
+test("shows a server's tools, the clients, and calls without their arguments", async () => {
+  await page.getByRole("button", { name: "Details of legacy" }).click();
+  await shows(row(page, "legacy"), ".tool-list dt", "increment");
+  await gateway.call("legacy__echo", { text: "confidential" });
+  await shows(page.locator("#calls"), "li", /ok.*legacy\s*echo\s*by status-page/s);
+  await shows(page.locator("#clients"), "li", /status-page 1\.0\.0.*2 calls/s);
+  assert(!(await page.content()).includes("confidential"));
 });
 
 test("does not scroll sideways at 360 px", async () => {
@@ -204,7 +219,7 @@ if (screenshot) {
       tickets: failing("TICKETS_API_KEY is not set"),
     });
     t.after(() => everyday.stop());
-    const viewport = { width: 1100, height: 820 };
+    const viewport = { width: 1100, height: 1000 };
     const view = await browser.newPage({ locale: "en-US", viewport, deviceScaleFactor: 2 });
     await view.goto(everyday.origin);
     for (const [name, calls] of Object.entries({ docs: 128, notes: 46, everything: 17 })) {

@@ -16,6 +16,7 @@ pub struct Arguments {
 
 const EXAMPLES: &str = "\
 Examples:
+  eraspan connect
   eraspan serve --demo
   eraspan serve --config mcp.json
   eraspan import && eraspan status
@@ -28,6 +29,24 @@ Examples:
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Put eraspan into your editors and agents
+    Connect(crate::connect::Connect),
+    /// Take it out again
+    Disconnect(crate::connect::Targets),
+    /// Check the config and each connected host, and give a remedy for each fault
+    Doctor,
+    /// Show the gateways that are running, with their servers and memory
+    Ps(crate::ps::Ps),
+    /// Show a server's log
+    Logs(crate::logs::Logs),
+    /// Add a server to eraspan's own config
+    Add(crate::manage::Add),
+    /// Remove a server from it
+    Remove(crate::manage::Named),
+    /// Switch a server of it on
+    Enable(crate::manage::Named),
+    /// Switch a server of it off, and keep its entry
+    Disable(crate::manage::Named),
     /// Run the gateway over HTTP
     #[command(
         after_help = "Examples:\n  eraspan serve --config mcp.json\n  ERASPAN_TOKEN=… eraspan serve --listen 0.0.0.0:8931"
@@ -37,8 +56,8 @@ pub enum Command {
     #[command(
         after_help = "Examples:\n  eraspan stdio --config /path/to/mcp.json\n  eraspan stdio -- uvx mcp-server-time"
     )]
-    Stdio(Servers),
-    /// Start every server, and say how each is doing
+    Stdio(crate::stdio::Stdio),
+    /// Start the servers, and say how each is doing
     Status(status::Status),
     /// List tools, prompts, resources or templates
     List(list::List),
@@ -81,6 +100,8 @@ impl Command {
         matches!(
             self,
             Command::Status(_)
+                | Command::Doctor
+                | Command::Connect(_)
                 | Command::List(_)
                 | Command::Call(_)
                 | Command::Read(_)

@@ -1,7 +1,7 @@
 //! `eraspan import`: shows the servers in the hosts' configs, and copies them on request.
 
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Args;
@@ -9,7 +9,7 @@ use eraspan_core::printable;
 use eraspan_gateway::config::import::{self, Fate, Found, HostFile};
 
 use crate::failure::Failure;
-use crate::{inputs, print};
+use crate::{inputs, layout, print};
 
 #[derive(Args)]
 pub struct Import {
@@ -26,9 +26,9 @@ pub struct Import {
 
 pub fn run(arguments: &Import) -> Result<ExitCode, Failure> {
     let plan = import::Import::plan(&arguments.files, arguments.project, &std::env::current_exe()?)?;
-    let (target, (added, restricted)) = (shown(plan.target()), plan.changes());
+    let (target, (added, restricted)) = (layout::path(plan.target()), plan.changes());
     print(plan.files.iter().map(findings).collect::<String>())?;
-    for file in plan.passed_over.iter().map(|file| shown(file)) {
+    for file in plan.passed_over.iter().map(|file| layout::path(file)) {
         _ = writeln!(
             io::stderr(),
             "{file} has servers of this project alone; `eraspan import {file}` or --project takes them"
@@ -37,7 +37,7 @@ pub fn run(arguments: &Import) -> Result<ExitCode, Failure> {
     if plan.files.iter().all(|file| file.servers.is_empty()) {
         return Err(Failure::usage("no servers were found; name a host's file: eraspan import FILE".into()));
     }
-    let servers = |count| if count == 1 { "1 server".to_owned() } else { format!("{count} servers") };
+    let servers = |count| layout::counted(count, "server");
     let servers = match (added, restricted) {
         (_, 0) => servers(added),
         (0, _) => format!("restrictions for {}", servers(restricted)),
@@ -45,7 +45,7 @@ pub fn run(arguments: &Import) -> Result<ExitCode, Failure> {
     };
     if added + restricted == 0 {
         print(format!("Nothing is new for {target}.\n"))?;
-    } else if arguments.yes || is_confirmed(&format!("Add {servers} to {target}?"))? {
+    } else if arguments.yes || inputs::is_confirmed(&format!("Add {servers} to {target}?"))? {
         plan.write()?;
         print(format!("Added {servers} to {target}.\n"))?;
     } else {
@@ -57,22 +57,9 @@ pub fn run(arguments: &Import) -> Result<ExitCode, Failure> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn is_confirmed(question: &str) -> Result<bool, Failure> {
-    if !inputs::can_ask() {
-        return Err(Failure::usage(
-            "nothing was written, since there is no terminal to ask on; pass --yes".into(),
-        ));
-    }
-    let answer = inputs::ask_line(&format!("{question} [y/N]")).unwrap_or_default();
-    Ok(matches!(answer.to_lowercase().as_str(), "y" | "yes"))
-}
-
-fn shown(path: &Path) -> String {
-    printable(&path.to_string_lossy())
-}
-
 fn title(file: &HostFile) -> String {
-    file.host.map_or_else(|| shown(&file.path), |host| format!("{host} ({})", shown(&file.path)))
+    file.host
+        .map_or_else(|| layout::path(&file.path), |host| format!("{host} ({})", layout::path(&file.path)))
 }
 
 fn findings(file: &HostFile) -> String {

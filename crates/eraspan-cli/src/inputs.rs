@@ -1,4 +1,4 @@
-//! Asks on the terminal for a config's `${input:id}`.
+//! Asks on the terminal for a config's `${input:id}`, and for leave to write a file.
 
 use std::io::{self, Write};
 
@@ -6,6 +6,8 @@ use eraspan_core::printable;
 use eraspan_gateway::config::{Input, Reader};
 
 pub use eraspan_terminal::questions::can_ask;
+
+use crate::failure::Failure;
 
 pub fn reader() -> Reader {
     if can_ask() { Reader::with_prompt(ask) } else { Reader::default() }
@@ -17,6 +19,17 @@ pub fn ask_line(prompt: &str) -> Option<String> {
     write!(io::stderr(), "{} ", printable(prompt)).ok()?;
     io::stdin().read_line(&mut line).ok().filter(|count| *count > 0)?;
     Some(line.trim().to_owned())
+}
+
+/// Asks before a file is written. With no terminal it fails, and names `--yes`.
+pub fn is_confirmed(question: &str) -> Result<bool, Failure> {
+    if !can_ask() {
+        return Err(Failure::usage(
+            "nothing was written, since there is no terminal to ask on; pass --yes".into(),
+        ));
+    }
+    let answer = ask_line(&format!("{question} [y/N]")).unwrap_or_default();
+    Ok(matches!(answer.to_lowercase().as_str(), "y" | "yes"))
 }
 
 fn ask(input: &Input) -> Option<String> {

@@ -9,6 +9,8 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
+use crate::arguments::Command;
+
 /// Where it is logged that a server started, fell back, failed or is missing from a list.
 const SERVER_STATE: [&str; 4] = [
     "eraspan_upstream::supervisor",
@@ -17,12 +19,17 @@ const SERVER_STATE: [&str; 4] = [
     "eraspan_gateway::routing",
 ];
 
-/// A command that `reports_servers` itself gets only the other warnings, with no times.
-pub fn start(is_debug: bool, reports_servers: bool) {
+/// A command that reports its servers itself gets only the other warnings, with no times.
+pub fn start(is_debug: bool, command: &Command) {
+    let reports_servers = command.reports_servers();
     let warnings = Targets::new().with_default(Level::WARN);
     let default = match (is_debug, reports_servers) {
         (true, _) => warnings.with_target("eraspan", Level::DEBUG),
         (_, true) => warnings.with_targets(SERVER_STATE.map(|target| (target, LevelFilter::OFF))),
+        // Hosts show a server's stderr, and some servers ask there for a login.
+        _ if matches!(command, Command::Stdio(stdio) if stdio.entry.from.is_some()) => {
+            warnings.with_target("eraspan", Level::INFO).with_target("eraspan::stderr", Level::DEBUG)
+        }
         _ => warnings.with_target("eraspan", Level::INFO),
     };
     let wanted = std::env::var("ERASPAN_LOG").ok().filter(|filter| !filter.is_empty());

@@ -5,14 +5,20 @@ mod arguments;
 mod browser;
 mod check;
 mod commands;
+mod connect;
 mod failure;
 mod import;
 mod inputs;
+mod layout;
 mod logging;
 mod login;
+mod logs;
+mod manage;
 mod parse;
+mod ps;
 mod serve;
 mod servers;
+mod stdio;
 mod tap;
 
 use std::process::ExitCode;
@@ -35,7 +41,7 @@ fn main() -> ExitCode {
         return eraspan_gateway::run_hook(hook);
     }
     let ended = parse::parse().and_then(|(command, is_debug)| {
-        logging::start(is_debug, command.reports_servers());
+        logging::start(is_debug, &command);
         run(command)
     });
     ended.unwrap_or_else(Failure::report)
@@ -48,7 +54,16 @@ fn run(command: Command) -> Result<ExitCode, Failure> {
     let ended = runtime.block_on(async {
         match command {
             Command::Serve(arguments) => serve::over_http(arguments).await,
-            Command::Stdio(servers) => serve::over_stdio(servers).await,
+            Command::Stdio(arguments) => stdio::run(arguments).await,
+            Command::Connect(arguments) => connect::connect(arguments),
+            Command::Disconnect(targets) => connect::disconnect(&targets),
+            Command::Add(arguments) => manage::add(arguments),
+            Command::Remove(server) => manage::remove(&server),
+            Command::Enable(server) => manage::set_enabled(&server, true),
+            Command::Disable(server) => manage::set_enabled(&server, false),
+            Command::Ps(arguments) => ps::run(&arguments).await,
+            Command::Logs(arguments) => logs::run(&arguments),
+            Command::Doctor => commands::doctor::run().await,
             Command::Status(arguments) => commands::status::run(arguments).await,
             Command::List(arguments) => commands::list::run(arguments).await,
             Command::Call(arguments) => {

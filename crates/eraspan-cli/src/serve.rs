@@ -1,4 +1,4 @@
-//! The commands that serve clients: `serve`, `stdio` and `demo`.
+//! The commands that serve clients: `serve` and `demo`.
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -6,13 +6,11 @@ use std::sync::Arc;
 use eraspan::Era;
 use eraspan::edge::{self, EdgeOptions, HttpEdge, HttpOptions};
 use eraspan_edge::shutdown::Shutdown;
-use eraspan_gateway::config::Reader;
 use eraspan_gateway::{Gateway, SpanExport, demo_server, guard_by_environment};
 
 use crate::arguments::{self, DemoEra};
 use crate::failure::Failure;
 use crate::inputs;
-use crate::servers::Servers;
 
 const NO_AUTH: &str = "pass --no-auth";
 
@@ -43,7 +41,10 @@ pub async fn over_http(arguments: arguments::Serve) -> Result<ExitCode, Failure>
     let own_address = listener.local_addr()?;
     config.listen_on(own_address)?;
     let _spans = SpanExport::from_environment();
+    let origin = format!("{}://{own_address}", config.scheme());
+    tracing::info!("the status page is at {origin}/");
     let gateway = Gateway::start(config);
+    let _registration = gateway.register(Some(format!("{origin}/mcp")));
     gateway.follow_config(reader, move |reader| {
         let mut config = servers.config_with(reader)?;
         aliases.apply(&servers, &mut config)?;
@@ -52,18 +53,6 @@ pub async fn over_http(arguments: arguments::Serve) -> Result<ExitCode, Failure>
         Ok::<_, Failure>(config)
     });
     let ended = shutdown.run(gateway.serve_http(listener, shutdown.begun())).await;
-    gateway.stop().await;
-    Ok(ended?)
-}
-
-pub async fn over_stdio(servers: Servers) -> Result<ExitCode, Failure> {
-    let reader = Reader::default();
-    let (mut config, shutdown) = (servers.config_for_stdio(&reader)?, Shutdown::listen()?);
-    config.remember_between_runs();
-    let _spans = SpanExport::from_environment();
-    let gateway = Gateway::start_for_one_client(config);
-    gateway.follow_config(reader, move |reader| servers.config_for_stdio(reader));
-    let ended = shutdown.run(gateway.serve_streams(shutdown.stdin(), tokio::io::stdout())).await;
     gateway.stop().await;
     Ok(ended?)
 }

@@ -22,7 +22,7 @@ pub struct Servers {
     pub url: Option<String>,
     /// A header for --url; ${VAR} is filled in
     #[arg(long, value_name = "NAME: VALUE")]
-    header: Vec<String>,
+    pub header: Vec<String>,
     /// Two built-in servers, one of each era
     #[arg(long, group = "source")]
     demo: bool,
@@ -90,7 +90,7 @@ fn own_config() -> Result<PathBuf, Failure> {
   --url URL          one server over HTTP
   -- COMMAND [ARG]…  one server on stdio
   --demo             two built-in servers
-or run `eraspan import` to take over those of your editors",
+or run `eraspan add` to add one, or `eraspan import` to take over those of your editors",
             eraspan_core::printable(&file.unwrap_or("config folder".into()).to_string_lossy())
         ))),
     }

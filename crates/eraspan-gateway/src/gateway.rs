@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use eraspan::client::ClientBuilder;
 use eraspan::edge::{self, HttpEdge};
 use eraspan::upstream::Status;
-use eraspan::{Client, LogLevel};
+use eraspan::{Client, Json, LogLevel, Object};
 use eraspan_cluster::{MayIsolate, Replicas, SharedStore};
 use eraspan_edge::Identity;
 use eraspan_edge::http::{Denial, Hooks, Mounts, Router};
@@ -26,6 +26,7 @@ use crate::config::{
 use crate::pool::{Pool, Process};
 use crate::reload;
 use crate::routing::ServerSet;
+use crate::running::Registration;
 use crate::server::ManagedServer;
 use crate::telemetry::{Category, Events};
 
@@ -248,6 +249,30 @@ impl Gateway {
     /// Waits until every server has started or failed, and says how each is doing for such a client.
     pub async fn survey(&self, client: &ClientBuilder) -> Vec<ServerStatus> {
         join_all(self.servers().iter().map(|server| ServerStatus::survey(server, client.clone()))).await
+    }
+
+    /// Lets `eraspan ps` see it, until the result is dropped. `url` is where it listens, if it does.
+    pub fn register(&self, url: Option<String>) -> Option<Registration> {
+        let gateway = Arc::downgrade(&self.0);
+        let opened = Registration::open(move || Some(Gateway(gateway.upgrade()?).report(url.as_deref())));
+        opened.inspect_err(|error| tracing::debug!("`eraspan ps` will not see this gateway: {error}")).ok()
+    }
+
+    fn report(&self, url: Option<&str>) -> Object {
+        let line = |server: &Arc<ManagedServer>| {
+            let status = Object::new()
+                .with("name", server.name.as_str())
+                .with("state", ServerStatus::of(server).state);
+            status.with("calls", server.meter.calls()).with("errors", server.meter.errors())
+        };
+        let folder = std::env::current_dir().ok();
+        Object::new()
+            .with("pid", u64::from(std::process::id()))
+            .with("version", env!("CARGO_PKG_VERSION"))
+            .with("url", url.map_or(Json::NULL, Json::from))
+            .with("folder", folder.map_or(Json::NULL, |folder| Json::from(&*folder.to_string_lossy())))
+            .with("clients", self.events().activity().clients())
+            .with("servers", Json::array(self.servers().iter().map(line)))
     }
 
     /// Whether every server has failed.

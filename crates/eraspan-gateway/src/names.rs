@@ -3,6 +3,7 @@
 use eraspan::ListKind;
 
 use crate::apps;
+use crate::host_limits::HOSTS;
 
 /// Starts the URI under which the rest of a truncated result is kept.
 pub(crate) const REMAINDER_PREFIX: &str = "eraspan://results/";
@@ -39,6 +40,19 @@ fn stable_hash(parts: &[&[u8]]) -> u32 {
     bytes.fold(0x811c_9dc5, |hash, byte| (hash ^ u32::from(*byte)).wrapping_mul(0x0100_0193))
 }
 
+/// A listed name for a host that allows fewer characters, unless it is short enough. Any client may call it by that.
+pub(crate) fn shortened(name: &str, max_length: usize) -> Option<String> {
+    let start = name.get(..max_length - HASH_LENGTH).filter(|_| name.len() > max_length)?;
+    Some(format!("{start}_{:08x}", stable_hash(&[name.as_bytes()])))
+}
+
+/// Whether `short` is what one of the hosts is given for `name`.
+pub(crate) fn is_shortened(short: &str, name: &str) -> bool {
+    HOSTS.iter().any(|host| host.name_length == short.len())
+        && short.get(..short.len() - HASH_LENGTH).is_some_and(|start| name.starts_with(start))
+        && shortened(name, short.len()).is_some_and(|own| own == short)
+}
+
 impl Naming {
     pub fn new(server: &str, prefix: &str, max_length: usize) -> Naming {
         let stem =
@@ -71,7 +85,8 @@ impl Naming {
 
     /// How every name of this server's tools and prompts begins.
     fn sure_start(&self) -> &str {
-        &self.stem[..self.stem.len().min(self.max_length.saturating_sub(HASH_LENGTH))]
+        let shortest_limit = HOSTS.iter().map(|host| host.name_length).fold(self.max_length, usize::min);
+        &self.stem[..self.stem.len().min(shortest_limit.saturating_sub(HASH_LENGTH))]
     }
 
     /// Whether a name has this server's prefix.

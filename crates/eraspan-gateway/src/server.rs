@@ -231,11 +231,11 @@ impl ManagedServer {
         self.pool().map_or(Duration::MAX, |pool| pool.options.startup_timeout)
     }
 
-    /// How many of its own tools are offered, where that can be told without starting it.
-    pub async fn count_tools(&self) -> Option<usize> {
+    /// Those of its own tools that are offered, where that can be told without starting it.
+    pub async fn known_tools(&self) -> Option<Arc<Listing>> {
         let Kind::Running(pool, rules) = &self.kind else { return None };
         let tools = pool.representative().known_tools().await?;
-        Some(rules.offered(&tools, &self.meter.reporter).entries().len())
+        Some(Arc::new(rules.offered(&tools, &self.meter.reporter)))
     }
 
     /// Restarts each of its processes, and tells whether its entry allows any.

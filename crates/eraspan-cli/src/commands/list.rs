@@ -15,18 +15,23 @@ use crate::servers::Servers;
 
 #[derive(Args)]
 #[command(
-    after_help = "Examples:\n  eraspan list --demo\n  eraspan list resources --json --url https://example.com/mcp"
+    after_help = "Examples:\n  eraspan list --demo\n  eraspan list db\n  eraspan list resources --json --url https://example.com/mcp"
 )]
 pub struct List {
-    /// What to list
-    #[arg(value_enum, default_value = "tools")]
-    kind: Kind,
+    /// What to list: tools, which is the default, prompts, resources or templates
+    #[arg(value_name = "KIND")]
+    first: Option<String>,
+    /// Only this server's
+    #[arg(value_name = "SERVER")]
+    second: Option<String>,
     /// Print the definitions as a JSON array
     #[arg(long)]
     json: bool,
     #[command(flatten)]
     servers: Servers,
 }
+
+const KINDS: &str = "one of tools, prompts, resources and templates";
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Kind {
@@ -37,13 +42,26 @@ enum Kind {
 }
 
 pub async fn run(arguments: List) -> Result<ExitCode, Failure> {
-    let kind = match arguments.kind {
+    let kind_of = |word: &String| Kind::from_str(word, false).ok();
+    let (kind, server) = match (&arguments.first, &arguments.second) {
+        (None, _) => (Kind::Tools, None),
+        (Some(first), server) if let Some(kind) = kind_of(first) => (kind, server.as_ref()),
+        (Some(server), None) => (Kind::Tools, Some(server)),
+        (Some(server), Some(second)) if let Some(kind) = kind_of(second) => (kind, Some(server)),
+        _ => return Err(Failure::usage(format!("name one server, and {KINDS}"))),
+    };
+    let mut config = arguments.servers.config()?;
+    if let Some(name) = server {
+        let hint = |error| Failure::usage(format!("{error}\nBeside a server, `list` takes {KINDS}"));
+        config.keep_only(name).map_err(hint)?;
+    }
+    let kind = match kind {
         Kind::Tools => ListKind::Tools,
         Kind::Prompts => ListKind::Prompts,
         Kind::Resources => ListKind::Resources,
         Kind::Templates => ListKind::Templates,
     };
-    visit(arguments.servers.config()?, Vec::new(), async |visit| {
+    visit(config, Vec::new(), async |visit| {
         let items = visit.list(kind).await?;
         if arguments.json {
             output::json(&Json::array(items))?;

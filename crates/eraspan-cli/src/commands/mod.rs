@@ -1,6 +1,7 @@
 //! The commands that act as a client of the gateway, in this process.
 
 pub mod call;
+pub mod doctor;
 pub mod list;
 pub mod status;
 pub mod watch;

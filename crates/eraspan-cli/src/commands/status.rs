@@ -4,18 +4,23 @@ use std::process::ExitCode;
 
 use clap::Args;
 use eraspan::{Client, Json, Object};
-use eraspan_core::printable;
 use eraspan_gateway::ServerStatus;
 use eraspan_terminal::output::{self, BAD, FAINT, GOOD, STRONG, styled};
 use eraspan_terminal::progress::Spinner;
 
 use super::visit;
 use crate::failure::Failure;
+use crate::layout;
 use crate::servers::Servers;
 
 #[derive(Args)]
-#[command(after_help = "Examples:\n  eraspan status\n  eraspan status --config .vscode/mcp.json --json")]
+#[command(
+    after_help = "Examples:\n  eraspan status\n  eraspan status db\n  eraspan status --config .vscode/mcp.json --json"
+)]
 pub struct Status {
+    /// Only this server
+    #[arg(value_name = "SERVER")]
+    server: Option<String>,
     /// Print {"servers": […]}
     #[arg(long)]
     json: bool,
@@ -25,6 +30,7 @@ pub struct Status {
 
 pub async fn run(arguments: Status) -> Result<ExitCode, Failure> {
     let mut config = arguments.servers.config()?;
+    arguments.server.iter().try_for_each(|name| config.keep_only(name))?;
     config.start_eagerly();
     visit(config, Vec::new(), async |visit| {
         let servers = {
@@ -47,29 +53,30 @@ pub async fn run(arguments: Status) -> Result<ExitCode, Failure> {
     .await
 }
 
+/// Servers that failed come first.
 fn table(servers: &[ServerStatus]) -> String {
-    let width =
-        servers.iter().map(|server| printable(&server.name).chars().count()).max().unwrap_or_default();
+    let width = layout::name_width(servers.iter().map(|server| server.name.as_str()));
     let row = |server: &ServerStatus| {
-        let name = styled(STRONG, &format!("{:width$}", printable(&server.name)));
         let mut cells = vec![
-            name,
+            layout::name_cell(&server.name, 0, width, |name| styled(STRONG, name)),
             styled(if server.error.is_some() { BAD } else { GOOD }, &format!("{:6}", server.state)),
         ];
         cells.extend(server.revision.map(|revision| format!("{} {revision}", revision.era())));
         cells.extend(server.transport.map(|transport| format!("{transport:5}")));
-        cells.extend(
-            server.tools.map(|count| format!("{count:>3} {}", if count == 1 { "tool " } else { "tools" })),
-        );
-        cells.extend(match &server.error {
-            Some(error) => Some(without_name(&error.to_string(), &server.name).to_owned()),
-            None => server.reason.as_ref().map(|reason| styled(FAINT, &format!("({reason})"))),
-        });
-        cells.join("  ") + "\n"
+        cells.extend(server.tools.map(|count| layout::counted(count, "tool")));
+        let details = match (&server.error, &server.reason) {
+            (Some(error), _) => layout::paragraph(without_name(&error.to_string(), &server.name), width + 2),
+            (None, Some(reason)) => {
+                layout::paragraph(reason, width + 2).lines().map(|line| styled(FAINT, line) + "\n").collect()
+            }
+            (None, None) => String::new(),
+        };
+        format!("{}\n{details}", cells.join("  ").trim_end())
     };
-    servers.iter().map(row).collect()
+    let (failed, others): (Vec<_>, Vec<_>) = servers.iter().partition(|server| server.error.is_some());
+    failed.into_iter().chain(others).map(row).collect()
 }
 
-fn without_name<'e>(error: &'e str, name: &str) -> &'e str {
+pub(super) fn without_name<'e>(error: &'e str, name: &str) -> &'e str {
     error.strip_prefix(&format!("server \"{name}\": ")).unwrap_or(error)
 }

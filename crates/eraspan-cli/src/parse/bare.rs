@@ -9,6 +9,7 @@ use clap::{ArgMatches, Parser, ValueEnum};
 use crate::aliases::refused::refuse;
 use crate::arguments::{Arguments, Command, Serve};
 use crate::failure::Failure;
+use crate::stdio::{EntryFlags, Stdio};
 
 const SUPERGATEWAY_PORT: u16 = 8000;
 const LISTENING_FLAGS: [&str; 7] = ["listen", "port", "host", "no_auth", "stateful", "cors", "allow_origin"];
@@ -91,7 +92,9 @@ impl Bare {
         let listening_flag = LISTENING_FLAGS.into_iter().find(|id| is_given(id) && !is_callback(id));
         let is_local = servers.aliases.has_children() || !servers.command.is_empty();
         match (is_stdio, listening_flag) {
-            (true, None) => Ok(Command::Stdio(serve.servers)),
+            (true, None) => {
+                Ok(Command::Stdio(Stdio { entry: EntryFlags::default(), servers: serve.servers }))
+            }
             (true, Some(id)) => Err(refuse(
                 &format!("--{} on stdio", id.replace('_', "-")),
                 "remove it, or use `eraspan serve` to listen",

@@ -9,6 +9,10 @@ mod check;
 #[cfg(unix)]
 mod children;
 mod commands;
+#[cfg(target_os = "linux")]
+mod connect_files;
+#[cfg(target_os = "linux")]
+mod connect_running;
 #[cfg(unix)]
 mod context;
 #[cfg(unix)]
@@ -26,6 +30,8 @@ mod hidden_tools;
 mod hooks;
 mod hooks_remote;
 #[cfg(target_os = "linux")]
+mod host;
+#[cfg(target_os = "linux")]
 mod host_rules;
 #[cfg(target_os = "linux")]
 mod import;
@@ -34,6 +40,8 @@ mod inheritance;
 mod issuer;
 #[cfg(unix)]
 mod login;
+#[cfg(target_os = "linux")]
+mod manage;
 #[cfg(unix)]
 mod nesting;
 mod offered;

@@ -1,5 +1,6 @@
 //! Serves the status page, `/status`, `/metrics`, restarts, hooks and the OAuth metadata.
 
+mod details;
 mod hook;
 mod metrics;
 mod status;
@@ -77,10 +78,19 @@ pub(crate) async fn respond(admin: Arc<Admin>, request: Page) -> Option<Response
             Some(response(StatusCode::OK, kind, text))
         }
         _ => {
-            let name = path.strip_prefix("/servers/")?.strip_suffix("/restart")?;
-            let (status, said) =
-                restart(&admin, &head, &percent_encoding::percent_decode_str(name).decode_utf8_lossy());
-            Some(response(status, TEXT, said.into()))
+            let (name, action) = path.strip_prefix("/servers/")?.rsplit_once('/')?;
+            let name = percent_encoding::percent_decode_str(name).decode_utf8_lossy();
+            match action {
+                "restart" => {
+                    let (status, said) = restart(&admin, &head, &name);
+                    Some(response(status, TEXT, said.into()))
+                }
+                "details" if is_get => {
+                    let server = admin.servers().iter().find(|server| server.name == name)?.clone();
+                    Some(response(StatusCode::OK, "application/json", details::of(&server).await.to_string()))
+                }
+                _ => None,
+            }
         }
     }
 }
@@ -119,22 +129,18 @@ fn page(access: Access) -> Option<Response<String>> {
 
 async fn status(admin: &Admin, access: &Access) -> Object {
     let servers = join_all(admin.servers().iter().map(|server| live_status(server, access))).await;
-    let events = admin
-        .server_set
-        .lock()
-        .facilities
-        .events
-        .recent(SHOWN_EVENTS, None)
-        .get("events")
-        .unwrap_or(Json::NULL);
+    let events = admin.server_set.lock().facilities.events.clone();
     Object::new()
         .with("version", env!("CARGO_PKG_VERSION"))
         .with("servers", Json::array(servers))
-        .with("events", events)
+        .with("clients", events.activity().clients())
+        .with("calls", events.activity().calls())
+        .with("events", events.recent(SHOWN_EVENTS, None).get("events").unwrap_or(Json::NULL))
 }
 
 async fn live_status(server: &ManagedServer, access: &Access) -> Object {
-    let tools = tokio::time::timeout(COUNT_TIMEOUT, server.count_tools()).await.ok().flatten();
+    let tools = tokio::time::timeout(COUNT_TIMEOUT, server.known_tools()).await.ok().flatten();
+    let tools = tools.map(|tools| tools.entries().len());
     let (status, meter) = (ServerStatus { tools, ..ServerStatus::of(server) }, &server.meter);
     let mut json = status.to_json().with("calls", meter.calls()).with("errors", meter.errors());
     if let Some(error) = status.error.filter(|_| !matches!(access, Access::Open)) {

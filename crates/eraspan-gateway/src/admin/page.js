@@ -28,9 +28,42 @@
  */
 
 /**
+ * @typedef {object} Client
+ * @property {string} id
+ * @property {string | null} name
+ * @property {string | null} version
+ * @property {string | null} principal
+ * @property {keyof typeof CLIENT_KINDS} kind
+ * @property {string} revision
+ * @property {number} calls
+ * @property {string} lastSeen
+ */
+
+/**
+ * @typedef {object} Call
+ * @property {number} id
+ * @property {string} time
+ * @property {string} server
+ * @property {string} method
+ * @property {string | null} name
+ * @property {string | null} client
+ * @property {string | null} principal
+ * @property {string} outcome
+ * @property {number} durationMs
+ */
+
+/**
+ * @typedef {object} Details
+ * @property {{name: string, description: string}[] | null} tools
+ * @property {string[] | null} log
+ */
+
+/**
  * @typedef {object} Status
  * @property {string} version
  * @property {Server[]} servers
+ * @property {Client[]} clients
+ * @property {Call[]} calls Oldest first.
  * @property {LoggedEvent[]} events Oldest first.
  */
 
@@ -39,6 +72,7 @@ const REPLY_LIMIT_MS = 5000;
 const FEW_SERVERS = 8;
 const STATES = ["ready", "starting", "idle", "login", "failed"];
 const ABSENT = "–";
+const CLIENT_KINDS = { stream: "Stream", session: "Session", named: "Named requests", anonymous: "Anonymous requests" };
 
 // A proxy may serve this page at a sub-path, with or without the last slash.
 const base = location.origin + location.pathname.replace(/\/?$/, "/");
@@ -107,12 +141,12 @@ function showRows(parent, template, items, fill) {
   const blank = find("*", /** @type {HTMLTemplateElement} */ (find(template)).content);
   /** @type {Map<string, HTMLElement>} */
   const rows = new Map();
-  for (const row of /** @type {NodeListOf<HTMLElement>} */ (parent.querySelectorAll("[data-key]"))) {
+  for (const row of /** @type {NodeListOf<HTMLElement>} */ (parent.querySelectorAll(":scope > [data-key]"))) {
     const key = row.dataset.key ?? "";
     if (items.has(key)) rows.set(key, row);
     else row.remove();
   }
-  let next = parent.querySelector("[data-key]");
+  let next = parent.querySelector(":scope > [data-key]");
   for (const [key, item] of items) {
     const row = rows.get(key) ?? document.importNode(blank, true);
     row.dataset.key = key;
@@ -138,14 +172,73 @@ function fillServer(row, server) {
   setText(".errors", numbers.format(server.errors), row).classList.toggle("bad", server.errors > 0);
   setText(".latency", formatLatency(server.latencyMs), row);
   setText(".error", server.error, row);
-  const lastError = server.lastError?.message === server.error ? null : server.lastError;
+  // The last error of a server that is down is a part of its error.
+  const lastError = server.error ? null : server.lastError;
   find(".last-error", row).hidden = !lastError;
   setText(".message", lastError?.message, row);
   setText("time", lastError && formatTime(new Date(lastError.time)), row).title = lastError?.time ?? "";
   find(".notes", row).hidden = !(server.error || lastError || find(".refusal", row).textContent);
-  const button = find("button", row);
+  const button = find(".restart", row);
   button.setAttribute("aria-label", `Restart ${server.name}`);
   button.onclick = () => restart(server.name, row);
+  const [expander, details] = [find(".expand", row), find(".details", row)];
+  expander.setAttribute("aria-label", `Details of ${server.name}`);
+  expander.onclick = () => {
+    details.hidden = !details.hidden;
+    expander.ariaExpanded = String(!details.hidden);
+    refreshDetails(row);
+  };
+}
+
+/** Shows a server's tools and log, if they are open. @param {HTMLElement} row */
+async function refreshDetails(row) {
+  if (find(".details", row).hidden) return;
+  const response = await send("GET", `servers/${encodeURIComponent(row.dataset.key ?? "")}/details`).catch(() => null);
+  if (!response?.ok) return;
+  /** @type {Details} */
+  const { tools, log } = await response.json();
+  const byName = new Map(tools?.map((tool) => [tool.name, tool]));
+  showRows(find(".tool-list", row), "#tool-template", byName, (item, tool) => {
+    setText("code", tool.name, item);
+    setText("dd", tool.description, item);
+  });
+  const whyNone = tools ? "It has no tools." : "Its tools are not known while it is not running.";
+  setText(".no-tools", byName.size > 0 ? "" : whyNone, row);
+  const view = find(".log", row);
+  const follows = view.scrollTop + view.clientHeight >= view.scrollHeight - 2;
+  setText(".log", log ? log.join("\n") || "It has written nothing." : "Only a program has a log.", row);
+  if (follows) view.scrollTop = view.scrollHeight;
+}
+
+/** @param {string | null} name @param {string | null} principal */
+function formatCaller(name, principal) {
+  return [name ?? "Unnamed", principal && `(${principal})`].filter(Boolean).join(" ");
+}
+
+/** @param {HTMLElement} row @param {Client} client */
+function fillClient(row, client) {
+  const name = client.name && `${client.name} ${client.version ?? ""}`.trim();
+  setText(".server", formatCaller(name, client.principal), row);
+  setText(".kind", CLIENT_KINDS[client.kind], row);
+  setText(".revision", client.revision, row);
+  setText(".total", `${numbers.format(client.calls)} ${client.calls === 1 ? "call" : "calls"}`, row);
+  setText("time", formatTime(new Date(client.lastSeen)), row).title = client.lastSeen;
+}
+
+/** @param {HTMLElement} row @param {Call} call */
+function fillCall(row, call) {
+  setText("time", formatTime(new Date(call.time)), row).title = call.time;
+  setText(".outcome", call.outcome.replace("_", " "), row).dataset.outcome = call.outcome;
+  setText(".took", formatLatency(call.durationMs), row);
+  setText(".server", call.server, row);
+  setText(".message", call.name ?? call.method, row);
+  setText(".caller", `by ${formatCaller(call.client, call.principal)}`, row);
+}
+
+/** Why a server is down stands in its own row. @param {LoggedEvent[]} events Newest first. */
+function withoutRepeats(events) {
+  const down = new Set(servers.filter((server) => server.error).map((server) => server.name));
+  return events.filter((event) => !(event.level === "error" && event.category === "lifecycle" && down.has(event.server ?? "")));
 }
 
 /** @param {HTMLElement} row @param {LoggedEvent} event */
@@ -170,9 +263,16 @@ function showServers() {
 
 /** @param {Status} status */
 function showStatus(status) {
-  servers = status.servers;
+  servers = status.servers.toSorted((one, other) => Number(!one.error) - Number(!other.error));
   showServers();
-  const events = new Map(status.events.toReversed().map((event) => [String(event.id), event]));
+  for (const row of find("#servers").querySelectorAll("tbody")) refreshDetails(row);
+  const clients = new Map(status.clients.map((client) => [client.id, client]));
+  showRows(find("#clients"), "#client-template", clients, fillClient);
+  setText("#no-clients", clients.size === 0 ? "No client is connected." : "");
+  const calls = new Map(status.calls.toReversed().map((call) => [String(call.id), call]));
+  showRows(find("#calls"), "#call-template", calls, fillCall);
+  setText("#no-calls", calls.size === 0 ? "Nothing has been called yet." : "");
+  const events = new Map(withoutRepeats(status.events.toReversed()).map((event) => [String(event.id), event]));
   showRows(find("#events"), "#event-template", events, fillEvent);
   setText("#no-events", events.size === 0 ? "Nothing has happened yet." : "");
   setText("#version", status.version);
@@ -246,7 +346,7 @@ async function poll() {
 
 /** @param {string} name @param {HTMLElement} row */
 async function restart(name, row) {
-  const button = find("button", row);
+  const button = find(".restart", row);
   if (button.ariaDisabled) return;
   // Unlike `disabled`, this keeps the keyboard's focus.
   button.ariaDisabled = "true";

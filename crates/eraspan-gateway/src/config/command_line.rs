@@ -47,12 +47,15 @@ pub(super) fn locate(program: &str, workspace: &Path) -> PathBuf {
     if Path::new(program).components().count() > 1 { workspace.join(program) } else { program.into() }
 }
 
+/// Whether this is the name of a file in the workspace or in `PATH`.
+pub(super) fn is_program(name: &str, workspace: &Path) -> bool {
+    workspace.join(name).is_file() || which::which(name).is_ok()
+}
+
 /// The program and arguments in a `command` that has no `args`. A variable's value is never split.
 pub(super) fn words(command: &Field<'_>) -> Result<Vec<String>, String> {
     let whole = command.path_text()?;
-    let is_file = command.workspace.join(&whole).is_file()
-        || std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
-            .any(|folder| folder.join(&whole).is_file());
+    let is_file = is_program(&whole, command.workspace);
     let Some(line) = command.node.as_str().filter(|line| !is_file && line.contains(char::is_whitespace))
     else {
         return Ok(vec![whole]);

@@ -90,7 +90,7 @@ impl Dialect {
         found
     }
 
-    fn by_path(file: &Path) -> Dialect {
+    pub fn by_path(file: &Path) -> Dialect {
         match (name(file.parent().unwrap_or(file)).as_str(), name(file).as_str()) {
             (_, "claude_desktop_config.json") => Dialect::ClaudeDesktop,
             (_, ".mcp.json" | ".claude.json") => Dialect::ClaudeCode,

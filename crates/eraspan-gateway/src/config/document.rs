@@ -89,6 +89,18 @@ impl Node {
         }
     }
 
+    /// Of a repeated key the last counts. A number that JSON lacks becomes a string, which does as well for us.
+    pub fn to_value(&self) -> serde_json::Value {
+        match &self.value {
+            Value::Null => serde_json::Value::Null,
+            Value::Flag(flag) => (*flag).into(),
+            Value::Number(text) => text.parse().map_or(text.as_str().into(), serde_json::Value::Number),
+            Value::Text(text) => text.as_str().into(),
+            Value::List(items) => items.iter().map(Node::to_value).collect(),
+            Value::Table(members) => members.iter().map(|(key, node)| (key, node.to_value())).collect(),
+        }
+    }
+
     pub fn to_json(&self) -> Json {
         match &self.value {
             Value::Null => Json::NULL,
@@ -105,10 +117,14 @@ impl Node {
 
 /// The error names the file, and the line and column where there are any.
 pub(super) fn read(path: &Path) -> Result<Node, String> {
-    let text = read_text(path)?;
-    let parsed = if is_toml(path, &text) { parse_toml(&text) } else { parse_json(&text) };
+    parse(path, &read_text(path)?)
+}
+
+/// The same for a file's text.
+pub(super) fn parse(path: &Path, text: &str) -> Result<Node, String> {
+    let parsed = if is_toml(path, text) { parse_toml(text) } else { parse_json(text) };
     parsed.map_err(|Syntax { line, column, why }| {
-        if is_yaml(path, &text) {
+        if is_yaml(path, text) {
             return format!("{} is YAML, which eraspan does not read; {YAML_REMEDY}", path.display());
         }
         let pasted = text.lines().nth(line.saturating_sub(1)).and_then(pasted_by_mistake).unwrap_or_default();

@@ -9,7 +9,7 @@ use serde_json::{Value as Schema, json};
 use super::field::Field;
 use super::keys::Setting;
 use super::restrictions::NO_LINE;
-use crate::names::Naming;
+use crate::names::{Naming, is_shortened};
 
 #[derive(Clone)]
 pub(crate) struct Globs(Vec<Pattern>);
@@ -39,7 +39,10 @@ impl Pattern {
                 // Without the separator, "git*" would match every tool of a server "github".
                 let is_prefixed = self.glob.glob().contains("__");
                 // The second attempt is the name of a tool whose first was taken.
-                is_match(&sanitized(name)) || (is_exact || is_prefixed) && listed(0) || is_exact && listed(1)
+                is_match(&sanitized(name))
+                    || (is_exact || is_prefixed) && listed(0)
+                    || is_exact && listed(1)
+                    || is_exact && is_shortened(self.glob.glob(), &naming.name(ListKind::Tools, name, 0))
             })
     }
 }

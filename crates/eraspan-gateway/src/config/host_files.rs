@@ -18,6 +18,11 @@ fn copilot_folder(home: &Path) -> PathBuf {
 
 /// The user's files that exist, each with the name of its host.
 pub(super) fn installed() -> Vec<(&'static str, PathBuf)> {
+    of_users().into_iter().filter(|(_, file)| file.is_file()).collect()
+}
+
+/// The same, whether or not they exist.
+pub(super) fn of_users() -> Vec<(&'static str, PathBuf)> {
     let (Some(home), Ok(base)) = (own_file::home(), etcetera::choose_base_strategy()) else {
         return Vec::new();
     };
@@ -26,7 +31,7 @@ pub(super) fn installed() -> Vec<(&'static str, PathBuf)> {
         if cfg!(target_os = "macos") { home.join("Library/Application Support") } else { config.clone() };
     let xdg = if cfg!(windows) { home.join(".config") } else { config.clone() };
     let extensions = apps.join("Code/User/globalStorage");
-    let files = [
+    vec![
         ("Claude Desktop", apps.join("Claude/claude_desktop_config.json")),
         ("Claude Code", moved("CLAUDE_CONFIG_DIR").unwrap_or(home.clone()).join(".claude.json")),
         ("Cursor", home.join(".cursor/mcp.json")),
@@ -44,8 +49,85 @@ pub(super) fn installed() -> Vec<(&'static str, PathBuf)> {
         ("OpenCode", xdg.join("opencode/opencode.jsonc")),
         ("Copilot CLI", copilot_folder(&home).join("mcp-config.json")),
         ("Kiro", home.join(".kiro/settings/mcp.json")),
-    ];
-    files.into_iter().filter(|(_, file)| file.is_file()).collect()
+    ]
+}
+
+fn claude_folder(home: &Path) -> PathBuf {
+    moved("CLAUDE_CONFIG_DIR").unwrap_or(home.join(".claude"))
+}
+
+/// The user's files that may have hooks, each with the name of its host.
+pub(super) fn with_hooks() -> Vec<(&'static str, PathBuf)> {
+    let Some(home) = own_file::home() else { return Vec::new() };
+    vec![
+        ("Claude Code", claude_folder(&home).join("settings.json")),
+        ("Codex", moved("CODEX_HOME").unwrap_or(home.join(".codex")).join("hooks.json")),
+        ("Cursor", home.join(".cursor/hooks.json")),
+    ]
+}
+
+fn files_in(folder: &Path, extension: &str) -> Vec<PathBuf> {
+    let files = folder.read_dir().into_iter().flatten().flatten().map(|file| file.path());
+    let mut files: Vec<PathBuf> = files.filter(|file| document::has_extension(file, extension)).collect();
+    files.sort();
+    files
+}
+
+fn in_each(folders: &[PathBuf], names: &[&str]) -> Vec<PathBuf> {
+    folders.iter().flat_map(|folder| names.iter().map(|name| folder.join(name))).collect()
+}
+
+/// A host's files with rules that reading its servers does not apply, such as an administrator's. Some may not exist.
+pub(super) fn with_other_rules(dialect: Dialect, project: &[PathBuf]) -> Vec<PathBuf> {
+    let of_host = |files: Vec<(&str, PathBuf)>, host: &str| -> Vec<PathBuf> {
+        files.into_iter().filter(|(name, _)| *name == host).map(|(_, file)| file).collect()
+    };
+    let beside = |host: &str, name: &str| -> Vec<PathBuf> {
+        of_host(of_users(), host).iter().map(|file| file.with_file_name(name)).collect()
+    };
+    let managed = |unix: &str, elsewhere: &str| match std::env::consts::OS {
+        "macos" => Path::new("/Library/Application Support").join(elsewhere),
+        "windows" => Path::new(r"C:\Program Files").join(elsewhere),
+        _ => Path::new("/etc").join(unix),
+    };
+    match dialect {
+        Dialect::ClaudeCode => vec![managed("claude-code", "ClaudeCode").join("managed-settings.json")],
+        Dialect::Codex => {
+            let managed = vec!["/etc/codex/requirements.toml".into()];
+            [of_host(with_hooks(), "Codex"), in_each(project, &[".codex/hooks.json"]), managed].concat()
+        }
+        Dialect::Gemini => {
+            let system = managed("gemini-cli", "GeminiCli");
+            let folders = [vec![system.join("policies")], in_each(project, &[".gemini/policies"])].concat();
+            let policies = folders.iter().flat_map(|folder| files_in(folder, "toml"));
+            policies.chain([system.join("settings.json")]).collect()
+        }
+        Dialect::Cursor => {
+            [beside("Cursor", "cli-config.json"), in_each(project, &[".cursor/cli.json"])].concat()
+        }
+        Dialect::Windsurf => {
+            [beside("Windsurf", "config.json"), in_each(project, &[".devin/config.json"])].concat()
+        }
+        Dialect::VsCode => {
+            [beside("VS Code", "settings.json"), in_each(project, &[".vscode/settings.json"])].concat()
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// The Markdown files that define a host's further agents.
+pub(super) fn agent_definitions(dialect: Dialect, project: &[PathBuf]) -> Vec<PathBuf> {
+    let home = own_file::home().unwrap_or_default();
+    let (user, in_project) = match dialect {
+        Dialect::ClaudeCode => (Some(claude_folder(&home)), ".claude"),
+        Dialect::OpenCode => {
+            let file = of_users().into_iter().find(|(host, _)| *host == "OpenCode");
+            (file.and_then(|(_, file)| Some(file.parent()?.to_owned())), ".opencode")
+        }
+        _ => return Vec::new(),
+    };
+    let folders = [Vec::from_iter(user), in_each(project, &[in_project])].concat();
+    in_each(&folders, &["agents", "agent"]).iter().flat_map(|folder| files_in(folder, "md")).collect()
 }
 
 /// Whether this absolute file is at a host's own place for the user's servers.
@@ -78,16 +160,14 @@ pub(super) fn project_folders(folder: &Path, dialect: Dialect) -> Vec<PathBuf> {
 
 /// The files whose rules a host applies to the servers of `file`, in a project with these folders. Some may not exist.
 pub(super) fn with_rules(dialect: Dialect, file: &Path, project: &[PathBuf]) -> Vec<PathBuf> {
-    let in_project = |names: &[&str]| -> Vec<PathBuf> {
-        project.iter().flat_map(|folder| names.iter().map(|name| folder.join(name))).collect()
-    };
+    let in_project = |names: &[&str]| in_each(project, names);
     let beside = |name: &str| [file.with_file_name(name), resolved(file).with_file_name(name)];
     let home = own_file::home().unwrap_or_default();
     let user_files =
         |host| installed().into_iter().filter(move |(name, _)| *name == host).map(|(_, file)| file);
     match dialect {
         Dialect::ClaudeCode => {
-            let user = moved("CLAUDE_CONFIG_DIR").unwrap_or(home.join(".claude")).join("settings.json");
+            let user = claude_folder(&home).join("settings.json");
             let local = in_project(&[".claude/settings.json", ".claude/settings.local.json"]);
             user_files("Claude Code").chain([user]).chain(local).collect()
         }
@@ -102,18 +182,12 @@ pub(super) fn with_rules(dialect: Dialect, file: &Path, project: &[PathBuf]) -> 
         }
         Dialect::Gemini => {
             let user = moved("GEMINI_CLI_HOME").unwrap_or(home).join(".gemini");
-            let policies =
-                user.join("policies").read_dir().into_iter().flatten().flatten().map(|file| file.path());
-            let policies =
-                policies.filter(|file| file.extension().is_some_and(|extension| extension == "toml"));
-            let mut policies: Vec<PathBuf> = policies.collect();
-            policies.sort();
             let enablement = "mcp-server-enablement.json";
             [user.join("settings.json"), user.join(enablement)]
                 .into_iter()
                 .chain(in_project(&[".gemini/settings.json"]))
                 .chain(beside(enablement))
-                .chain(policies)
+                .chain(files_in(&user.join("policies"), "toml"))
                 .collect()
         }
         Dialect::OpenCode => user_files("OpenCode")

@@ -7,8 +7,10 @@
 mod access_limits;
 mod auth;
 mod command_line;
+pub mod connect;
 mod dialect;
 mod document;
+mod edit;
 mod entry;
 mod environment;
 mod field;
@@ -23,6 +25,7 @@ mod keys;
 mod layout;
 mod listed;
 mod login;
+pub mod manage;
 mod misplaced;
 mod nesting;
 mod own_file;
@@ -33,6 +36,7 @@ pub(crate) mod rules;
 mod salvage;
 mod schema;
 mod scope;
+mod selection;
 mod server_access;
 mod setting_names;
 mod settings;
@@ -68,7 +72,6 @@ pub(crate) use self::server_access::ServerAccess;
 pub use self::setting_names::use_setting_names;
 pub(crate) use self::settings::{Builtin, Settings};
 pub(crate) use self::stamps::Stamps;
-use crate::names::{Naming, claimants};
 
 /// The servers and settings of a gateway.
 #[derive(Default)]
@@ -145,25 +148,9 @@ impl Config {
         options.for_each(|options| options.strict_fallback = is_strict);
     }
 
-    /// Drops the servers that have no bearing on a tool or prompt of this name. If it is nobody's, all stay.
-    pub fn keep_owners_of(&mut self, name: &str) {
-        let naming =
-            |server: &ServerConfig| Naming::new(&server.name, &server.prefix, self.settings.max_name_length);
-        let namings: Vec<Naming> = self.servers.iter().map(naming).collect();
-        let ((_, needed), mut places) = (claimants(&namings.iter().collect::<Vec<_>>(), name), 0..);
-        self.servers
-            .retain(|_| needed.is_empty() || places.next().is_some_and(|place| needed.contains(&place)));
-    }
-
     /// Each server's name, with its options or the reason why its entry is bad.
     pub fn upstreams(&self) -> impl Iterator<Item = (&str, &Result<UpstreamOptions, String>)> {
         self.servers.iter().map(|server| (&*server.name, &server.options))
-    }
-
-    /// Starts every server at once, also the lazy ones.
-    pub fn start_eagerly(&mut self) {
-        let options = self.servers.iter_mut().filter_map(|server| server.options.as_mut().ok());
-        options.for_each(|options| options.lazy_folder = None);
     }
 
     /// Makes openings and lists wait until each server has started or failed, as a command should.

@@ -17,8 +17,8 @@ const DEPTH: &str = "ERASPAN_DEPTH";
 const PARENTS: &str = "ERASPAN_PARENTS";
 
 /// The flags with which eraspan does not read the user's own config.
-const OTHER_SOURCES: [&str; 7] =
-    ["--", "--url", "--demo", "--stdio", "--sse", "--streamableHttp", "--named-server"];
+const OTHER_SOURCES: [&str; 8] =
+    ["--", "--url", "--remote", "--demo", "--stdio", "--sse", "--streamableHttp", "--named-server"];
 
 fn identity(file: &Path) -> String {
     let file = file.canonicalize().unwrap_or_else(|_| file.to_owned());
@@ -88,13 +88,15 @@ pub(super) fn starts_eraspan_on(entry: &Entry, configs: &[PathBuf]) -> bool {
     scripts.chain([words.clone()]).any(|words| configs_of(&words, own.as_deref()).iter().any(is_ours))
 }
 
+/// Whether a word names our binary, or our package with a version.
+pub(super) fn is_eraspan(word: &str) -> bool {
+    let name = Path::new(word).file_stem().unwrap_or_default().to_string_lossy();
+    name.split('@').next().is_some_and(|name| name.eq_ignore_ascii_case("eraspan"))
+        || std::env::current_exe().is_ok_and(|binary| is_same_file(&binary, word.as_ref()))
+}
+
 /// The files that a command line has eraspan read.
 fn configs_of(words: &[String], own: Option<&Path>) -> Vec<PathBuf> {
-    let is_eraspan = |word: &String| {
-        let name = Path::new(word).file_stem().unwrap_or_default().to_string_lossy();
-        name.split('@').next().is_some_and(|name| name.eq_ignore_ascii_case("eraspan"))
-            || std::env::current_exe().is_ok_and(|binary| is_same_file(&binary, word.as_ref()))
-    };
     let starts = |pair: &[String]| is_eraspan(&pair[0]) && matches!(pair[1].as_str(), "stdio" | "serve");
     let Some(start) = words.windows(2).rposition(starts) else { return Vec::new() };
     let (mut files, mut has_other_source) = (Vec::new(), false);

@@ -24,6 +24,14 @@ pub struct Input {
     pub options: Vec<String>,
 }
 
+/// The variable that gives an input its value.
+pub(super) fn input_variable(id: &str) -> String {
+    let upper = |character: char| {
+        if character.is_ascii_alphanumeric() { character.to_ascii_uppercase() } else { '_' }
+    };
+    format!("ERASPAN_INPUT_{}", id.chars().map(upper).collect::<String>())
+}
+
 pub(super) struct Scope<'a> {
     pub source: &'a Source,
     reader: &'a Reader,
@@ -89,10 +97,7 @@ impl<'a> Scope<'a> {
     }
 
     fn input(&self, id: &str) -> Result<String, String> {
-        let upper = |character: char| {
-            if character.is_ascii_alphanumeric() { character.to_ascii_uppercase() } else { '_' }
-        };
-        let variable = format!("ERASPAN_INPUT_{}", id.chars().map(upper).collect::<String>());
+        let variable = input_variable(id);
         let declared = |key| self.source.input(id)?.at(&[key]);
         let text = |node: &Node| match &node.at(&["value"]).unwrap_or(node).value {
             Value::Text(text) | Value::Number(text) => Some(text.clone()),

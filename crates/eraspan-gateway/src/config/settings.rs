@@ -36,7 +36,7 @@ keys! {
         "sessionIdleTimeout" session_idle_timeout: Duration,
         /// The "listTimeout" of the entries that set none. The default is "8s".
         "listTimeout" list_timeout: Duration,
-        /// The longest name of a tool or prompt, with its prefix. The default is 64.
+        /// The longest name of a tool or prompt, with its prefix. The default is 64, and less for a host that adds a prefix of its own.
         "maxNameLength" max_name_length: Count<SHORTEST_NAME_LIMIT>,
         /// The revisions that clients may speak. The default is all.
         "protocols" protocols: Revisions,
@@ -124,6 +124,10 @@ impl Settings {
     /// Whether clients over HTTP need a token.
     pub fn authenticates(&self) -> bool {
         self.http.has_tokens() || self.oauth.is_some()
+    }
+
+    pub fn names_max_name_length(&self) -> bool {
+        self.written.iter().any(|written| written.max_name_length.is_some())
     }
 
     pub(super) fn names_auth(&self) -> bool {

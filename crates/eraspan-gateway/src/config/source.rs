@@ -12,7 +12,7 @@ use super::restrictions::Restrictions;
 use super::translate::translate;
 use super::variables::{self, Variables};
 use super::vetting::SANDBOXED;
-use super::{host_files, host_rules, layout, misplaced, nesting, own_file, workspace};
+use super::{connect, host_files, host_rules, layout, misplaced, nesting, own_file, workspace};
 
 #[derive(Clone)]
 pub(super) struct Source {
@@ -28,7 +28,7 @@ pub(super) struct Source {
     pub rule_files: Vec<(PathBuf, Option<Result<Node, String>>)>,
 }
 
-fn is_own_config(file: &Path) -> bool {
+pub(super) fn is_own_config(file: &Path) -> bool {
     own_file::path().is_some_and(|own| nesting::is_same_file(&own, file))
 }
 
@@ -46,10 +46,25 @@ fn with_plugin_root(text: &str, has_manifest: bool) -> String {
     })
 }
 
+/// An entry that `connect` has wrapped stands for its own server, which needs no second gateway before it.
+fn unwrap_command(entry: &mut Node) {
+    let args = entry.at(&["args"]).map_or(&[][..], Node::items);
+    let words: Vec<Node> = entry.at(&["command"]).into_iter().chain(args).cloned().collect();
+    let texts: Vec<String> = words.iter().map(|word| word.as_str().unwrap_or_default().to_owned()).collect();
+    if let Some(length) = connect::wrapper_length(&texts) {
+        entry.set("command", words[length].value.clone());
+        entry.set("args", Value::List(words[length + 1..].to_vec()));
+    }
+}
+
 impl Source {
     /// A file is one source, but `~/.claude.json` has a second: its servers for the working directory.
     pub fn open(file: &Path) -> Result<Vec<Source>, String> {
-        let mut root = document::read(file)?;
+        Source::from_root(file, document::read(file)?, None)
+    }
+
+    /// The same for a file's content. `host` is its dialect, if that is known.
+    pub fn from_root(file: &Path, mut root: Node, host: Option<Dialect>) -> Result<Vec<Source>, String> {
         let absolute = std::path::absolute(file)
             .map_err(|error| format!("{} cannot be located: {error}", file.display()))?;
         layout::normalize(&absolute, &mut root);
@@ -65,7 +80,7 @@ impl Source {
         let servers = |keys: &[&str]| keys.iter().try_fold(empty.top(none), |field, key| field.get(key));
         let mut found = roots.iter().filter_map(|(keys, dialect)| Some((servers(keys)?, *dialect)));
         let mut sources = vec![match found.next() {
-            Some((servers, dialect)) => empty.with(&servers, dialect)?,
+            Some((servers, dialect)) => empty.with(&servers, host.unwrap_or(dialect))?,
             None => empty.clone(),
         }];
         for (other, _) in found.filter(|(other, _)| !other.node.members().is_empty()) {
@@ -186,6 +201,7 @@ impl Source {
     /// The entry in our own dialect.
     pub fn native(&self, entry: &Field<'_>) -> Result<Node, String> {
         let mut native = translate(entry, self.dialect)?;
+        unwrap_command(&mut native);
         if self.open_project.is_some() {
             workspace::mark_project_paths(&mut native, !is_own_config(&self.file));
         } else if self.dialect == Dialect::ClaudeCode && !self.file.ends_with(".claude.json") {

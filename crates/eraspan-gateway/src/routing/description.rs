@@ -4,7 +4,9 @@ use eraspan::{Caller, Description, Error, Object, Result};
 use eraspan_core::printable;
 use futures_util::future::join_all;
 
+use super::instructions;
 use super::view::View;
+use crate::host_limits::HostLimits;
 
 /// Hosts cut instructions short, so one server's error must leave room for the others.
 const MAX_CAUSE_CHARACTERS: usize = 480;
@@ -18,15 +20,28 @@ struct Part<'a> {
 }
 
 impl View {
-    pub async fn describe(&self, caller: &Caller) -> Description {
+    async fn parts(&self, caller: &Caller) -> Vec<Part<'_>> {
         let servers = self.allowed(caller).filter(|server| !self.members[*server].server.is_builtin());
-        let parts = join_all(servers.map(async |place| {
+        join_all(servers.map(async |place| {
             let server = &self.members[place].server;
             let described = server.stack.describe(&self.with_deadline(place, self.list_wait(), caller)).await;
             Part { name: &server.name, described, failure: server.failure_for(caller) }
         }))
-        .await;
+        .await
+    }
 
+    /// Whether the caller's host takes less than the whole instructions.
+    pub async fn cuts_instructions(&self, caller: &Caller) -> bool {
+        let Some(limit) = instructions_limit(caller) else { return false };
+        instructions::exceed(&sections(&self.parts(caller).await, caller), limit)
+    }
+
+    pub async fn read_instructions(&self, caller: &Caller) -> Object {
+        instructions::contents(&sections(&self.parts(caller).await, caller))
+    }
+
+    pub async fn describe(&self, caller: &Caller) -> Description {
+        let parts = self.parts(caller).await;
         // A server that starts late may bring any of these, and a client asks only once.
         let announced = || Object::new().with("listChanged", true);
         let mut description = Description::new("eraspan", env!("CARGO_PKG_VERSION"))
@@ -51,13 +66,18 @@ impl View {
         if parts.is_empty() {
             description
         } else {
-            description.with_instructions(&instructions(&parts, caller))
+            let limit = instructions_limit(caller).unwrap_or(usize::MAX);
+            description.with_instructions(&instructions::within(&sections(&parts, caller), limit))
         }
     }
 }
 
+fn instructions_limit(caller: &Caller) -> Option<usize> {
+    HostLimits::of(caller)?.instructions_length
+}
+
 /// Hosts show `_meta` to nobody, so this is where a model learns which servers there are and which are missing.
-fn instructions(parts: &[Part<'_>], caller: &Caller) -> String {
+fn sections(parts: &[Part<'_>], caller: &Caller) -> Vec<String> {
     let names: Vec<String> = parts.iter().map(|part| one_line(part.name)).collect();
     let mut sections =
         vec![format!("This gateway offers the tools of these MCP servers: {}.", names.join(", "))];
@@ -77,7 +97,7 @@ fn instructions(parts: &[Part<'_>], caller: &Caller) -> String {
             sections.push(format!("# {}\n\n{own}", one_line(part.name)));
         }
     }
-    sections.join("\n\n")
+    sections
 }
 
 fn one_line(text: &str) -> String {

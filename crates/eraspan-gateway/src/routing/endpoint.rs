@@ -13,11 +13,13 @@ use parking_lot::{Mutex, RwLock};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::tasks::Tasks;
+use crate::telemetry::Activity;
 
 pub(crate) struct Endpoint {
     service: RwLock<Arc<dyn Service>>,
     subscribers: Arc<Mutex<Subscribers>>,
     tasks: Tasks,
+    activity: Activity,
 }
 
 #[derive(Default)]
@@ -39,8 +41,13 @@ struct Subscriber {
 }
 
 impl Endpoint {
-    pub fn new(service: Arc<dyn Service>, tasks: Tasks) -> Arc<Endpoint> {
-        Arc::new(Endpoint { service: RwLock::new(service), subscribers: Arc::default(), tasks })
+    pub fn new(service: Arc<dyn Service>, tasks: Tasks, activity: &Activity) -> Arc<Endpoint> {
+        Arc::new(Endpoint {
+            service: RwLock::new(service),
+            subscribers: Arc::default(),
+            tasks,
+            activity: activity.clone(),
+        })
     }
 
     fn service(&self) -> Arc<dyn Service> {
@@ -150,10 +157,15 @@ impl Drop for Registration {
 
 impl Service for Endpoint {
     fn describe<'a>(&'a self, caller: &'a Caller) -> BoxFuture<'a, Result<Description>> {
+        self.activity.note_client(caller);
         Box::pin(async { Ok(self.tasks.advertise(self.service().describe(caller).await?, caller)) })
     }
 
     fn call<'a>(&'a self, request: Request, caller: &'a Caller) -> BoxFuture<'a, Result<Outcome>> {
+        // A call is noted where it is measured.
+        if request.method().ends_with("/list") {
+            self.activity.note_client(caller);
+        }
         if Tasks::concern(&request, caller) {
             return Box::pin(self.tasks.call(self.service(), request, caller));
         }

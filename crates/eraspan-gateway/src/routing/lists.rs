@@ -4,10 +4,12 @@ use std::time::Duration;
 
 use eraspan::{Caller, Error, ErrorKind, Json, ListKind, Object, Request, Result, RpcError};
 
+use super::instructions;
 use super::staleness::is_late;
 use super::table::Route;
 use super::view::View;
 use crate::access;
+use crate::host_limits::HostLimits;
 
 const UNAVAILABLE: &str = "eraspan/unavailable";
 
@@ -52,23 +54,32 @@ impl View {
                 .zip(&lists)
                 .filter_map(|(server, listed)| Some((server, listed.as_ref().ok()?.as_ref()?)))
         };
+        let has_cut_instructions = kind == ListKind::Resources && self.cuts_instructions(caller).await;
+        let limits = HostLimits::of(caller).filter(|_| kind == ListKind::Tools && self.settings.fits_names);
+        let max_name_length = limits.map(|limits| limits.name_length);
         let (table, is_shaped) = (self.enter(kind, &servers, &lists, caller), access::shapes_lists(caller));
-        let page = if is_shaped {
+        let mut page = if is_shaped {
             let allows = |route: Route| self.allows_item(kind, &route, caller);
             let items = listings().flat_map(|(server, _)| table.items(server));
             Json::array(
                 items
                     .filter(|(name, _)| table.route(name).is_some_and(allows))
-                    .map(|(_, definition)| definition),
+                    .map(|item| table.definition_for(item, max_name_length)),
             )
         } else {
-            table.page(listings().map(|(server, _)| server).collect())
+            table.page(listings().map(|(server, _)| server).collect(), max_name_length)
         };
+        if has_cut_instructions {
+            page =
+                Json::array(page.to_array().into_iter().flatten().chain([instructions::resource().into()]));
+        }
         let mut result = Object::new().with(kind.field(), page);
         drop(table);
         if failures.is_empty() {
             let ttl = listings().map(|(_, listing)| listing.ttl()).min().unwrap_or(Duration::ZERO);
             let is_public = !is_shaped
+                && !has_cut_instructions
+                && max_name_length.is_none()
                 && listings().next().is_some()
                 && listings().all(|(_, listing)| listing.is_public());
             result.set("ttlMs", u64::try_from(ttl.as_millis()).unwrap_or(u64::MAX));

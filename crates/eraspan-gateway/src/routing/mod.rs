@@ -4,6 +4,7 @@ mod app_views;
 mod combined;
 mod description;
 mod endpoint;
+mod instructions;
 mod links;
 mod lists;
 mod owners;

@@ -10,6 +10,7 @@ use eraspan::{
 use eraspan_proto::convert::convert_each;
 use futures_util::future::join_all;
 
+use super::instructions;
 use super::links::replace_uri;
 use super::table::Route;
 use super::view::View;
@@ -34,6 +35,9 @@ impl View {
 
     pub async fn read_resource(&self, request: Request, caller: &Caller) -> Result<Outcome> {
         let uri = request.required_str("uri")?.into_owned();
+        if uri == instructions::URI {
+            return Ok(self.read_instructions(caller).await.into());
+        }
         // Looked for here first, so that no server is asked for the rest of another's result.
         if is_remainder(&uri)
             && let Some(rest) = Box::pin(self.find_remainder(&uri, caller)).await?

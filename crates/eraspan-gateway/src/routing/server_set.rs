@@ -46,8 +46,9 @@ fn base(name: &str) -> String {
     format!("/servers/{name}")
 }
 
-fn own_endpoint(server: &ManagedServer, tasks: &Arc<TaskTable>) -> Arc<Endpoint> {
-    Endpoint::new(server.stack.clone(), Tasks::new(&base(&server.name), false, tasks))
+fn own_endpoint(server: &ManagedServer, facilities: &Facilities) -> Arc<Endpoint> {
+    let tasks = Tasks::new(&base(&server.name), false, &facilities.tasks);
+    Endpoint::new(server.stack.clone(), tasks, facilities.events.activity())
 }
 
 impl ServerSet {
@@ -92,11 +93,11 @@ impl ServerSet {
             }
         };
         let own_endpoints =
-            servers.iter().map(|server| (server.name.clone(), own_endpoint(server, tasks))).collect();
+            servers.iter().map(|server| (server.name.clone(), own_endpoint(server, &facilities))).collect();
         let (retiring, stopping) = (TaskTracker::new(), CancellationToken::new());
         ServerSet {
             servers,
-            root: Endpoint::new(root, Tasks::new("", combined.is_some(), tasks)),
+            root: Endpoint::new(root, Tasks::new("", combined.is_some(), tasks), events.activity()),
             combined,
             own_endpoints,
             mounts: None,
@@ -120,7 +121,9 @@ impl ServerSet {
 
     /// Starts what is new or changed and stops what it replaces. Nothing else is touched.
     pub fn update(&mut self, configs: Vec<ServerConfig>) {
-        let Some(combined) = self.combined.clone().filter(|_| !self.stopping.is_cancelled()) else { return };
+        if self.stopping.is_cancelled() {
+            return;
+        }
         let earlier = self.servers.clone();
         let mut left: HashMap<&str, &Arc<ManagedServer>> =
             earlier.iter().map(|server| (server.name.as_str(), server)).collect();
@@ -136,8 +139,13 @@ impl ServerSet {
             self.retire(server, REMOVAL_GRACE);
         }
         if !servers.iter().map(Arc::as_ptr).eq(earlier.iter().map(Arc::as_ptr)) {
-            combined.set_servers(&servers);
-            self.root.replace(combined);
+            match &self.combined {
+                Some(combined) => {
+                    combined.set_servers(&servers);
+                    self.root.replace(combined.clone());
+                }
+                None => servers.iter().take(1).for_each(|only| self.root.replace(only.stack.clone())),
+            }
             self.servers = servers;
         }
     }
@@ -162,7 +170,7 @@ impl ServerSet {
         match self.own_endpoints.get(&server.name) {
             Some(endpoint) => endpoint.replace(server.stack.clone()),
             None => {
-                let endpoint = own_endpoint(&server, &self.facilities.tasks);
+                let endpoint = own_endpoint(&server, &self.facilities);
                 self.mounts.iter().for_each(|mounts| mounts.add(&base(&server.name), endpoint.clone()));
                 self.own_endpoints.insert(server.name.clone(), endpoint);
             }

@@ -9,7 +9,8 @@ use eraspan_core::FastMap;
 use parking_lot::Mutex;
 
 use crate::apps;
-use crate::names::Naming;
+use crate::host_limits::HOSTS;
+use crate::names::{Naming, is_shortened, shortened};
 
 /// How many of one server's views keep their URIs when its lists no longer have them.
 const MAX_VIEWS: usize = 1_000;
@@ -31,7 +32,8 @@ pub(super) struct Table {
     page: Arc<Mutex<Option<Page>>>,
 }
 
-type Page = (Vec<usize>, Json);
+/// The servers, the longest name that the client takes, and the definitions.
+type Page = (Vec<usize>, Option<usize>, Json);
 
 #[derive(Clone, Default)]
 struct ServerItems {
@@ -85,7 +87,27 @@ impl Table {
     }
 
     pub fn route(&self, name: &str) -> Option<Route> {
-        self.routes.get(name).or_else(|| self.app_names.as_ref()?.routes.get(name)).cloned()
+        let known = self.routes.get(name).or_else(|| self.app_names.as_ref()?.routes.get(name));
+        known.or_else(|| self.route_shortened(name)).cloned()
+    }
+
+    fn route_shortened(&self, short: &str) -> Option<&Route> {
+        let is_possible =
+            self.kind == ListKind::Tools && HOSTS.iter().any(|host| host.name_length == short.len());
+        let mut routes = is_possible.then_some(&self.routes)?.iter();
+        routes.find(|(name, _)| is_shortened(short, name)).map(|(_, route)| route)
+    }
+
+    /// An item's definition for a client that takes names of this length. An app needs its tools' own names.
+    pub fn definition_for(
+        &self,
+        (name, definition): &(String, Json),
+        max_name_length: Option<usize>,
+    ) -> Json {
+        let short = max_name_length.and_then(|limit| shortened(name, limit));
+        let short = short.filter(|short| self.routes.contains_key(name) && !self.routes.contains_key(short));
+        let renamed = short.and_then(|short| Some(definition.to_object()?.with(self.kind.key(), short)));
+        renamed.map_or_else(|| definition.clone(), Json::from)
     }
 
     /// The name under which a server's item or view is offered.
@@ -115,15 +137,16 @@ impl Table {
     }
 
     /// The definitions of all these servers' items, as one array.
-    pub fn page(&self, servers: Vec<usize>) -> Json {
+    pub fn page(&self, servers: Vec<usize>, max_name_length: Option<usize>) -> Json {
+        let items = || servers.iter().flat_map(|server| self.items(*server));
+        // Hosts with different limits share one page while no name is too long for them.
+        let limit = max_name_length.filter(|limit| items().any(|(name, _)| name.len() > *limit));
         let mut kept = self.page.lock();
-        if let Some((_, page)) = kept.as_ref().filter(|(known, _)| *known == servers) {
+        if let Some((.., page)) = kept.as_ref().filter(|kept| (&kept.0, kept.1) == (&servers, limit)) {
             return page.clone();
         }
-        let page = Json::array(
-            servers.iter().flat_map(|server| self.items(*server)).map(|(_, definition)| definition),
-        );
-        kept.insert((servers, page)).1.clone()
+        let page = Json::array(items().map(|item| self.definition_for(item, limit)));
+        kept.insert((servers, limit, page)).2.clone()
     }
 
     /// `is_taken` picks the names that mean something else outside this table, and `view_name` gives a view's URI.
@@ -341,12 +364,15 @@ mod tests {
         };
         let (naming, first) = (Naming::new("a", "a", 16), list("x"));
         table.update(0, &naming, &first, &|_| false, &|_| None);
-        let page = table.page(vec![0]);
+        let page = table.page(vec![0], None);
         table.update(0, &naming, &first, &|_| false, &|_| None);
-        assert!(std::ptr::eq(table.page(vec![0]).as_bytes(), page.as_bytes()));
+        assert!(std::ptr::eq(table.page(vec![0], None).as_bytes(), page.as_bytes()));
         table.update(0, &naming, &list("y"), &|_| false, &|_| None);
-        assert_eq!(table.page(vec![0]).to_string(), r#"[{"name":"a__y","inputSchema":{"type":"object"}}]"#);
-        assert_eq!(table.page(vec![1]).to_string(), "[]");
+        assert_eq!(
+            table.page(vec![0], None).to_string(),
+            r#"[{"name":"a__y","inputSchema":{"type":"object"}}]"#
+        );
+        assert_eq!(table.page(vec![1], None).to_string(), "[]");
     }
 
     proptest! {

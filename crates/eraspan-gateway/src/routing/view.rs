@@ -39,6 +39,8 @@ pub(super) struct View {
 #[derive(Clone, Copy)]
 pub(super) struct ViewSettings {
     pub max_name_length: usize,
+    /// Whether a known host gets names that leave room for its own prefix.
+    pub fits_names: bool,
     pub waits_for_servers: bool,
     pub has_replicas: bool,
 }
@@ -47,6 +49,7 @@ impl ViewSettings {
     pub fn of(settings: &Settings, has_replicas: bool) -> ViewSettings {
         ViewSettings {
             max_name_length: settings.max_name_length,
+            fits_names: !settings.names_max_name_length(),
             waits_for_servers: settings.waits_for_servers,
             has_replicas,
         }
@@ -225,7 +228,8 @@ impl View {
             ListKind::Prompts => false,
             _ => {
                 let is_anothers_link = |source| source != server && self.has_resources(source) != Some(false);
-                others.any(|(_, other)| other.naming.strip_alias(name).is_some())
+                name == super::instructions::URI
+                    || others.any(|(_, other)| other.naming.strip_alias(name).is_some())
                     || self.source_of(name).is_some_and(is_anothers_link)
             }
         }

@@ -10,8 +10,8 @@ use eraspan::{Caller, Json, LogLevel, Notification, Object, method};
 use eraspan_core::printable;
 use parking_lot::Mutex;
 
-use super::Category;
 use super::event_log::{Event, Log};
+use super::{Activity, Category};
 use crate::access;
 use crate::config::rules::Item;
 
@@ -26,6 +26,7 @@ struct Shared {
     listeners: Mutex<HashMap<u64, Caller>>,
     /// Where clients authenticate, a server's log message may be about another principal.
     quotes_logs: bool,
+    activity: Activity,
 }
 
 impl Events {
@@ -37,7 +38,17 @@ impl Events {
             let newest = watched.lock().newest(|event| is_for(event, &reader));
             async move { Ok::<_, eraspan::Error>(newest) }
         });
-        Events(Arc::new(Shared { log, token, listeners: Mutex::default(), quotes_logs }))
+        Events(Arc::new(Shared {
+            log,
+            token,
+            listeners: Mutex::default(),
+            quotes_logs,
+            activity: Activity::default(),
+        }))
+    }
+
+    pub fn activity(&self) -> &Activity {
+        &self.0.activity
     }
 
     pub fn record(&self, category: Category, level: LogLevel, server: Option<&str>, message: &str) {
@@ -138,8 +149,12 @@ pub(crate) struct Reporter {
 }
 
 impl Reporter {
-    pub fn server(&self) -> &str {
+    pub fn server(&self) -> &Arc<str> {
         &self.server
+    }
+
+    pub fn activity(&self) -> &Activity {
+        self.events.activity()
     }
 
     /// One for the same server, whose events are the caller's principal's.

@@ -98,13 +98,15 @@ impl Meter {
         let series = self.by_method[place]
             .get_or_init(|| Series { endings: Default::default(), seconds: Histogram::new(BUCKETS) });
         let span = Span::start(self.reporter.server(), &self.transport, request);
+        let (reporter, began) = (&self.reporter, Instant::now());
         Timing {
+            number: reporter.activity().begin_call(reporter.server(), METHODS[place], request, caller, began),
             meter: self,
             caller,
             audit: audit::Entry::begin(caller.principal(), caller.address(), request).map(Box::new),
             method: METHODS[place],
             series,
-            began: Instant::now(),
+            began,
             ending: Ending::Cancelled,
             span,
         }
@@ -115,6 +117,8 @@ impl Meter {
 pub(crate) struct Timing<'a> {
     meter: &'a Meter,
     caller: &'a Caller,
+    /// Among the recent calls.
+    number: u64,
     audit: Option<Box<audit::Entry>>,
     method: &'static str,
     series: &'a Series,
@@ -157,6 +161,7 @@ impl Drop for Timing<'_> {
         let took = self.began.elapsed();
         self.series.seconds.observe(took.as_secs_f64());
         self.meter.microseconds.fetch_add(took.as_micros() as u64, Ordering::Relaxed);
+        self.meter.reporter.activity().end_call(self.number, self.ending.name(), took);
         self.audit
             .iter()
             .for_each(|audit| audit.end(Some(self.meter.reporter.server()), self.ending.name(), took));

@@ -1,10 +1,12 @@
 //! What the gateway records about its servers and their calls: events, metrics and spans. None of it has payloads.
 
+mod activity;
 mod event_log;
 mod events;
 mod meter;
 mod spans;
 
+pub(crate) use self::activity::Activity;
 pub(crate) use self::event_log::{Category, timestamp};
 pub(crate) use self::events::{Events, Reporter};
 pub(crate) use self::meter::Meter;

@@ -5,6 +5,7 @@
 mod apps;
 mod config;
 mod dialects;
+mod host_limits;
 mod links;
 mod lists;
 mod reload;

@@ -86,3 +86,38 @@ async fn a_catalogue_that_cannot_be_used_is_made_again() {
         assert!(std::fs::read_to_string(&file).unwrap().starts_with(r#"{"version":2,"#));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_lazy_server_that_was_started_for_its_lists_is_stopped_unless_nothing_could_start_it_again() {
+    for (mock, starts) in [(rich(), 2), (Mock { tools: Vec::new(), ..Mock::named("a") }, 1)] {
+        let (folder, mut options) = (tempfile::tempdir().unwrap(), mock.options());
+        options.lazy_folder = Some(folder.path().to_owned());
+        let mut client = Client::connect(Era::Legacy, Config::single("a", options)).await;
+        sleep(MINUTE).await;
+        for _ in 0..2 {
+            client.result("tools/call", json!({"name": "echo"})).await;
+            sleep(MINUTE * 5).await;
+        }
+        assert_eq!(mock.starts(), starts);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_old_catalogue_answers_at_once_and_is_refreshed_in_the_background() {
+    let folder = tempfile::tempdir().unwrap();
+    connect(Era::Legacy, &rich(), Some(folder.path())).await.tools().await;
+    sleep(Duration::from_secs(1)).await;
+    for file in folder.path().read_dir().unwrap() {
+        let file = std::fs::File::options().write(true).open(file.unwrap().path()).unwrap();
+        file.set_modified(std::time::SystemTime::now() - MINUTE * 60 * 25).unwrap();
+    }
+    let grown = Mock { tools: vec!["echo", "more"], starts_after: MINUTE / 2, ..rich() };
+    let (mut client, began) =
+        (connect(Era::Legacy, &grown, Some(folder.path())).await, tokio::time::Instant::now());
+    list_everything(&mut client).await;
+    assert_eq!(began.elapsed(), Duration::ZERO);
+    client.notification("notifications/tools/list_changed").await;
+    sleep(Duration::from_secs(1)).await;
+    assert_eq!(connect(Era::Legacy, &grown, Some(folder.path())).await.tools().await, ["a__echo", "a__more"]);
+    assert_eq!(grown.starts(), 1);
+}

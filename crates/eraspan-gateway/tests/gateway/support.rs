@@ -28,6 +28,7 @@ pub struct Mock {
     pub added: Vec<&'static str>,
     /// More tools, with their whole definitions.
     pub definitions: Vec<Value>,
+    pub more_instructions: String,
     /// Methods that get no answer.
     pub ignored: Vec<&'static str>,
     /// While this is set, nothing gets an answer.
@@ -107,7 +108,7 @@ impl Mock {
             || self.templates.iter().any(|template| uri.starts_with(template.split('{').next().unwrap()));
         Ok(match method {
             "initialize" => {
-                json!({"protocolVersion": "2025-11-25", "capabilities": self.capabilities(), "instructions": format!("Use {}.", self.name)})
+                json!({"protocolVersion": "2025-11-25", "capabilities": self.capabilities(), "instructions": format!("Use {}.{}", self.name, self.more_instructions)})
             }
             "tools/list" => {
                 let mut tools = items("name", &self.tools);

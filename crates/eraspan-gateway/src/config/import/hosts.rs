@@ -1,10 +1,6 @@
-//! Where the hosts keep a project's config, and the entry with which each starts eraspan.
+//! Where the hosts keep a project's config.
 
-use std::path::{Path, PathBuf};
-
-use serde_json::json;
-
-use crate::config::dialect::Dialect;
+use std::path::PathBuf;
 
 /// The hosts' files in a workspace. They are imported only by name or on request.
 const WORKSPACE_FILES: [&str; 11] = [
@@ -23,23 +19,4 @@ const WORKSPACE_FILES: [&str; 11] = [
 
 pub(super) fn in_working_directory() -> impl Iterator<Item = PathBuf> {
     WORKSPACE_FILES.iter().map(PathBuf::from).filter(|file| file.is_file())
-}
-
-/// What takes the place of a host's entries. It names the config, since a host's environment is not the shell's.
-pub(super) fn pointer(dialect: Dialect, binary: &Path, config: &Path) -> String {
-    let (binary, config) = (binary.to_string_lossy(), config.to_string_lossy());
-    let (command, args) = (json!(binary), format!("\"stdio\", \"--config\", {}", json!(config)));
-    match dialect {
-        Dialect::Codex => format!("[mcp_servers.eraspan]\ncommand = {command}\nargs = [{args}]"),
-        Dialect::OpenCode => format!(r#""eraspan": {{ "type": "local", "command": [{command}, {args}] }}"#),
-        Dialect::Copilot => {
-            format!(
-                r#""eraspan": {{ "type": "local", "command": {command}, "args": [{args}], "tools": ["*"] }}"#
-            )
-        }
-        Dialect::VsCode => {
-            format!(r#""eraspan": {{ "type": "stdio", "command": {command}, "args": [{args}] }}"#)
-        }
-        _ => format!(r#""eraspan": {{ "command": {command}, "args": [{args}] }}"#),
-    }
 }

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use eraspan::Result;
 
 use self::target::OwnConfig;
+use super::connect::own_entry::{Needs, OwnEntry, declared_inputs};
 use super::document::{Node, Value};
 use super::entry::Entry;
 use super::field::Field;
@@ -17,7 +18,7 @@ use super::scope::{DOTENV_FILES, Scope};
 use super::source::Source;
 use super::values::Word;
 use super::variables::{self, Variables};
-use super::{Reader, command_line, host_files, invalid, nesting, own_file, vetting};
+use super::{Reader, command_line, host_files, invalid, nesting, vetting};
 
 const DISABLED: &str = "it is disabled";
 
@@ -64,11 +65,26 @@ impl Import {
     ///
     /// `with_project` adds the servers of the project in the working directory.
     pub fn plan(named: &[PathBuf], with_project: bool, binary: &Path) -> Result<Import> {
-        let own = own_file::path().and_then(|file| std::path::absolute(file).ok());
-        let own = own.ok_or_else(|| invalid("there is no config folder; set ERASPAN_HOME".into()))?;
-        let target = OwnConfig::open(own).map_err(invalid)?;
-        let mut import = Import { target, files: Vec::new(), passed_over: Vec::new() };
-        let (sources, reader) = (import.open(named, with_project)?, Reader::default());
+        let mut import = Import::new().map_err(invalid)?;
+        let sources = import.open(named, with_project)?;
+        import.add_sources(&sources, binary);
+        Ok(import)
+    }
+
+    /// The same for servers that have been read already.
+    pub(super) fn of_sources(sources: &[Source], binary: &Path) -> Result<Import, String> {
+        let files = sources.iter().map(|source| HostFile::new(None, &source.file)).collect();
+        let mut import = Import { files, ..Import::new()? };
+        import.add_sources(sources, binary);
+        Ok(import)
+    }
+
+    fn new() -> Result<Import, String> {
+        Ok(Import { target: OwnConfig::open()?, files: Vec::new(), passed_over: Vec::new() })
+    }
+
+    fn add_sources(&mut self, sources: &[Source], binary: &Path) {
+        let reader = Reader::default();
         let scopes: Vec<Scope<'_>> = sources.iter().map(|source| Scope::new(source, &reader)).collect();
         let mut entries = Listed::all(&scopes, true);
         for entry in &mut entries {
@@ -78,10 +94,12 @@ impl Import {
             one.scope.source.file != other.scope.source.file && one.is_same_server(other)
         });
         for entries in entries.chunk_by(|one, other| std::ptr::eq(one.scope, other.scope)) {
-            import.add_source(entries, binary);
+            self.add_source(entries);
         }
-        import.files.retain(|file| !file.servers.is_empty() || !file.notes.is_empty());
-        Ok(import)
+        self.files.retain(|file| !file.servers.is_empty() || !file.notes.is_empty());
+        for source in sources {
+            self.add_pointer(source, binary);
+        }
     }
 
     fn open(&mut self, named: &[PathBuf], with_project: bool) -> Result<Vec<Source>> {
@@ -121,7 +139,24 @@ impl Import {
 
     /// The user's own config.
     pub fn target(&self) -> &Path {
-        &self.target.file
+        self.target.editor.path()
+    }
+
+    /// What the user's own config will hold.
+    pub(super) fn target_value(&self) -> serde_json::Value {
+        self.target.value()
+    }
+
+    pub(super) fn fate_of(&self, name: &str) -> Option<&Fate> {
+        self.files
+            .iter()
+            .flat_map(|file| &file.servers)
+            .find(|found| found.name == name)
+            .map(|found| &found.fate)
+    }
+
+    pub(super) fn notes(&self) -> impl Iterator<Item = String> {
+        self.files.iter().flat_map(|file| file.notes.clone())
     }
 
     /// How many servers are new, and how many of those that are there get further restrictions.
@@ -133,7 +168,17 @@ impl Import {
         self.target.write().map_err(invalid)
     }
 
-    fn add_source(&mut self, entries: &[Listed<'_>], binary: &Path) {
+    /// The entry serves all of our config, so it needs the variables of all its servers.
+    fn add_pointer(&mut self, source: &Source, binary: &Path) {
+        let (config, target) = (self.target.value(), self.target.editor.path());
+        let Some(file) = self.files.iter_mut().find(|file| file.path == source.file) else { return };
+        let (binary, declared_inputs) = (binary.to_string_lossy(), declared_inputs(&source.root.to_value()));
+        let entry = OwnEntry { dialect: source.dialect, binary: &binary, config: target, declared_inputs };
+        file.pointer =
+            (!file.servers.is_empty()).then(|| entry.text(&Needs::of_config(&config, target, None)));
+    }
+
+    fn add_source(&mut self, entries: &[Listed<'_>]) {
         let Some(source) = entries.first().map(|entry| entry.scope.source) else { return };
         let mut servers = Vec::new();
         for (place, entry) in entries.iter().enumerate() {
@@ -147,11 +192,10 @@ impl Import {
         }
         let Some(file) = self.files.iter_mut().find(|file| file.path == source.file) else { return };
         file.servers.extend(servers);
-        file.pointer = Some(hosts::pointer(source.dialect, binary, &self.target.file));
         let dotenv =
             DOTENV_FILES.iter().map(|name| source.workspace.join(name)).filter(|file| file.is_file());
         file.notes.extend(dotenv.map(|dotenv| {
-            let own = self.target.file.with_file_name(".env");
+            let own = self.target.editor.path().with_file_name(".env");
             format!(
                 "{} is not copied; put the variables that these servers use in {}",
                 dotenv.display(),
@@ -173,9 +217,10 @@ impl Import {
         ) {
             return Err("it starts eraspan itself".into());
         }
-        let is_ours = |(key, _): &(String, Node)| Entry::KEYS.contains(&key.as_str());
+        // Codex's `env_vars` stays, so that a host's entry for our config can pass those variables on.
+        let is_ours = |(key, _): &(String, Node)| Entry::KEYS.contains(&key.as_str()) || key == "env_vars";
         let (mut kept, dropped): (Vec<_>, Vec<_>) = entry.members().iter().cloned().partition(is_ours);
-        kept.sort_by_key(|(key, _)| Entry::KEYS.iter().position(|ours| ours == key));
+        kept.sort_by_key(|(key, _)| Entry::KEYS.iter().position(|ours| ours == key).unwrap_or(usize::MAX));
         entry.value = Value::Table(kept);
         relocate::relocate(&mut entry, &source.workspace, source.open_project.is_none());
         if let Some(place) = restrictions.off_in.clone()
@@ -201,7 +246,12 @@ impl Import {
         }
         Ok(match self.target.servers.add(name, &entry) {
             (name, true) => Fate::Added { name, what, dropped },
-            (name, false) if self.target.servers.tighten(&name, restrictions) => Fate::Restricted(name),
+            (name, false)
+                if self.target.servers.tighten(&name, restrictions)
+                    | self.target.servers.pass_variables(&name, &entry) =>
+            {
+                Fate::Restricted(name)
+            }
             (name, false) => Fate::Known(name),
         })
     }

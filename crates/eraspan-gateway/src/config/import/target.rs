@@ -2,42 +2,16 @@
 //! get stricter.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
 
-use jsonc_parser::cst::{CstInputValue, CstRootNode};
-
-use crate::config::document::{self, JSONC, Node, Value};
+use crate::config::document::{Node, Value};
+use crate::config::edit::{Editor, table_at};
 use crate::config::restrictions::{Restrictions, TOOL_KEYS};
-use crate::config::variables;
+use crate::config::{manage, variables};
 
 pub(super) struct OwnConfig {
-    pub file: PathBuf,
-    text: String,
-    style: TextStyle,
+    pub editor: Editor,
     pub servers: Entries,
     pub inputs: Entries,
-}
-
-/// What reading a file as text drops, and writing it must put back.
-struct TextStyle {
-    byte_order_mark: &'static str,
-    line_end: &'static str,
-}
-
-impl TextStyle {
-    /// The first line end counts for all.
-    fn of(bytes: &[u8]) -> TextStyle {
-        let has_mark =
-            [&b"\xef\xbb\xbf"[..], b"\xff\xfe", b"\xfe\xff"].iter().any(|mark| bytes.starts_with(mark));
-        // In UTF-16 a zero stands between the two bytes of a line end.
-        let mut rest = bytes.iter().filter(|byte| **byte != 0).skip_while(|byte| !b"\r\n".contains(byte));
-        let line_end = if (rest.next(), rest.next()) == (Some(&b'\r'), Some(&b'\n')) { "\r\n" } else { "\n" };
-        TextStyle { byte_order_mark: if has_mark { "\u{feff}" } else { "" }, line_end }
-    }
-
-    fn apply(&self, text: &str) -> String {
-        format!("{}{}", self.byte_order_mark, text.replace('\n', self.line_end))
-    }
 }
 
 /// Things by name: those that the file has, and those to add.
@@ -53,12 +27,12 @@ pub(super) struct Entries {
 fn essence(node: &Node) -> serde_json::Value {
     let mut node = node.clone();
     node.rewrite(&mut variables::without_host_defaults);
-    let mut value: serde_json::Value = serde_json::from_slice(node.to_json().as_bytes()).unwrap_or_default();
+    let mut value = node.to_value();
     if let Some(members) = value.as_object_mut() {
         let is_empty =
             |value: &serde_json::Value| *value == serde_json::json!([]) || *value == serde_json::json!({});
         members.retain(|key, value| match key.as_str() {
-            "id" | "disabled" => false,
+            "id" | "disabled" | "env_vars" => false,
             key if TOOL_KEYS.contains(&key) => false,
             "type" => value == "sse",
             "args" | "env" | "headers" => !is_empty(value),
@@ -108,6 +82,15 @@ impl Entries {
         has_changed
     }
 
+    /// Gives a known entry the `env_vars` of this one, and says whether it had none.
+    pub fn pass_variables(&mut self, name: &str, node: &Node) -> bool {
+        let known = self.known.get_mut(name).filter(|known| known.member("env_vars").is_none());
+        let Some((known, names)) = known.zip(node.at(&["env_vars"])) else { return false };
+        known.set("env_vars", names.value.clone());
+        self.note_tightened(name);
+        true
+    }
+
     /// Disables this entry if it is known and enabled, and then gives its name here.
     pub fn disable(&mut self, wanted: &str, node: &Node) -> Option<String> {
         let (name, _) = self.find(wanted, node);
@@ -133,25 +116,11 @@ impl Entries {
 }
 
 impl OwnConfig {
-    pub fn open(file: PathBuf) -> Result<OwnConfig, String> {
-        let text = if file.exists() { eraspan_core::files::read_text(&file)? } else { String::new() };
-        let style = TextStyle::of(&std::fs::read(&file).unwrap_or_default());
-        if text.trim().is_empty() {
-            return Ok(OwnConfig {
-                file,
-                text: "{}\n".into(),
-                style,
-                servers: Entries::default(),
-                inputs: Entries::default(),
-            });
-        }
-        let root = document::read(&file)?;
-        let found = crate::config::dialect::Dialect::detect(&file, &root);
-        if found.first().is_some_and(|(keys, _)| *keys != ["mcpServers"]) {
-            return Err(format!(
-                "{} keeps its servers under another key; rename that \"mcpServers\"",
-                file.display()
-            ));
+    pub fn open() -> Result<OwnConfig, String> {
+        let editor = manage::open()?;
+        let root = editor.node()?;
+        if root.at(&["inputs"]).is_some_and(|inputs| !matches!(inputs.value, Value::List(_))) {
+            return Err(format!("\"inputs\" in {} must be an array", editor.path().display()));
         }
         let servers = root.at(&["mcpServers"]).map_or(&[][..], Node::members);
         let inputs = root.at(&["inputs"]).map_or(&[][..], Node::items);
@@ -160,58 +129,32 @@ impl OwnConfig {
             inputs: Entries::of(
                 inputs.iter().filter_map(|input| Some((input.at(&["id"])?.as_str()?, input))),
             ),
-            file,
-            text,
-            style,
+            editor,
         })
     }
 
     pub fn write(&self) -> Result<(), String> {
-        let failed =
-            |why: &dyn std::fmt::Display| format!("{} cannot be written: {why}", self.file.display());
-        let text =
-            self.render().ok_or_else(|| failed(&"it, \"mcpServers\" or \"inputs\" has the wrong type"))?;
-        eraspan_core::files::folders::replace_file(&self.file, &self.style.apply(&text))
-            .map_err(|error| failed(&error))
+        let mut editor = self.editor.clone();
+        editor.change(|root| *root = self.value())?;
+        if editor.value() == self.editor.value() { Ok(()) } else { editor.write_privately() }
     }
 
-    fn render(&self) -> Option<String> {
-        let root = CstRootNode::parse(&self.text, &JSONC).ok()?;
-        let top = root.object_value_or_create()?;
-        let servers = top.object_value_or_create("mcpServers")?;
-        for name in &self.servers.added {
-            servers.append(name, written(self.servers.known.get(name)?));
-        }
-        for name in &self.servers.tightened {
-            let (entry, known) = (servers.object_value(name)?, self.servers.known.get(name)?);
-            for (key, node) in TOOL_KEYS.iter().chain(&["disabled"]).filter_map(|key| known.member(key)) {
-                match entry.get(key) {
-                    Some(member) => member.set_value(written(node)),
-                    None => _ = entry.append(key, written(node)),
-                }
+    /// What the file will hold.
+    pub fn value(&self) -> serde_json::Value {
+        let mut root = self.editor.value().clone();
+        for name in self.servers.added.iter().chain(&self.servers.tightened) {
+            if let Some((servers, entry)) =
+                table_at(&mut root, &["mcpServers".into()]).zip(self.servers.known.get(name))
+            {
+                servers.insert(name.clone(), entry.to_value());
             }
         }
-        for id in &self.inputs.added {
-            let input = self.inputs.known.get(id)?;
-            let others = input.members().iter().filter(|(key, _)| key != "id");
-            let others = others.map(|(key, node)| (key.clone(), written(node)));
-            let members = [("id".into(), CstInputValue::String(id.clone()))].into_iter().chain(others);
-            top.array_value_or_create("inputs")?.append(CstInputValue::Object(members.collect()));
+        for (id, input) in self.inputs.added.iter().filter_map(|id| self.inputs.known.get_key_value(id)) {
+            let mut input = input.clone();
+            input.set("id", Value::Text(id.clone()));
+            let earlier = root["inputs"].as_array().cloned().unwrap_or_default();
+            root["inputs"] = earlier.into_iter().chain([input.to_value()]).collect();
         }
-        Some(root.to_string())
-    }
-}
-
-fn written(node: &Node) -> CstInputValue {
-    match &node.value {
-        Value::Null => CstInputValue::Null,
-        Value::Flag(flag) => CstInputValue::Bool(*flag),
-        // TOML has numbers that JSON lacks, and wherever we read a number a string does as well.
-        Value::Number(text) if node.to_json().is_number() => CstInputValue::Number(text.clone()),
-        Value::Number(text) | Value::Text(text) => CstInputValue::String(text.clone()),
-        Value::List(items) => CstInputValue::Array(items.iter().map(written).collect()),
-        Value::Table(members) => {
-            CstInputValue::Object(members.iter().map(|(key, node)| (key.clone(), written(node))).collect())
-        }
+        root
     }
 }

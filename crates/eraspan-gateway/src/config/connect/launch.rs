@@ -1,0 +1,93 @@
+//! Reads and replaces the command of a host's entry, in each of the shapes that hosts give it.
+
+use serde_json::{Map, Value};
+
+use crate::config::{command_line, nesting};
+
+pub(super) const URL_KEYS: [&str; 3] = ["httpUrl", "serverUrl", "url"];
+
+/// Whether this is a server's entry, and not a group of settings or of servers.
+pub(super) fn is_entry(entry: &Value) -> bool {
+    words(entry).is_some() || url_key(entry).is_some()
+}
+
+/// Cline keeps the keys that say where a server is under `transport`, and Zed once kept them under `command`.
+fn inner_key(entry: &Value) -> Option<&'static str> {
+    let is_inner = |key: &&str| entry[*key].is_object();
+    ["transport", "command"].into_iter().find(is_inner)
+}
+
+/// The table that has the entry's command or URL.
+pub(super) fn place(entry: &Value) -> &Value {
+    inner_key(entry).map_or(entry, |key| &entry[key])
+}
+
+pub(super) fn place_mut(entry: &mut Value) -> Option<&mut Map<String, Value>> {
+    match inner_key(entry) {
+        Some(key) => entry[key].as_object_mut(),
+        None => entry.as_object_mut(),
+    }
+}
+
+fn program_key(entry: &Value) -> &'static str {
+    if inner_key(entry) == Some("command") { "path" } else { "command" }
+}
+
+pub(super) fn url_key(entry: &Value) -> Option<&'static str> {
+    URL_KEYS.into_iter().find(|key| place(entry)[key].is_string())
+}
+
+/// The program and its arguments. Hosts let a number stand for an argument.
+pub(super) fn words(entry: &Value) -> Option<Vec<Value>> {
+    let words = match (&place(entry)[program_key(entry)], &place(entry)["args"]) {
+        (Value::Array(words), _) => words.clone(),
+        (program, Value::Array(args)) => [std::slice::from_ref(program), args].concat(),
+        (program, Value::Null) => vec![program.clone()],
+        _ => return None,
+    };
+    words.first()?.as_str().is_some_and(|program| !program.is_empty()).then_some(words)
+}
+
+/// The same as text.
+pub(super) fn texts(entry: &Value) -> Vec<String> {
+    let text = |word: &Value| word.as_str().map_or_else(|| word.to_string(), String::from);
+    words(entry).unwrap_or_default().iter().map(text).collect()
+}
+
+pub(super) fn set_words(entry: &mut Value, words: Vec<Value>) {
+    let key = program_key(entry);
+    let (Some(place), Some((program, args))) = (place_mut(entry), words.split_first()) else { return };
+    if place.get(key).is_some_and(Value::is_array) {
+        place.insert(key.into(), words.into());
+        return;
+    }
+    place.insert(key.into(), program.clone());
+    match (args.is_empty(), place.contains_key("args")) {
+        (true, _) => _ = place.shift_remove("args"),
+        (false, true) => _ = place.insert("args".into(), args.into()),
+        (false, false) => {
+            let after_program = place.keys().position(|own| own == key).map_or(0, |index| index + 1);
+            place.shift_insert(after_program, "args".into(), args.into());
+        }
+    }
+}
+
+/// Whether the entry runs eraspan, itself or through `npx`, `env`, a shell or the like.
+pub(super) fn starts_eraspan(entry: &Value) -> bool {
+    let words = texts(entry);
+    let scripts = words.iter().filter(|word| word.contains(' ')).filter_map(|word| command_line::split(word));
+    // A folder among a server's arguments may well be called eraspan.
+    let is_run = |words: &[String], place: usize| {
+        let next = words.get(place + 1).map_or("", String::as_str);
+        place == 0 || ["stdio", "serve", "tap", "demo"].contains(&next) || next.contains("://")
+    };
+    scripts.chain([words.clone()]).any(|words| {
+        (0..words.len()).any(|place| is_run(&words, place) && nesting::is_eraspan(&words[place]))
+    })
+}
+
+/// The value of one of our own flags in an entry that starts eraspan.
+pub(super) fn flag<'w>(words: &'w [String], name: &str) -> Option<&'w str> {
+    let ours = words.split(|word| word == "--").next()?;
+    ours.windows(2).find(|pair| pair[0] == name).map(|pair| pair[1].as_str())
+}

@@ -1,0 +1,69 @@
+//! Takes all that `connect` has done out of a host's file, and keeps whatever else has changed.
+
+use super::hosts::{self, HostEntry};
+use super::record::Record;
+use super::{launch, wrap};
+use crate::config::edit::{Editor, at, table_at};
+
+pub(super) struct Undone {
+    pub editor: Editor,
+    /// What happens to each entry, by its name.
+    pub lines: Vec<(String, String)>,
+    pub notes: Vec<String>,
+}
+
+impl Undone {
+    /// The file's very bytes from before it was connected, unless it has been edited since.
+    pub fn text(&self, record: &Record) -> String {
+        let text = self.editor.text();
+        record.layout.apply(&text).unwrap_or(text)
+    }
+}
+
+/// The same file, in which each wrapped entry starts its server itself.
+pub(super) fn unwrapped(editor: &Editor, record: &Record) -> Result<Undone, String> {
+    let mut undone = Undone { editor: editor.clone(), lines: Vec::new(), notes: Vec::new() };
+    undone.editor.change(|root| {
+        for mut entry in hosts::entries(editor).into_iter().filter(|entry| wrap::is_wrapped(&entry.value)) {
+            undone.lines.push((entry.label(), "is unwrapped".into()));
+            let original = record.original(&entry);
+            wrap::unwrap(&mut entry.value, &original);
+            table_at(root, &entry.table).and_then(|table| table.insert(entry.name, entry.value));
+        }
+    })?;
+    Ok(undone)
+}
+
+pub(super) fn undo(editor: &Editor, record: &Record) -> Result<Undone, String> {
+    let mut undone = unwrapped(editor, record)?;
+    let entries =
+        hosts::entries(&undone.editor).into_iter().filter(|entry| launch::starts_eraspan(&entry.value));
+    let (mut added, others): (Vec<HostEntry>, Vec<_>) = entries.partition(|entry| record.has_added(entry));
+    // With none of our entries left, the file has been replaced or put right by hand.
+    let removed = if added.is_empty() && others.is_empty() { &[][..] } else { &record.removed };
+    for (table, name, source) in removed {
+        let ours = added.iter().position(|entry| (&entry.table, &entry.name) == (table, name));
+        let is_taken = at(undone.editor.value(), table).is_some_and(|table| table.get(name).is_some());
+        if is_taken && ours.map(|place| added.remove(place)).is_none() {
+            undone
+                .lines
+                .push((name.clone(), "is not put back, since the file has an entry of its name".into()));
+        } else {
+            undone.editor.restore(table, name, source)?;
+            undone.lines.push((name.clone(), "is put back as it was".into()));
+        }
+    }
+    if !removed.is_empty() {
+        undone.notes.push("eraspan's own config keeps its copies; `eraspan remove NAME` deletes one".into());
+    }
+    undone.editor.change(|root| {
+        for entry in &added {
+            table_at(root, &entry.table).and_then(|table| table.shift_remove(&entry.name));
+            undone.lines.push((entry.label(), "is removed".into()));
+        }
+    })?;
+    let left =
+        others.iter().map(|entry| (entry.label(), "is left alone, since `connect` did not write it".into()));
+    undone.lines.extend(left);
+    Ok(undone)
+}
