@@ -16,7 +16,7 @@ use crate::pin::{self, Cores};
 use crate::proxy::peers::{Peer, Programs};
 use crate::proxy::{Prepared, Stage, gateway, nginx};
 use crate::report::{Figure, Report, Row};
-use crate::{cluster, crowd, hook, library, machine, waiting};
+use crate::{cluster, crowd, hook, library, machine, waiting, windows};
 
 const WARM_UP: Duration = Duration::from_millis(300);
 /// Long enough for Node.js to compile its hot paths.
@@ -44,6 +44,8 @@ pub struct Options {
     no_peers: bool,
     #[command(flatten)]
     peers: Programs,
+    #[command(flatten)]
+    reference_servers: windows::ReferenceServers,
     /// The valkey-server or redis-server of the `store` cases
     #[arg(long, value_name = "PATH", default_value = "redis-server")]
     store: PathBuf,
@@ -63,8 +65,12 @@ enum Contender {
 pub async fn run(options: &Options) -> Result<()> {
     options.check_filters()?;
     let machine = machine::describe()?;
-    // Before the pinning, since a host runs its hooks on any core.
+    // Before the pinning, since a host runs its hooks and its servers on any core.
     let hook_misses = time_hooks(options)?;
+    let windows_misses = match options.chooses(&windows::CASE) && options.only.is_none() {
+        true => windows::run(&options.gateway()?, &options.reference_servers).await?,
+        false => 0,
+    };
     let cores = Cores::choose()?;
     pin::this_thread(cores.load)?;
 
@@ -101,6 +107,7 @@ pub async fn run(options: &Options) -> Result<()> {
         options.rounds, options.seconds, cores.subject, cores.load,
     );
     let misses = hook_misses
+        + windows_misses
         + reports.iter().map(Report::misses).sum::<usize>()
         + figures.iter().filter(|figure| !figure.verdict.is_met()).count();
     ensure!(misses == 0, "targets missed: {misses}");
@@ -282,6 +289,7 @@ impl Options {
             .map(|case| case.to_string())
             .chain(library)
             .chain(crowd::cases().map(|case| case.to_string()))
+            .chain([windows::CASE.to_owned()])
             .chain(hook::CASES.map(|(name, _)| name.to_owned()))
             .chain(cluster::cost::CASES.map(|case| case.name.to_owned()))
             .collect();

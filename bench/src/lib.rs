@@ -26,6 +26,7 @@ mod scaling;
 mod soak;
 mod usage;
 mod waiting;
+mod windows;
 
 use anyhow::{Result, bail};
 use clap::{Parser, Subcommand};

@@ -19,7 +19,7 @@ type Flags = Vec<(&'static str, PathBuf)>;
 
 pub fn run(arguments: &[String]) -> Result<()> {
     let gateway = workspace::build_dist("eraspan-cli", "eraspan")?;
-    if may_run_library(arguments) {
+    if may_run(&LIBRARY_CASES, arguments) {
         // One at a time, so that neither turns on a feature of the other's dependencies.
         for echo in ["echo-eraspan", "echo-rmcp"] {
             workspace::build_dist(echo, echo)?;
@@ -30,6 +30,9 @@ pub fn run(arguments: &[String]) -> Result<()> {
     match store::find_or_install() {
         Ok(program) => _ = bench.arg("--store").arg(program),
         Err(error) => eprintln!("the store's cases cannot run: {error:#}"),
+    }
+    if may_run(&["windows"], arguments) {
+        add_reference_servers(&mut bench)?;
     }
     let spares_peers =
         |argument: &String| ["--no-peers", "--only", "--help"].iter().any(|flag| argument.starts_with(flag));
@@ -45,11 +48,19 @@ pub fn run(arguments: &[String]) -> Result<()> {
     workspace::run(bench.args(arguments))
 }
 
-/// Its two servers take minutes to build. Only the first argument is sure to be no flag's value.
-fn may_run_library(arguments: &[String]) -> bool {
+/// What these cases need takes minutes to build or install. Only the first argument is sure to be no flag's value.
+fn may_run(cases: &[&str], arguments: &[String]) -> bool {
     let is_filtered = arguments.first().is_some_and(|first| !first.starts_with('-'));
-    let names_library = |argument: &String| LIBRARY_CASES.iter().any(|case| case.contains(argument));
-    !is_filtered || arguments.iter().any(names_library)
+    let names_one = |argument: &String| cases.iter().any(|case| case.contains(argument));
+    !is_filtered || arguments.iter().any(names_one)
+}
+
+fn add_reference_servers(bench: &mut Command) -> Result<()> {
+    let (node, source) = (Node::find_or_install()?, workspace::root().join("bench/servers"));
+    let python = python::install_environment("python-servers", &source.join("requirements.txt"))?;
+    bench.arg("--node-servers").arg(node.install_package("node-servers", &source)?);
+    bench.arg("--python-servers").arg(python.with_file_name("")).env("PATH", node.search_path);
+    Ok(())
 }
 
 fn mcp_proxy() -> Result<Flags> {

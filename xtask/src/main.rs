@@ -3,6 +3,7 @@
 mod bench;
 mod cluster;
 mod conformance;
+mod hosts;
 mod interop;
 mod page;
 mod soak;
@@ -18,6 +19,7 @@ const USAGE: &str = "usage: cargo xtask <task> [arguments]
   conformance   score the library and the gateway on the official conformance suite
   cluster       test replicas on Valkey or Redis, behind nginx
   page          test the status page in headless Chromium
+  hosts         have Claude Code, Codex, Gemini CLI and OpenCode call tools after `eraspan connect`
   bench         measure the gateway's CPU, latency and memory beside nginx and other gateways
   soak          make calls while servers are killed, streams cut and the config rewritten
   scaling       measure how time and memory grow with tools and servers";
@@ -30,6 +32,7 @@ fn main() -> Result<()> {
         Some((task, rest)) if task == "conformance" => conformance::run(rest),
         Some((task, rest)) if task == "cluster" => cluster::run(rest),
         Some((task, rest)) if task == "page" => page::run(rest),
+        Some((task, rest)) if task == "hosts" => hosts::run(rest),
         Some((task, rest)) if task == "bench" => bench::run(rest),
         Some((task, rest)) if task == "soak" || task == "scaling" => soak::run(task, rest),
         _ => bail!("{USAGE}"),

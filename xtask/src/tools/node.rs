@@ -15,7 +15,8 @@ const CONDA_PACKAGE: &str = "nodejs=22";
 
 pub struct Node {
     pub program: PathBuf,
-    search_path: OsString,
+    /// A `PATH` on which it comes first.
+    pub search_path: OsString,
 }
 
 impl Node {
