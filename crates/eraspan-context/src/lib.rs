@@ -35,6 +35,7 @@ mod hook;
 mod hook_event;
 mod identity;
 mod lineage;
+mod parameter;
 mod runtime;
 mod text;
 mod time;
@@ -47,18 +48,19 @@ pub use context::notices::{Address, Draft, Notice, NoticeState, Notices, Notices
 pub use context::provider::{Provided, Provider, Registered};
 pub use context::state::{DispatchError, Dispatched, Lifetime, Reducer, Snapshot, StateHandle, StateView};
 pub use context::{Context, Invocation, InvocationKind, Process, View};
-pub use handler::{ContextFn, FromContext, Parameter, WithContext};
+pub use handler::{ContextFn, WithContext};
 pub use hook_event::{Hook, HookKind};
 pub use identity::{
     Host, Identity, Lineage, Observed, Peer, Plugin, Reason, Resolution, Session, Source, Subagent, Tree,
     Workspace,
 };
+pub use parameter::{FromContext, Parameter};
 pub use runtime::Runtime;
 #[doc(hidden)]
 pub use {
     app::HookCommand,
     engine::as_command,
-    hook::{HOOK_HEADER, HOOK_PATH, JSONC},
+    hook::{HOOK_PATH, JSONC, is_hook_request},
 };
 
 /// The examples in the manual compile and run.

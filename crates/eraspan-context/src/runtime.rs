@@ -12,7 +12,7 @@ use crate::context::notices;
 use crate::context::provider::{self, Resolver};
 use crate::engine::Engine;
 use crate::store::Store;
-use crate::{Context, Provider, View, WithContext, folders};
+use crate::{Context, Provider, View, folders};
 
 /// How often a subscriber looks for notices that another process has stored.
 const INBOX_INTERVAL: Duration = Duration::from_millis(500);
@@ -20,10 +20,40 @@ const INBOX_INTERVAL: Duration = Duration::from_millis(500);
 /// A server's store and providers, from which each request gets its [`Context`]. Clones are the same runtime.
 ///
 /// `P` lists the providers, so that a handler cannot ask for any other. Where its name is needed, as in a
-/// return type, write `impl Sized`.
+/// return type, write it with [`providers!`](crate::providers).
 pub struct Runtime<P = ()> {
     pub(crate) engine: Arc<Engine>,
     providers: PhantomData<fn() -> P>,
+}
+
+/// The `P` of a [`Runtime`] or an [`App`](crate::App) with these providers, in the order in which they were registered.
+///
+/// ```
+/// # use eraspan::server::HandlerResult;
+/// # use eraspan_context::{Provided, Provider, Runtime, View, providers};
+/// # struct Team;
+/// # impl Provider for Team {
+/// #     const KEY: &str = "team";
+/// #     type Value = u8;
+/// #     async fn provide(&self, _: View) -> HandlerResult<u8> { Ok(0) }
+/// # }
+/// # struct Unread;
+/// # impl Provider for Unread {
+/// #     const KEY: &str = "unread";
+/// #     type Value = usize;
+/// #     async fn provide(&self, _: View) -> HandlerResult<usize> { Ok(0) }
+/// # }
+/// fn runtime() -> Runtime<providers![Team, Unread]> {
+///     Runtime::new("mail").provider(Team).provider(Unread)
+/// }
+///
+/// let count = runtime().handler(async |_: Provided<Team>, unread: Provided<Unread>| *unread);
+/// ```
+#[macro_export]
+macro_rules! providers {
+    (@after $earlier:ty;) => { $earlier };
+    (@after $earlier:ty; $next:ty $(, $rest:ty)*) => { $crate::providers!(@after ($next, $earlier); $($rest),*) };
+    ($($provider:ty),* $(,)?) => { $crate::providers!(@after (); $($provider),*) };
 }
 
 impl Runtime {
@@ -75,12 +105,6 @@ impl<P> Runtime<P> {
     fn register<Q>(self, key: &str, resolver: Resolver) -> Runtime<Q> {
         assert!(!self.engine.set_provider(key, resolver), "the runtime already has a provider \"{key}\"");
         Runtime { engine: self.engine, providers: PhantomData }
-    }
-
-    /// Makes a handler, for a tool, prompt or resource, of a function that takes [`Context`] or
-    /// [`Provided`](crate::Provided) among its parameters. Other handlers run no provider and open no store.
-    pub fn handler<F>(&self, function: F) -> WithContext<F, P> {
-        WithContext { runtime: self.clone(), function: Arc::new(function) }
     }
 
     /// Runs `handler` in the context of an MCP request, for a [`Service`](eraspan::Service) of your own.

@@ -152,15 +152,21 @@ impl Caller {
     /// Asks the client a question, in either era, and waits for its answer.
     ///
     /// It fails at once if the client did not declare the capability.
-    pub fn ask(&self, question: Question) -> BoxFuture<'static, Result<Object>> {
+    pub fn ask(&self, mut question: Question) -> BoxFuture<'static, Result<Object>> {
         let wait_limit = question.timeout;
-        let asked = self.link.ask(&self.profile, question);
+        let validator = question.answer_schema.take().as_ref().map(question::form_validator).transpose();
+        let asked = validator.and_then(|validator| Ok((self.link.ask(&self.profile, question)?, validator)));
         Box::pin(async move {
-            tokio::time::timeout(wait_limit, asked?).await.unwrap_or_else(|_| {
+            let (asked, validator) = asked?;
+            let answer = tokio::time::timeout(wait_limit, asked).await.unwrap_or_else(|_| {
                 let message =
                     format!("the client did not answer a question within `input_timeout` ({wait_limit:?})");
                 Err(Error::new(ErrorKind::Timeout, message))
-            })
+            })?;
+            if let Some(validator) = validator {
+                question::check_form(&validator, &answer)?;
+            }
+            Ok(answer)
         })
     }
 
@@ -206,6 +212,10 @@ pub fn outliving(caller: &Caller, progress_token: Option<Json>) -> Option<Caller
 
 pub fn with_link(caller: &Caller, link: Arc<dyn Link>) -> Caller {
     Caller { link, ..caller.clone() }
+}
+
+pub fn with_extensions(caller: &Caller, extensions: Extensions) -> Caller {
+    Caller { extensions, ..caller.clone() }
 }
 
 pub fn with_profile(caller: &Caller, edit: impl FnOnce(&mut Profile)) -> Caller {

@@ -13,6 +13,7 @@ mod extensions;
 pub mod files;
 #[allow(missing_docs, reason = "not in the facade")]
 pub mod io;
+mod list_item;
 mod listing;
 #[allow(missing_docs, reason = "not in the facade")]
 pub mod outbox;
@@ -38,6 +39,7 @@ pub use eraspan_proto::{
 };
 pub use error::{BoxError, Error, ErrorKind, Result};
 pub use extensions::Extensions;
+pub use list_item::ListItem;
 pub use listing::{Entry, Listing, Pages};
 pub use question::Question;
 pub use seal::random_token;

@@ -6,6 +6,7 @@ use eraspan_proto::{Object, Request, method};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
+use crate::schema::Validator;
 use crate::types::{self, Elicited, Root, Sampled, Sampling};
 use crate::{Error, ErrorKind, Json, Result, schema};
 
@@ -15,6 +16,8 @@ pub struct Question {
     pub(crate) key: Option<String>,
     pub(crate) request: Request,
     pub(crate) timeout: Duration,
+    /// What the content of an accepted answer must fit. A question that is only passed on has none.
+    pub(crate) answer_schema: Option<Json>,
 }
 
 impl Question {
@@ -23,18 +26,21 @@ impl Question {
 
     /// Any request as a question. It waits ten minutes for its answer.
     pub fn new(request: Request) -> Question {
-        Question { key: None, request, timeout: Question::DEFAULT_TIMEOUT }
+        Question { key: None, request, timeout: Question::DEFAULT_TIMEOUT, answer_schema: None }
     }
 
     /// A form with the fields of `T`. It fails if they are nested, which forms do not allow.
     pub fn form<T: JsonSchema>(message: &str) -> Result<Question> {
-        Ok(Question::form_with_schema(message, schema::of_form::<T>()?))
+        let question = Question::form_with_schema(message, schema::of_form::<T>()?);
+        // A form cannot show every constraint, such as a pattern, and the handler relies on all of them.
+        Ok(Question { answer_schema: Some(schema::of_input_with_nulls::<T>()), ..question })
     }
 
-    /// A form whose JSON Schema is known only at run time.
+    /// A form whose JSON Schema is known only at run time. The answer is checked against it.
     pub fn form_with_schema(message: &str, schema: impl Into<Json>) -> Question {
-        let params = Object::new().with("message", message).with("requestedSchema", schema);
-        Question::new(Request::new(method::ELICIT, params))
+        let schema = schema.into();
+        let params = Object::new().with("message", message).with("requestedSchema", &schema);
+        Question { answer_schema: Some(schema), ..Question::new(Request::new(method::ELICIT, params)) }
     }
 
     /// A URL for the user to open, for what must not pass through the client, such as a password.
@@ -85,6 +91,29 @@ impl Question {
 
 fn unfit(why: &str) -> Error {
     Error::new(ErrorKind::Protocol, format!("the client's answer cannot be used: {why}"))
+}
+
+/// Takes out the schema of a form's answer, for whoever checks that answer in place of [`Caller::ask`](crate::Caller::ask).
+pub fn take_answer_schema(question: &mut Question) -> Option<Json> {
+    question.answer_schema.take()
+}
+
+/// Compiles the schema of a form's answer.
+pub fn form_validator(schema: &Json) -> Result<Validator> {
+    let invalid = |why| Error::new(ErrorKind::Internal, format!("the form's schema is not valid: {why}"));
+    Validator::cached(schema).map_err(invalid)
+}
+
+/// Checks the content of an accepted form. A null counts as a field that was left out.
+pub fn check_form(validator: &Validator, answer: &Object) -> Result<()> {
+    if answer.str("action").as_deref() != Some("accept") {
+        return Ok(());
+    }
+    let content = answer.present("content").unwrap_or_else(|| Object::new().into());
+    let content = content.to_object().ok_or_else(|| unfit("its content is no object"))?;
+    let filled = content.iter().filter(|(_, value)| !value.is_null());
+    let filled: Object = filled.map(|(name, value)| (name.into_owned(), value)).collect();
+    validator.check(&filled.into()).map_err(|why| unfit(&why))
 }
 
 /// Reads the answer to an elicitation. `accepted` gives the content.

@@ -5,20 +5,29 @@ use std::time::Duration;
 use eraspan_proto::{Json, Object, Request};
 
 use crate::caller::unanswered;
-use crate::{Caller, Error, ErrorKind, Outcome, Reply, Result, Service};
+use crate::{Caller, Error, ErrorKind, InputRound, Outcome, Reply, Result, Service};
 
 const MAX_ROUNDS: u32 = 32;
 /// A round with no question means "not yet", so each one waits this much longer than the last.
 const POLL_STEP: Duration = Duration::from_millis(50);
 
 /// Asks the caller each round's questions, and sends the request again with the answers.
-pub async fn complete(service: &dyn Service, mut request: Request, caller: &Caller) -> Result<Reply> {
+pub async fn complete(service: &dyn Service, request: Request, caller: &Caller) -> Result<Reply> {
+    match service.call(request.clone(), caller).await? {
+        Outcome::Complete(reply) => Ok(reply),
+        Outcome::InputRequired(round) => Box::pin(resume(service, request, round, caller)).await,
+    }
+}
+
+/// [`complete`], for a request that has already ended in this round.
+pub async fn resume(
+    service: &dyn Service,
+    mut request: Request,
+    mut required: InputRound,
+    caller: &Caller,
+) -> Result<Reply> {
     let (mut rounds, mut pause) = (0, Duration::ZERO);
     loop {
-        let required = match service.call(request.clone(), caller).await? {
-            Outcome::Complete(reply) => return Ok(reply),
-            Outcome::InputRequired(required) => required,
-        };
         rounds += 1;
         if rounds > MAX_ROUNDS {
             let message = format!(
@@ -43,5 +52,9 @@ pub async fn complete(service: &dyn Service, mut request: Request, caller: &Call
                 None => _ = request.params_mut().remove(key),
             }
         }
+        required = match service.call(request.clone(), caller).await? {
+            Outcome::Complete(reply) => return Ok(reply),
+            Outcome::InputRequired(required) => required,
+        };
     }
 }

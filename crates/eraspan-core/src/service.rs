@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use eraspan_proto::{Change, Filter, Json, ListKind, LogLevel, Notification, Object, Request, convert};
 
+use crate::types::ToolResult;
 use crate::{
     BoxFuture, Caller, ChangeSink, Error, ErrorKind, Listing, MAX_MESSAGE_BYTES, Pages, PreparedTool,
     Question, Result, Watch,
@@ -14,6 +15,8 @@ use crate::{
 ///
 /// The edge deals with whatever only one era has: the handshake, discovery, pings, subscriptions and
 /// the two ways of asking questions. A request is cancelled by dropping its future.
+///
+/// To wrap a service, write an `eraspan::server::Middleware`, which passes on whatever it does not override.
 pub trait Service: Send + Sync + 'static {
     /// The name, capabilities and instructions that answer `initialize` and `server/discover`.
     fn describe<'a>(&'a self, caller: &'a Caller) -> BoxFuture<'a, Result<Description>>;
@@ -24,6 +27,11 @@ pub trait Service: Send + Sync + 'static {
     /// The service that this one wraps. Each method below is passed on to it, unless you override that method.
     fn inner(&self) -> Option<&dyn Service> {
         None
+    }
+
+    /// Finds mistakes in how the service was put together. It is called before the service is served.
+    fn check(&self) -> Result<()> {
+        self.inner().map_or(Ok(()), Service::check)
     }
 
     /// One whole list. By default it is read page by page through [`Service::call`].
@@ -113,6 +121,12 @@ pub enum Outcome {
 impl From<Object> for Outcome {
     fn from(result: Object) -> Outcome {
         Outcome::Complete(Reply::new(result))
+    }
+}
+
+impl From<ToolResult> for Outcome {
+    fn from(result: ToolResult) -> Outcome {
+        Object::from(result).into()
     }
 }
 

@@ -16,6 +16,7 @@ mod parse;
 mod replica_label;
 pub mod shutdown;
 mod stdio;
+pub mod tasks;
 
 pub use self::identity::Identity;
 pub use self::options::EdgeOptions;

@@ -165,7 +165,8 @@ impl Gateway {
         let mut edge = HttpEdge::new(settings.edge.clone(), settings.http.clone()).ready_when(move || {
             !gateway.servers().iter().any(|server| server.pool().is_some_and(Pool::is_in_first_start))
         });
-        let mut hooks = Hooks { tls: settings.tls.clone().map(|tls| tls.0), ..Hooks::default() };
+        let mut hooks =
+            Hooks { tls: settings.tls.clone().map(|tls| tls.0), withholds_head: true, ..Hooks::default() };
         let is_open_to_all = settings.http.allow_anonymous || settings.authenticates();
         if !is_open_to_all && let Some(own_user) = OwnUser::for_listener(&listener) {
             hooks.connection_check = Some(Box::new(move |stream| match own_user.admits(stream) {
@@ -183,7 +184,7 @@ impl Gateway {
                 let replicas =
                     Replicas::new(backplane, store.key(), store.fallbacks(), &settings.edge, may_isolate);
                 let replicas = replicas.map_err(io::Error::other)?;
-                _ = self.0.server_set.lock().facilities.tasks.ids.replica.set(replicas.label().replica);
+                _ = self.0.server_set.lock().facilities.tasks.replica.set(replicas.label().replica);
                 hooks.router = Some(Arc::new(replicas));
             }
         }

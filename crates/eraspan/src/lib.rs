@@ -44,6 +44,10 @@ pub use eraspan_core::{
     RpcError, Service, Session, SyntaxError, Watch, answer_list, code, method, types,
 };
 
+/// The `http` crate, whose `request::Parts` and `HeaderMap` a handler can take.
+#[cfg(feature = "http")]
+pub use http;
+
 #[cfg(feature = "client")]
 pub use self::client::Client;
 pub use self::server::Server;

@@ -25,11 +25,21 @@ const PIPE_BYTES: usize = 64 << 10;
 
 /// A client with no handlers, connected to `server` in this era or revision.
 pub async fn connect(server: impl Service, protocol: impl Into<Protocol>) -> Result<Client> {
+    server.check()?;
     Client::connect(target(server, protocol)).await
 }
 
 /// The same connection, for a [`ClientBuilder`](crate::client::ClientBuilder) with handlers.
+///
+/// # Panics
+///
+/// If [`Service::check`] finds a mistake in the server.
+#[track_caller]
+#[allow(clippy::panic, reason = "a mistake in the program fails its test")]
 pub fn target(server: impl Service, protocol: impl Into<Protocol>) -> UpstreamOptions {
+    if let Err(mistake) = server.check() {
+        panic!("{mistake}");
+    }
     let server: Arc<dyn Service> = Arc::new(server);
     let mut options = UpstreamOptions::streams(move || {
         let (ours, theirs) = tokio::io::duplex(PIPE_BYTES);

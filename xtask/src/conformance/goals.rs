@@ -46,15 +46,28 @@ pub fn exit_code(scenario: &str) -> u8 {
 const FURTHER_FOR_CLIENTS: &[&str] =
     &["json-schema-2020-12-preservation", "auth/client-credentials-basic", "auth/client-credentials-jwt"];
 
+/// The suite skips its tenth scenario for tasks, `tasks-status-notifications`, whatever the server does.
+const FURTHER_FOR_MODERN_SERVERS: &[&str] = &[
+    "json-schema-2020-12",
+    "http-header-validation",
+    "http-custom-header-server-validation",
+    "tasks-capability-negotiation",
+    "tasks-dispatch-and-envelope",
+    "tasks-lifecycle",
+    "tasks-mrtr-composition",
+    "tasks-mrtr-input",
+    "tasks-request-headers",
+    "tasks-request-state-removal",
+    "tasks-required-task-error",
+    "tasks-wire-fields",
+];
+
 pub const GOALS: &[Goal] = &[
     Goal {
         further: &["json-schema-2020-12", "server-session-lifecycle"],
         ..Goal::all(Subject::Server, LEGACY, 30)
     },
-    Goal {
-        further: &["json-schema-2020-12", "http-header-validation", "http-custom-header-server-validation"],
-        ..Goal::all(Subject::Server, MODERN, 37)
-    },
+    Goal { further: FURTHER_FOR_MODERN_SERVERS, ..Goal::all(Subject::Server, MODERN, 37) },
     Goal { further: FURTHER_FOR_CLIENTS, ..Goal::all(Subject::Client, LEGACY, 18) },
     Goal { further: FURTHER_FOR_CLIENTS, ..Goal::all(Subject::Client, MODERN, 32) },
     Goal::all(Subject::Gateway, LEGACY, 30),

@@ -38,7 +38,7 @@ pub struct HookCommand {
     /// Whose agents they are, where clients authenticate; with ERASPAN_TOKEN that is `default`
     #[arg(long, value_name = "NAME")]
     principal: Option<String>,
-    /// Report to the `eraspan serve` at this URL, with the token in ERASPAN_TOKEN
+    /// Report to this program's `serve` at this URL, with the token in ERASPAN_TOKEN
     #[arg(long, value_name = "URL", conflicts_with = "principal")]
     gateway: Option<String>,
     /// What was wrong with the arguments, which must not fail the hook.
@@ -55,7 +55,7 @@ enum Change {
         /// Whose agents they are, where clients authenticate; with ERASPAN_TOKEN that is `default`
         #[arg(long, value_name = "NAME")]
         principal: Option<String>,
-        /// Report to the `eraspan serve` at this URL, with the token in the host's ERASPAN_TOKEN
+        /// Report to this program's `serve` at this URL, with the token in the host's ERASPAN_TOKEN
         #[arg(long, value_name = "URL", conflicts_with = "principal")]
         gateway: Option<String>,
     },
@@ -82,6 +82,11 @@ impl HookCommand {
             let mistake = error.to_string().lines().next().map(|line| line.replacen("error: ", "", 1));
             HookCommand { mistake, ..HookCommand::default() }
         }))
+    }
+
+    /// Whether it takes an event, and runs its handlers in this process.
+    pub(super) fn runs_handlers(&self) -> bool {
+        self.change.is_none() && self.gateway.is_none()
     }
 
     /// `build` runs only for an event.

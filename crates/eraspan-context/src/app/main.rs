@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::process::ExitCode;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use clap::{Parser, Subcommand};
 use eraspan::Client;
@@ -12,6 +12,8 @@ use eraspan_terminal::signature::{Callable, entry};
 use eraspan_terminal::{output, suggestion};
 
 use super::tool::{self, usage};
+use crate::engine::Engine;
+use crate::hook::{Handlers, route};
 use crate::{App, HookCommand, as_command};
 
 /// An MCP server. With no command it serves one client on stdin and stdout.
@@ -27,7 +29,7 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Serve MCP over HTTP
+    /// Serve MCP over HTTP, and take the events of `hook --gateway`
     Serve {
         /// The address to listen on; port 0 picks a free one
         #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8000")]
@@ -56,7 +58,7 @@ struct Words {
 /// | Arguments | |
 /// |---|---|
 /// | none | MCP on stdio |
-/// | `serve --listen ADDR` | MCP over HTTP |
+/// | `serve --listen ADDR` | MCP over HTTP, and `POST /hook` for `hook --gateway` |
 /// | `call TOOL --flag value…`, or `TOOL …` | one tool, with flags from its schema |
 /// | `run SCRIPT …`, or `SCRIPT …` | one script |
 /// | `list` | the tools and scripts |
@@ -73,18 +75,43 @@ pub fn run_with<P>(
     let words: Vec<OsString> = std::env::args_os().collect();
     let command =
         HookCommand::find(&words).map(Command::Hook).or_else(|| Arguments::parse_from(words).command);
-    let program = match command {
-        None => program,
-        Some(Command::Serve { listen }) => program.listen(&listen),
-        Some(Command::Hook(hook)) => return hook.run(async { build(program.environment()?).await }),
-        Some(command) => {
-            return run_once(&program, command, build).unwrap_or_else(|error| {
-                output::error(error.to_string());
-                ExitCode::FAILURE
-            });
+    match command {
+        None => program.run(async |environment| Ok(build(environment).await?.server)),
+        Some(Command::Serve { listen }) => serve(program.listen(&listen), build),
+        Some(Command::Hook(hook)) => {
+            // A hook that reports elsewhere sends a token, which a project's `.env` must not be able to redirect.
+            let environment = if hook.runs_handlers() { exported(&program) } else { program.environment() };
+            hook.run(async { build(environment?).await })
         }
-    };
-    program.run(async |environment| Ok(build(environment).await?.server))
+        Some(command) => run_once(&program, command, build).unwrap_or_else(|error| {
+            output::error(error.to_string());
+            ExitCode::FAILURE
+        }),
+    }
+}
+
+/// The program's variables, which are set in the process too. No thread may be running yet.
+fn exported(program: &Program) -> eraspan::Result<Environment> {
+    let environment = program.environment()?;
+    environment.export().map(|()| environment)
+}
+
+/// Serves MCP, and beside it the route to which `hook --gateway` reports.
+fn serve<P>(program: Program, build: impl AsyncFnOnce(Environment) -> HandlerResult<App<P>>) -> ExitCode {
+    let built = Arc::new(OnceLock::<(Arc<Engine>, Box<Handlers>)>::new());
+    let for_pages = built.clone();
+    let program = program.pages(Box::new(move |request| {
+        let built = for_pages.clone();
+        Box::pin(async move {
+            let (engine, handlers) = built.get().filter(|_| route::is_hook_request(&request))?;
+            Some(route::respond(engine, handlers, request).await)
+        })
+    }));
+    program.run(async |environment| {
+        let App { runtime, server, hooks, .. } = build(environment).await?;
+        built.get_or_init(|| (runtime.engine, hooks.into()));
+        Ok(server)
+    })
 }
 
 fn run_once<P>(
@@ -92,10 +119,11 @@ fn run_once<P>(
     command: Command,
     build: impl AsyncFnOnce(Environment) -> HandlerResult<App<P>>,
 ) -> HandlerResult<ExitCode> {
-    let environment = program.environment()?;
+    let environment = exported(program)?;
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
     let ended = runtime.block_on(async {
         let app = build(environment).await?;
+        app.server.check()?;
         tokio::select! {
             code = stop_requested()? => Ok(code),
             ended = as_command(dispatch(&app, command)) => ended,

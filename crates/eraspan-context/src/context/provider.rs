@@ -125,7 +125,8 @@ impl<T: Provider<Value: std::fmt::Debug>> std::fmt::Debug for Provided<T> {
 /// A [`Runtime`](crate::Runtime)'s list of providers that has `T` in it. `Place` is inferred.
 #[diagnostic::on_unimplemented(
     message = "the provider `{T}` was never registered",
-    note = "give it to `Runtime::provider` before making this handler"
+    note = "give it to `Runtime::provider` before making this handler",
+    note = "if it is registered, a return type of `impl Sized` may hide it; write `providers![{T}]` there, with every provider in its order"
 )]
 pub trait Registered<T, Place> {}
 

@@ -3,12 +3,14 @@
 mod hosts_file;
 pub(crate) mod install;
 pub(crate) mod remote;
+pub(crate) mod route;
 
 use eraspan::server::HandlerResult;
 use eraspan::{BoxFuture, Json, Result};
 
 pub use self::hosts_file::JSONC;
-pub use self::remote::{HOOK_HEADER, HOOK_PATH};
+pub use self::remote::HOOK_PATH;
+pub use self::route::is_hook_request;
 use crate::context::provider::without_panic;
 use crate::engine::{Engine, Origin};
 use crate::text::failure;

@@ -1,17 +1,15 @@
-//! Sends a hook's event to a gateway over HTTP, and receives it there.
+//! Sends a hook's event to a gateway or to an app over HTTP.
 
 use std::str::FromStr;
 
-use clap::ValueEnum;
 use eraspan::server::HandlerResult;
-use eraspan::{Error, ErrorKind, Json, Object, Result};
+use eraspan::{Json, Object, Result};
 use eraspan_core::io::is_loopback;
 use eraspan_core::printable;
 use http::StatusCode;
 use url::Url;
 
-use crate::hook_event::Dialect;
-use crate::{Hook, Runtime};
+use crate::Hook;
 
 /// Where a gateway takes events.
 pub const HOOK_PATH: &str = "/hook";
@@ -78,7 +76,9 @@ impl GatewayUrl {
             StatusCode::UNAUTHORIZED => {
                 "set ERASPAN_TOKEN to a token of it, where the host is started".into()
             }
-            StatusCode::NOT_FOUND => "--gateway must be the URL of `eraspan serve`, or of its /mcp".into(),
+            StatusCode::NOT_FOUND => {
+                "--gateway must be the URL of `eraspan serve` or an app's `serve`, or of its /mcp".into()
+            }
             _ => {
                 let said = String::from_utf8_lossy(body.trim_ascii()).into_owned();
                 printable(&format!(
@@ -88,22 +88,5 @@ impl GatewayUrl {
             }
         };
         Err(format!("the gateway answered with HTTP {}: {remedy}", response.status.as_u16()).into())
-    }
-}
-
-impl<P> Runtime<P> {
-    /// Takes an event that a hook has reported. One that cannot be read is an error of the kind `Protocol`.
-    #[doc(hidden)]
-    pub async fn take_hook(
-        &self,
-        principal: Option<&str>,
-        host: &str,
-        event: Vec<u8>,
-    ) -> Result<Option<Json>> {
-        let read = Hook::read(event, <Dialect as ValueEnum>::from_str(host, false).ok());
-        match read.map_err(|error| Error::new(ErrorKind::Protocol, error.summary()))? {
-            Some(hook) => super::handle(&self.engine, &[], principal, &hook).await,
-            None => Ok(None),
-        }
     }
 }

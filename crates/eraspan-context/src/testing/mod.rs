@@ -54,6 +54,7 @@ impl<P> Harness<P> {
 
     /// Calls a tool as the command line does.
     pub async fn command(&self, tool: &str, arguments: impl Serialize) -> Result<ToolResult> {
+        self.0.server.check()?;
         let client = Client::builder().attach(Arc::new(self.0.server.clone()));
         as_command(client.call_tool(tool, arguments).into_future()).await
     }

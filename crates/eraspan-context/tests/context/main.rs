@@ -6,6 +6,7 @@ mod cursor;
 #[cfg(unix)]
 mod example;
 mod lineage;
+mod mistakes;
 mod notices;
 mod providers;
 mod state;

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use eraspan_proto::convert;
 use serde::de::DeserializeOwned;
 
 use super::{Content, Message, ResourceContents, content, objects};
@@ -16,6 +17,12 @@ impl ToolResult {
     /// A result with these blocks.
     pub fn new<T: Into<Content>>(content: impl IntoIterator<Item = T>) -> ToolResult {
         ToolResult(Object::new().with("content", Json::array(content.into_iter().map(Into::<Content>::into))))
+    }
+
+    /// A result with this `structuredContent`, which it has as text too, for clients that read nothing else.
+    pub fn from_value(value: impl Into<Json>) -> ToolResult {
+        let value = value.into();
+        ToolResult::new([value.to_string()]).with_field("structuredContent", value)
     }
 
     /// A failure, which the model may be able to correct.
@@ -38,15 +45,22 @@ impl ToolResult {
         content::text_of(&self.0)
     }
 
-    /// The `structuredContent`, also where the legacy era had it wrapped as `{"result": …}`.
+    /// The `structuredContent`, which is the same in both eras.
+    ///
+    /// The legacy era allows only objects, so other values come wrapped as `{"result": …}`. Where eraspan has wrapped
+    /// one, it is unwrapped. Another server's wrapper is taken off only if `T` does not fit it.
     pub fn structured<T: DeserializeOwned>(&self) -> Result<T> {
         let unfit = |why: String| Error::new(ErrorKind::Protocol, format!("the tool's result {why}"));
         let Some(value) = self.0.get("structuredContent") else {
             return Err(unfit(format!("has no structuredContent; it says: {:.500}", self.text())));
         };
-        let wrapped = || value.to_object().filter(|wrapper| wrapper.iter().count() == 1)?.get("result");
-        schema::decode(&value)
-            .or_else(|why| wrapped().and_then(|value| schema::decode(&value).ok()).ok_or(why))
+        let wrapper = value.to_object().filter(|wrapper| wrapper.iter().count() == 1);
+        let (preferred, other) = match wrapper.and_then(|wrapper| wrapper.get("result")) {
+            Some(inner) if convert::is_wrapped(&self.0) => (inner, Some(value)),
+            inner => (value, inner),
+        };
+        schema::decode(&preferred)
+            .or_else(|why| other.and_then(|value| schema::decode(&value).ok()).ok_or(why))
             .map_err(|why| unfit(format!("does not have the expected type: {why}")))
     }
 }

@@ -27,6 +27,8 @@ pub struct Hooks {
     pub connection_check: Option<ConnectionCheck>,
     pub router: Option<Arc<dyn Router>>,
     pub tls: Option<TlsAcceptor>,
+    /// Saves copying each request's head into its caller's extensions, where no service reads it.
+    pub withholds_head: bool,
 }
 
 impl Hooks {

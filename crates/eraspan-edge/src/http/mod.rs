@@ -33,7 +33,7 @@ pub use self::guard::HttpOptions;
 pub use self::hooks::{Action, Hooks, Router};
 pub use self::listener::bind;
 pub use self::mounts::Mounts;
-pub use self::pages::{Access, EdgeCounts, Page};
+pub use self::pages::{Access, EdgeCounts, Page, PageHandler};
 pub use self::server::{ConnectionInfo, HttpRequest, HttpServer};
 pub use self::tokens::{Tokens, add_default_token};
 pub use self::tower::{HttpService, Principal, ResponseBody};
@@ -77,6 +77,7 @@ impl HttpEdge {
 
     /// Serves until `shutdown` completes, then ends the streams and gives calls ten seconds to finish.
     pub async fn serve(self, listener: TcpListener, shutdown: impl Future<Output = ()>) -> io::Result<()> {
+        self.mounts.check().map_err(io::Error::other)?;
         let server = HttpServer::new(self, listener.local_addr()?.ip());
         let (connections, router) = (TaskTracker::new(), server.edge.hooks.router.clone());
         let _routing = router.clone().and_then(|router| router.start(&server));

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use eraspan_core::{FastMap, Service};
+use eraspan_core::{FastMap, Result, Service};
 use parking_lot::RwLock;
 use tokio_util::sync::CancellationToken;
 
@@ -44,6 +44,10 @@ impl Mounts {
 
     pub fn get(&self, base: &str) -> Option<Arc<Edge>> {
         self.by_base.read().get(base).cloned()
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        self.by_base.read().values().try_for_each(|edge| edge.modern.service.check())
     }
 
     pub fn close_all(&self) {

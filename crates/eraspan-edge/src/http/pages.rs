@@ -8,7 +8,7 @@ use bytes::Bytes;
 use eraspan_core::BoxFuture;
 use eraspan_core::io::collect::Readable;
 use http::request::Parts;
-use http::{Method, StatusCode};
+use http::{HeaderValue, Method, StatusCode, header};
 
 use super::response::{self, Refusal, Response};
 use super::{Denial, HttpServer, body};
@@ -26,6 +26,21 @@ pub struct Page {
     /// Empty unless it is a POST of `application/json` that was not refused.
     pub body: Bytes,
     pub counts: EdgeCounts,
+}
+
+impl Page {
+    /// A response that no cache keeps.
+    pub fn response(status: StatusCode, content_type: &'static str, body: String) -> http::Response<String> {
+        let mut response = http::Response::new(body);
+        *response.status_mut() = status;
+        let headers = [
+            (header::CONTENT_TYPE, content_type),
+            (header::CACHE_CONTROL, "no-store"),
+            (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        ];
+        response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+        response
+    }
 }
 
 /// The statuses that count as refusals, each with its name in the metrics.

@@ -17,6 +17,7 @@ use super::named_clients::NamedClients;
 use super::pages::Refusals;
 use super::response::{self, Refusal, Response};
 use super::sessions::Sessions;
+use super::tower::as_received;
 use super::{Action, Denial, Grant, HttpEdge, Principal, body, modern};
 use crate::Identity;
 use crate::detect::era_of;
@@ -210,6 +211,9 @@ impl HttpServer {
         let mut extensions = Extensions::default();
         if let Some(address) = address {
             extensions.insert(address);
+        }
+        if !self.edge.hooks.withholds_head {
+            extensions.insert(as_received(head));
         }
         if let Some(gate) = &self.edge.hooks.gate {
             let grant = gate.admit(head, guard::bearer_token(head), mount, address).await?;

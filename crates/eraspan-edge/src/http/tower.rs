@@ -9,6 +9,7 @@ use std::task::{Context, Poll};
 use bytes::Bytes;
 use eraspan_core::{BoxError, BoxFuture, Service};
 use http::header::{HOST, HeaderValue};
+use http::request::Parts;
 use http::{Request, Response, Uri};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Frame, SizeHint};
@@ -30,6 +31,19 @@ impl Principal {
     }
 }
 
+/// The URI that the app passed on, which is replaced by the edge's own path.
+#[derive(Clone)]
+struct ReceivedUri(Uri);
+
+/// A copy of a request's head, as it was before it reached the edge.
+pub(super) fn as_received(head: &Parts) -> Parts {
+    let mut head = head.clone();
+    if let Some(ReceivedUri(uri)) = head.extensions.remove() {
+        head.uri = uri;
+    }
+    head
+}
+
 /// One Streamable HTTP endpoint for both eras, as a tower service. Clones share their sessions.
 ///
 /// It answers at whichever path it is mounted. It accepts only loopback as `Host` and `Origin`, until
@@ -45,7 +59,16 @@ struct Shared {
 
 impl HttpService {
     /// An endpoint for this service.
+    ///
+    /// # Panics
+    ///
+    /// If [`Service::check`] finds a mistake in the program.
+    #[track_caller]
+    #[allow(clippy::panic, reason = "a mistake in the program shows as it starts")]
     pub fn new(service: Arc<dyn Service>, options: EdgeOptions, http: HttpOptions) -> HttpService {
+        if let Err(mistake) = service.check() {
+            panic!("{mistake}");
+        }
         let server =
             HttpServer::new(HttpEdge::new(options, http).mount("", service), Ipv4Addr::LOCALHOST.into());
         HttpService(Arc::new(Shared { server, expiry: OnceLock::new() }))
@@ -88,6 +111,7 @@ impl<B: Body<Data = Bytes, Error: Into<BoxError>> + Send + 'static> tower_servic
         if let Some(host) = uri.authority().and_then(|host| HeaderValue::from_str(host.as_str()).ok()) {
             request.headers_mut().entry(HOST).or_insert(host);
         }
+        request.extensions_mut().insert(ReceivedUri(uri));
         let shared = self.0.clone();
         Box::pin(async move {
             shared.expiry.get_or_init(|| {

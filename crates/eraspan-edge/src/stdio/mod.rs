@@ -34,6 +34,7 @@ pub async fn serve_streams(
     input: impl AsyncRead + Unpin,
     output: impl AsyncWrite + Unpin,
 ) -> io::Result<()> {
+    service.check().map_err(io::Error::other)?;
     let edge = Edge::new(service, &options, CancellationToken::new(), Arc::default());
     let duplex = Duplex::new(edge.clone());
     let read = async {

@@ -1,6 +1,5 @@
 //! Serves the status page, `/status`, `/metrics`, restarts, hooks and the OAuth metadata.
 
-mod hook;
 mod metrics;
 mod status;
 
@@ -9,7 +8,7 @@ use std::time::Duration;
 
 use eraspan::{Json, Object};
 use eraspan_cluster::SharedStore;
-use eraspan_context::{HOOK_PATH, Runtime};
+use eraspan_context::{Runtime, is_hook_request};
 use eraspan_edge::http::{Access, Page};
 use futures_util::future::join_all;
 use http::header::{self, HeaderValue};
@@ -48,21 +47,23 @@ impl Admin {
 
 /// Nothing means that the path is none of ours, or that the edge should refuse the request.
 pub(crate) async fn respond(admin: Arc<Admin>, request: Page) -> Option<Response<String>> {
-    if request.head.uri.path() == HOOK_PATH && !matches!(request.access, Access::Refused(_)) {
+    if is_hook_request(&request) {
         let runtime = admin.hooks.get_or_init(|| context::runtime(&[], admin.store.as_ref()));
-        return Some(hook::respond(runtime, request).await);
+        return Some(runtime.respond_to_hook(request).await);
     }
     let Page { head, access, counts, .. } = request;
     let (path, is_get) = (head.uri.path(), matches!(head.method, Method::GET | Method::HEAD));
     if let Some(metadata) = admin.gate.as_ref().and_then(|gate| gate.metadata(&head)).filter(|_| is_get) {
-        return Some(response(StatusCode::OK, "application/json", metadata.to_string()));
+        return Some(Page::response(StatusCode::OK, "application/json", metadata.to_string()));
     }
     match (path, &access) {
         ("/", _) if is_get => page(access),
         (_, Access::Refused(_)) => None,
-        ("/status", _) if is_get => {
-            Some(response(StatusCode::OK, "application/json", status(&admin, &access).await.to_string()))
-        }
+        ("/status", _) if is_get => Some(Page::response(
+            StatusCode::OK,
+            "application/json",
+            status(&admin, &access).await.to_string(),
+        )),
         (METRICS_PATH, _) if is_get => {
             let accepted = head
                 .headers
@@ -74,27 +75,15 @@ pub(crate) async fn respond(admin: Arc<Admin>, request: Page) -> Option<Response
                 true => ("application/openmetrics-text; version=1.0.0; charset=utf-8", text),
                 false => ("text/plain; version=0.0.4; charset=utf-8", metrics::to_plain_format(&text)),
             };
-            Some(response(StatusCode::OK, kind, text))
+            Some(Page::response(StatusCode::OK, kind, text))
         }
         _ => {
             let name = path.strip_prefix("/servers/")?.strip_suffix("/restart")?;
             let (status, said) =
                 restart(&admin, &head, &percent_encoding::percent_decode_str(name).decode_utf8_lossy());
-            Some(response(status, TEXT, said.into()))
+            Some(Page::response(status, TEXT, said.into()))
         }
     }
-}
-
-fn response(status: StatusCode, content_type: &'static str, body: String) -> Response<String> {
-    let mut response = Response::new(body);
-    *response.status_mut() = status;
-    let headers = [
-        (header::CONTENT_TYPE, content_type),
-        (header::CACHE_CONTROL, "no-store"),
-        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-    ];
-    response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
-    response
 }
 
 /// It holds no data, so it is also the body of a refusal, where it asks for the token.
@@ -108,7 +97,7 @@ fn page(access: Access) -> Option<Response<String>> {
         "default-src 'none'; script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'; connect-src 'self'; img-src data:; \
          frame-ancestors 'none'; base-uri 'none'; form-action 'none'"
     );
-    let mut page = response(StatusCode::OK, "text/html; charset=utf-8", html);
+    let mut page = Page::response(StatusCode::OK, "text/html; charset=utf-8", html);
     page.headers_mut().insert(header::CONTENT_SECURITY_POLICY, policy.try_into().ok()?);
     if let Access::Refused(denial) = access {
         *page.status_mut() = denial.status;

@@ -11,7 +11,7 @@ use eraspan_core::answer_list;
 use super::original_target::as_sent;
 use crate::access::{self, audit};
 use crate::config::rules::Item;
-use crate::tasks::Subject;
+use crate::tasks;
 
 pub(crate) struct Authorize {
     pub server: String,
@@ -37,7 +37,7 @@ impl Authorize {
         if !self.allows(&request, caller) {
             return Err(audit::forbidden(caller, &self.server, &as_sent(&request, caller)));
         }
-        Subject::note(caller, &self.server, &request);
+        tasks::apply_rules(caller, &self.server, &request);
         let mut outcome = self.answer(request, caller).await?;
         // A cache that others share must not give them what their rules leave out.
         if let Outcome::Complete(reply) = &mut outcome

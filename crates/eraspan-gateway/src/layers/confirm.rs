@@ -27,7 +27,9 @@ impl Confirm {
     async fn call_if_confirmed(&self, request: Request, caller: &Caller) -> Result<Outcome> {
         let tool = request.required_str("name")?.into_owned();
         let schema = Object::new().with("type", "object").with("properties", Object::new());
-        let question = Question::form_with_schema(&message(self.reporter.server(), &tool, &request), schema);
+        let form = Object::new().with("message", message(self.reporter.server(), &tool, &request));
+        // Only the answer's action is read, so no validator is compiled for its content.
+        let question = Question::new(Request::new(method::ELICIT, form.with("requestedSchema", schema)));
         let why = match caller.ask(question.with_key("eraspan-confirm").with_timeout(self.timeout)).await {
             Ok(answer) if answer.str("action").as_deref() == Some("accept") => {
                 // The server's own rounds are completed here, because a retry could not prove that it was confirmed.

@@ -104,12 +104,9 @@ impl Endpoint {
         if wanted.tasks().next().is_none() {
             return self.subscribe(wanted, sink, caller).await;
         }
-        if !caller.capabilities().has_modern_tasks() {
-            return Err(eraspan_proto::task::undeclared().into());
-        }
         let others = wanted.iter().filter(|change| !matches!(change, Change::Task(_))).cloned().collect();
         let mut watch = self.subscribe(others, sink.clone(), caller).await?;
-        self.tasks.watch(&self.service(), &wanted, &sink, caller, &mut watch).await;
+        self.tasks.watch(&self.service(), &wanted, &sink, caller, &mut watch).await?;
         Ok(watch)
     }
 

@@ -1,21 +1,18 @@
-//! The ids of our tasks. Each begins with its replica, and the rest is random or sealed.
+//! The sealed ids of tasks.
 //!
 //! A modern server at a URL keeps its tasks whatever becomes of us. Their ids are sealed, and hold all that another
 //! replica or a later run needs to follow them again.
 
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
 use std::time::{Duration, SystemTime};
 
-use eraspan::{Caller, Error, ErrorKind, Object, Result};
+use eraspan::{BoxFuture, Error, ErrorKind, Object, Result};
 use eraspan_cluster::SharedStore;
 use eraspan_core::files::folders::replace_file;
 use eraspan_core::seal::Keyring;
 use eraspan_core::{printable, random_token};
-use eraspan_edge::ReplicaId;
+use eraspan_edge::tasks::{IdScope, Resumable, SealedIds};
 use tokio::sync::OnceCell;
-
-use super::task::Task;
 
 /// Starts each sealed id, and names the version of its format.
 const PREFIX: &str = "et1.";
@@ -26,7 +23,6 @@ const LONGEST_LIFE: Duration = Duration::from_secs(30 * 24 * 3600);
 const MAX_LENGTH: usize = 4_096;
 
 pub(crate) struct Ids {
-    pub replica: OnceLock<ReplicaId>,
     /// The key that replicas share, and its fallbacks.
     shared_keys: Option<(String, Vec<String>)>,
     /// Where a gateway with no store keeps its key. With none, ids last as long as the process.
@@ -34,56 +30,51 @@ pub(crate) struct Ids {
     keys: OnceCell<Keyring>,
 }
 
-/// What it takes to follow a server's task again.
-pub(super) struct Resumable {
-    pub tool: String,
-    pub handle: String,
-}
-
 fn unix_seconds(time: SystemTime) -> i64 {
     time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_secs().cast_signed())
 }
 
 /// An id opens only as it was given, at its endpoint, and for its principal.
-fn binding(replica: &str, base: &str, caller: &Caller) -> Vec<u8> {
-    format!("{:?}", (replica, base, caller.principal())).into_bytes()
+fn binding(replica: &str, scope: &IdScope<'_>) -> Vec<u8> {
+    format!("{:?}", (replica, scope.base, scope.caller.principal())).into_bytes()
+}
+
+impl SealedIds for Ids {
+    fn seal<'a>(
+        &'a self,
+        replica: &'a str,
+        Resumable { tool, handle }: Resumable,
+        ttl: Option<Duration>,
+        scope: IdScope<'a>,
+    ) -> BoxFuture<'a, Result<Option<String>>> {
+        Box::pin(async move {
+            let life = ttl.map_or(LONGEST_LIFE, |ttl| ttl.min(LONGEST_LIFE));
+            let expires = unix_seconds(SystemTime::now() + life);
+            let content = Object::new().with("tool", tool).with("handle", handle).with("expires", expires);
+            let sealed = self.keys().await?.close(content.to_string().into(), &binding(replica, &scope))?;
+            Ok(Some(format!("{replica}{sealed}")).filter(|id| id.len() <= MAX_LENGTH))
+        })
+    }
+
+    fn open<'a>(&'a self, id: &'a str, scope: IdScope<'a>) -> BoxFuture<'a, Option<Resumable>> {
+        Box::pin(async move {
+            if id.len() > MAX_LENGTH {
+                return None;
+            }
+            let (replica, sealed) = id.split_at(id.find(PREFIX)?);
+            let (content, _) = self.keys().await.ok()?.open(sealed, &binding(replica, &scope))?;
+            let content = Object::parse(content).ok()?;
+            let text = |key| content.str(key).map(String::from);
+            let is_alive = content.get("expires")?.as_i64()? > unix_seconds(SystemTime::now());
+            is_alive.then_some(Resumable { tool: text("tool")?, handle: text("handle")? })
+        })
+    }
 }
 
 impl Ids {
     pub fn new(store: Option<&SharedStore>, key_file: Option<PathBuf>) -> Ids {
         let shared_keys = store.map(|store| (store.key().to_owned(), store.fallbacks().to_vec()));
-        Ids { replica: OnceLock::new(), shared_keys, key_file, keys: OnceCell::new() }
-    }
-
-    pub(super) async fn mint(&self, task: &Task) -> Result<String> {
-        let replica = eraspan_edge::task_id_prefix(self.replica.get().copied());
-        let report = task.control.last_report();
-        if let Some((handle, ttl)) = report.and_then(|report| Some((report.handle?, report.state.ttl()))) {
-            let life = ttl.map_or(LONGEST_LIFE, |ttl| ttl.min(LONGEST_LIFE));
-            let expires = unix_seconds(SystemTime::now() + life);
-            let content =
-                Object::new().with("tool", &*task.tool).with("handle", handle).with("expires", expires);
-            let sealed = self
-                .keys()
-                .await?
-                .close(content.to_string().into(), &binding(&replica, &task.base, &task.creator))?;
-            if replica.len() + sealed.len() <= MAX_LENGTH {
-                return Ok(replica + &sealed);
-            }
-        }
-        Ok(replica + &random_token()?)
-    }
-
-    pub(super) async fn open(&self, id: &str, base: &str, caller: &Caller) -> Option<Resumable> {
-        if id.len() > MAX_LENGTH {
-            return None;
-        }
-        let (replica, sealed) = id.split_at(id.find(PREFIX)?);
-        let (content, _) = self.keys().await.ok()?.open(sealed, &binding(replica, base, caller))?;
-        let content = Object::parse(content).ok()?;
-        let text = |key| content.str(key).map(String::from);
-        let is_alive = content.get("expires")?.as_i64()? > unix_seconds(SystemTime::now());
-        is_alive.then_some(Resumable { tool: text("tool")?, handle: text("handle")? })
+        Ids { shared_keys, key_file, keys: OnceCell::new() }
     }
 
     async fn keys(&self) -> Result<&Keyring> {

@@ -4,6 +4,8 @@ use super::{content, convert_each, schema};
 use crate::capabilities::withhold_tasks;
 use crate::{Era, Json, Object, Revision, RpcError, code, meta, method};
 
+/// The key in `_meta` that tells our wrapper from an object whose only field happens to be `result`.
+const WRAPPED: &str = "eraspan/wrapped";
 const COMPLETE: Json = Json::literal("\"complete\"");
 
 /// Fills in what a modern client requires. A result that has it all is not touched.
@@ -64,12 +66,18 @@ pub fn tools_for_legacy(result: &mut Object) {
     convert_each(result, "tools", schema::tool_for_legacy);
 }
 
+/// Whether [`result_for_legacy`] has wrapped this tool result's `structuredContent`.
+pub fn is_wrapped(result: &Object) -> bool {
+    result.object(meta::KEY).is_some_and(|meta| meta.is_true(WRAPPED))
+}
+
 fn call_result_for_legacy(revision: Revision, result: &mut Object, wrapped_output: bool, was_modern: bool) {
     // A legacy server's null is a serialiser's way of saying "absent"; a modern one's is a value.
     let structured =
         result.get("structuredContent").filter(|value| was_modern || wrapped_output || !value.is_null());
     if let Some(value) = structured.as_ref().filter(|value| wrapped_output || !value.is_object()) {
         result.set("structuredContent", Object::new().with("result", value));
+        result.edit(meta::KEY, |meta| meta.set(WRAPPED, true));
     }
     if content::lacks_blocks(revision) {
         convert_each(result, "content", |block| content::block_for(revision, block));

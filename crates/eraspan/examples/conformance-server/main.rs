@@ -7,6 +7,7 @@ mod media;
 mod prompts;
 mod questions;
 mod resources;
+mod tasks;
 mod tools;
 
 use std::process::ExitCode;
@@ -23,7 +24,7 @@ fn main() -> ExitCode {
         return ExitCode::from(2);
     };
     program.run(async |_| {
-        let parts = [tools::add, forms::add, questions::add, prompts::add, resources::add];
+        let parts = [tools::add, forms::add, questions::add, tasks::add, prompts::add, resources::add];
         Ok(parts.into_iter().fold(Server::new("conformance-server", "1.0.0"), |server, add| add(server)))
     })
 }

@@ -23,11 +23,17 @@ pub struct ClientBuilder {
     pub(super) info: Json,
     pub(super) capabilities: Object,
     pub(super) handlers: Handlers,
+    pub(super) checks_results: bool,
 }
 
 impl Default for ClientBuilder {
     fn default() -> ClientBuilder {
-        ClientBuilder { info: own_info(), capabilities: Object::new(), handlers: Handlers::default() }
+        ClientBuilder {
+            info: own_info(),
+            capabilities: Object::new(),
+            handlers: Handlers::default(),
+            checks_results: false,
+        }
     }
 }
 
@@ -41,6 +47,15 @@ impl ClientBuilder {
     /// Declares a further capability, such as `extensions`, or replaces one that a handler declared.
     pub fn capability(mut self, name: &str, value: impl Into<Json>) -> ClientBuilder {
         self.capabilities.set(name.to_owned(), value);
+        self
+    }
+
+    /// Checks each tool's result against its `outputSchema`. One that does not fit gives [`ErrorKind::Protocol`](crate::ErrorKind::Protocol).
+    ///
+    /// The tools are listed before a call, unless their list is still kept.
+    #[cfg(feature = "validation")]
+    pub fn check_results(mut self) -> ClientBuilder {
+        self.checks_results = true;
         self
     }
 

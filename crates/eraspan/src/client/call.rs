@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use eraspan_core::rounds;
+use eraspan_core::schema::Validator;
 use eraspan_proto::{convert, meta};
 
 use super::Client;
 use super::handlers::{HandlerLink, Listener};
 use crate::types::Progress;
-use crate::{BoxFuture, Caller, Error, ErrorKind, Json, Object, Question, Request, Result};
+use crate::{BoxFuture, Caller, Error, ErrorKind, Json, ListKind, Object, Question, Request, Result, method};
 
 /// How often a legacy server may send the user to a URL before one request runs.
 const MAX_VISITS: usize = 3;
@@ -71,10 +72,8 @@ impl<T> Call<T> {
             );
             Error::new(ErrorKind::Timeout, why)
         };
-        let ended =
-            tokio::time::timeout(timeout.unwrap_or(Duration::MAX), complete(&client, request, &caller))
-                .await
-                .map_err(late)?;
+        let work = complete_and_check(&client, request, &caller);
+        let ended = tokio::time::timeout(timeout.unwrap_or(Duration::MAX), work).await.map_err(late)?;
         let has_failed = ended.as_ref().map_or(true, |result| result.is_true("isError"));
         if let Some(failure) = failure.get().filter(|_| has_failed) {
             return Err(failure.clone());
@@ -101,6 +100,27 @@ fn check_result_type(method: &str, result: &Object, caller: &Caller) -> Result<(
         }
         _ => Ok(()),
     }
+}
+
+/// The schema is found before the call, so that a fault in it does not cost the result of a tool that has run.
+async fn complete_and_check(client: &Client, request: Request, caller: &Caller) -> Result<Object> {
+    if !client.checks_results || request.method() != method::CALL_TOOL {
+        return complete(client, request, caller).await;
+    }
+    let name = request.required_str("name")?.into_owned();
+    let broken = |why: String| Error::new(ErrorKind::Protocol, format!("tool \"{name:.200}\": {why}"));
+    let tools = client.service.list(ListKind::Tools, None, caller).await?;
+    let schema = tools.tool(&name).and_then(|tool| tool.definition().to_object()?.present("outputSchema"));
+    let validator = schema.as_ref().map(Validator::cached).transpose();
+    let validator = validator
+        .map_err(|why| broken(format!("it was not called, since its outputSchema is not valid: {why}")))?;
+    let result = complete(client, request, caller).await?;
+    // A client that has declared an extension may get a task, which is not the tool's result yet.
+    let is_complete = result.str("resultType").is_none_or(|kind| kind == "complete");
+    if let Some(validator) = validator.filter(|_| is_complete) {
+        validator.check_result(&result).map_err(broken)?;
+    }
+    Ok(result)
 }
 
 /// Sees a request through its questions, also those that a legacy server asks with error -32042.

@@ -32,6 +32,7 @@ pub use self::builder::ClientBuilder;
 pub use self::call::Call;
 use self::handlers::{HandlerLink, Handlers};
 pub use self::subscription::Subscription;
+use crate::server::InProcess;
 use crate::types::{
     PromptDefinition, PromptResult, ReadResult, ResourceDefinition, Suggestions, TemplateDefinition,
     ToolDefinition, ToolResult,
@@ -50,6 +51,7 @@ pub struct Client {
     service: Arc<dyn Service>,
     upstream: Option<Upstream>,
     handlers: Arc<Handlers>,
+    checks_results: bool,
     caller: Caller,
     /// What held when it connected, for while the server is down.
     first: Arc<Agreement>,
@@ -75,7 +77,8 @@ impl Client {
     }
 
     fn new(builder: ClientBuilder, service: Arc<dyn Service>, upstream: Option<Upstream>) -> Client {
-        let (ClientBuilder { info, capabilities, handlers }, revision) = (builder, detect::MODERN);
+        let (ClientBuilder { info, capabilities, handlers, checks_results }, revision) =
+            (builder, detect::MODERN);
         let profile = Profile {
             client: ClientId::next(),
             known: None,
@@ -86,17 +89,29 @@ impl Client {
             session: None,
         };
         let handlers = Arc::new(handlers);
+        let mut extensions = Extensions::default();
+        if upstream.is_none() {
+            extensions.insert(InProcess);
+        }
         let caller = eraspan_core::caller::new(
             Arc::new(profile),
             Arc::new(HandlerLink::new(handlers.clone(), None)),
-            Extensions::default(),
+            extensions,
         );
         let first = Arc::new(Agreement {
             revision,
             transport: Transport::Stdio,
             reason: "it runs in this process".into(),
         });
-        Client { service, upstream, handlers, caller, first, closed: CancellationToken::new() }
+        Client {
+            service,
+            upstream,
+            handlers,
+            checks_results,
+            caller,
+            first,
+            closed: CancellationToken::new(),
+        }
     }
 
     async fn open(&mut self) -> Result<()> {

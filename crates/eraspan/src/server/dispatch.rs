@@ -1,36 +1,42 @@
-//! Implements [`Service`] for [`Server`]: finds each request's handler, and runs it.
+//! Implements [`Service`] for [`Server`]: finds each request's handler.
 
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::sync::atomic::Ordering;
 
 use eraspan_core::schema;
-use eraspan_core::text::with_causes;
+use eraspan_core::task::TaskControl;
+use eraspan_edge::tasks::has_legacy_tasks;
 
-use super::handler::{BadArguments, Invocation};
-use super::registry::Entry;
-use super::respond::NotFound;
-use super::retry::Binding;
-use super::{BoxError, Completing, Extract, Server, Step};
-use crate::types::{self, Suggestions, ToolResult};
+use super::entry::Entry;
+use super::run::{Run, classify};
+use super::task_run::TaskRun;
+use super::{Completing, Extract, Invocation, Server, Step, view};
+use crate::types::Suggestions;
 use crate::{
     BoxFuture, Caller, Change, ChangeSink, Description, Error, ErrorKind, Filter, Json, ListKind, Object,
     Outcome, PreparedTool, Reply, Request, Result, RpcError, Service, Watch, method,
 };
 
 impl Server {
-    fn entry(&self, kind: ListKind, name: &str) -> Result<Arc<Entry>> {
+    pub(super) fn entry(&self, kind: ListKind, name: &str) -> Result<Arc<Entry>> {
         self.0.registry.read().get(kind, name).ok_or_else(|| Error::unknown_item(kind, name))
     }
 
     fn offers(&self, capability: &str) -> bool {
-        let registry = self.0.registry.read();
-        match capability {
-            "completions" => registry.offers("prompts") || registry.offers("resources"),
-            _ => registry.offers(capability),
-        }
+        self.0.registry.read().offers.has(capability)
     }
 
-    async fn answer(&self, request: Request, caller: &Caller) -> Result<Outcome> {
+    fn offers_tasks(&self) -> bool {
+        self.0.registry.read().offers.tasks
+    }
+
+    /// With a `control`, the call of a tool may become a task.
+    pub(super) async fn answer(
+        &self,
+        request: Request,
+        caller: &Caller,
+        control: Option<&Arc<TaskControl>>,
+    ) -> Result<Outcome> {
         let arguments = || {
             let arguments = request.params().present("arguments").unwrap_or_else(|| Object::new().into());
             // Serde would fill a struct from an array, by position.
@@ -57,60 +63,33 @@ impl Server {
                 return Ok(self.reply(Box::pin(self.complete(&request, caller)).await?));
             }
             (_, Some(kind)) if self.offers(kind.capability()) => {
-                return Ok(self.reply(self.list(kind, &request)?));
+                return Ok(self.reply(self.page(kind, &request, caller)?));
             }
             (other, _) => return Err(RpcError::method_not_found(other).into()),
         };
-        self.run(&entry, &arguments, &request, caller).await
+        let run =
+            Run { server: self, entry: &entry, arguments: &arguments, request: &request, caller, task: None };
+        let Some((control, settings)) = control.zip(entry.item.task) else { return run.answer().await };
+        let task = TaskRun::new(control, settings, self.info());
+        let run = Run { caller: &task.caller(caller), task: Some(&task), ..run };
+        Box::pin(task.supervise(run.answer())).await
     }
 
-    fn reply(&self, result: Object) -> Outcome {
-        Outcome::Complete(Reply::new(result).by(self.0.settings.read().info.clone()))
+    pub(super) fn info(&self) -> Json {
+        self.0.settings.read().info.clone()
     }
 
-    fn list(&self, kind: ListKind, request: &Request) -> Result<Object> {
+    pub(super) fn reply(&self, result: Object) -> Outcome {
+        Outcome::Complete(Reply::new(result).by(self.info()))
+    }
+
+    fn page(&self, kind: ListKind, request: &Request, caller: &Caller) -> Result<Object> {
         let settings = self.0.settings.read();
+        let cursor = request.params().present("cursor");
         let mut page =
-            self.0.registry.read().page(kind, request.params().present("cursor"), settings.page_size)?;
+            self.0.registry.read().page(kind, cursor, settings.page_size, has_legacy_tasks(caller))?;
         settings.list_cache.into_iter().for_each(|cache| cache.stamp(&mut page));
         Ok(page)
-    }
-
-    async fn run(
-        &self,
-        entry: &Entry,
-        arguments: &Json,
-        request: &Request,
-        caller: &Caller,
-    ) -> Result<Outcome> {
-        let binding = || Binding::new(&self.0.name, request, caller);
-        let open = |sealed| binding().open(&*self.seal()?, &sealed, SystemTime::now());
-        let state = request.params().present("requestState").map(open).transpose()?;
-        let mut result =
-            match entry.item.handler.run(arguments, Invocation::new(self, request, caller, state)).await {
-                Ok(Step::Complete(result)) => result,
-                Ok(Step::InputRequired(required)) => {
-                    let seal = |state: &Json, lifetime| {
-                        binding().seal(&*self.seal()?, state, SystemTime::now().checked_add(lifetime))
-                    };
-                    let info = self.0.settings.read().info.clone();
-                    return required.into_round(seal, info).map(Outcome::InputRequired);
-                }
-                Err(error) => match classify(error, request, caller) {
-                    Failure::Arguments(why) | Failure::Other(why) if entry.item.kind == ListKind::Tools => {
-                        ToolResult::error(why).into()
-                    }
-                    failure => return Err(failure.into()),
-                },
-            };
-        if let Some(uri) = request.target().filter(|_| request.method() == method::READ_RESOURCE) {
-            label_contents(&mut result, &uri, entry);
-            // What answers shaped holds for this request alone.
-            let was_asked =
-                ["inputResponses", "requestState"].iter().any(|key| request.params().contains(key));
-            entry.item.cache.filter(|_| !was_asked).into_iter().for_each(|cache| cache.stamp(&mut result));
-        }
-        Ok(self.reply(result))
     }
 
     async fn complete(&self, request: &Request, caller: &Caller) -> Result<Object> {
@@ -127,7 +106,7 @@ impl Server {
         };
         let name =
             name.ok_or_else(|| RpcError::invalid_params("params.argument must have a name and a value"))?;
-        let invocation = Invocation::new(self, request, caller, None);
+        let invocation = Invocation::new(entry.owners(self), request, caller);
         let Some(completer) = entry.item.completers.get(&*name) else {
             let typed = Completing::extract(&invocation)?.value().to_lowercase();
             let field = schema::fields(&entry.item.arguments).find(|(field, ..)| *field == name);
@@ -150,53 +129,15 @@ impl Server {
     }
 }
 
-/// What a handler's error means.
-enum Failure {
-    Arguments(String),
-    /// It is meant for the client as a JSON-RPC error.
-    Rpc(Error),
-    Other(String),
-}
-
-fn classify(error: BoxError, request: &Request, caller: &Caller) -> Failure {
-    if error.is::<NotFound>() {
-        return Failure::Rpc(Error::resource_not_found(&request.target().unwrap_or_default()));
-    }
-    match (error.downcast_ref::<RpcError>(), error.downcast_ref::<Error>()) {
-        (Some(rpc), _) => Failure::Rpc(rpc.clone().into()),
-        (_, Some(ours)) if ours.rpc().is_some() => Failure::Rpc(ours.clone()),
-        (_, Some(ours)) => Failure::Other(ours.message_for(caller)),
-        _ if error.is::<BadArguments>() => Failure::Arguments(error.to_string()),
-        _ => Failure::Other(with_causes(&*error)),
-    }
-}
-
-impl From<Failure> for Error {
-    fn from(failure: Failure) -> Error {
-        match failure {
-            Failure::Arguments(why) => RpcError::invalid_params(why).into(),
-            Failure::Rpc(error) => error,
-            Failure::Other(why) => Error::new(ErrorKind::Internal, why),
-        }
-    }
-}
-
-/// Fills in the URI and the media type, where the handler gave none.
-fn label_contents(result: &mut Object, uri: &str, entry: &Entry) {
-    let labels = [("uri", Some(uri.into())), ("mimeType", entry.item.definition.get("mimeType"))];
-    let label = |mut contents: Object| {
-        for (key, value) in &labels {
-            if let Some(value) = value.as_ref().filter(|_| !contents.contains(key)) {
-                contents.set(*key, value);
-            }
-        }
-        contents
-    };
-    result.set("contents", Json::array(types::objects(result, "contents").into_iter().map(label)));
-}
-
 impl Service for Server {
-    fn describe<'a>(&'a self, _: &'a Caller) -> BoxFuture<'a, Result<Description>> {
+    fn check(&self) -> Result<()> {
+        let entries: Vec<Arc<Entry>> = self.0.registry.read().entries().cloned().collect();
+        entries.iter().try_for_each(|entry| entry.check_state(self).and_then(|()| entry.check_view(self)))?;
+        self.0.is_checked.store(true, Ordering::Relaxed);
+        Ok(())
+    }
+
+    fn describe<'a>(&'a self, caller: &'a Caller) -> BoxFuture<'a, Result<Description>> {
         let announced = || Object::new().with("listChanged", true);
         let capabilities = [
             ("tools", announced()),
@@ -209,20 +150,32 @@ impl Service for Server {
             .filter(|(name, _)| self.offers(name))
             .chain([("logging", Object::new())]);
         let offered: Vec<_> = offered.collect();
+        let offers = self.0.registry.read().offers;
         let settings = self.0.settings.read();
         let mut description = settings.description.clone();
         description.edit(|all| all.set("serverInfo", &settings.info));
         if let Some(cache) = settings.list_cache {
             description.edit(|all| cache.stamp(all));
         }
-        let description = offered
+        let mut description = offered
             .into_iter()
             .fold(description, |description, (name, settings)| description.with_capability(name, settings));
+        if offers.views {
+            let mut extensions = description.capability("extensions").unwrap_or_default();
+            extensions.edit(view::EXTENSION, |_| ());
+            description = description.with_capability("extensions", extensions);
+        }
+        if offers.tasks {
+            description = self.0.tasks.advertise(description, caller);
+        }
         Box::pin(async { Ok(description) })
     }
 
     fn call<'a>(&'a self, request: Request, caller: &'a Caller) -> BoxFuture<'a, Result<Outcome>> {
-        Box::pin(self.answer(request, caller))
+        match self.offers_tasks() {
+            true => Box::pin(self.answer_with_tasks(request, caller)),
+            false => Box::pin(self.answer(request, caller, None)),
+        }
     }
 
     fn tool<'a>(&'a self, name: &'a str, _: &'a Caller) -> BoxFuture<'a, Option<Arc<PreparedTool>>> {
@@ -240,6 +193,9 @@ impl Service for Server {
                 ListKind::ALL.iter().filter(|kind| self.offers(kind.capability())).map(|kind| kind.change());
             let mut watch =
                 self.0.hub.watch(offered.filter(|change| filter.contains(change)).collect(), sink.clone());
+            if self.offers_tasks() {
+                self.0.tasks.watch(&self.behind_tasks(caller), &filter, &sink, caller, &mut watch).await?;
+            }
             for uri in filter.uris() {
                 match self.subscribe(uri, sink.clone(), caller).await {
                     Ok(subscription) => {

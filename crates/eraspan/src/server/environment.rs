@@ -13,16 +13,18 @@ const FILES_VARIABLE: &str = "ERASPAN_ENV_FILE";
 
 type Variables = BTreeMap<String, String>;
 
-/// The variables that a server started with. They never change, and the process's own are left alone.
+/// The variables that a server started with. They never change.
 ///
 /// Lowest first, they come from the declared defaults, `.env` and `.env.local` in the working directory,
 /// and the process. Hosts pass a manifest's defaults through the process, so a variable there that equals
 /// its default yields to the files. `ERASPAN_ENV_FILE` names other files, separated as in `PATH`, or `none`.
+///
+/// [`Program::run`](super::Program::run) sets them in the process too, so that other crates find them in `std::env`.
 #[derive(Clone, Default)]
 pub struct Environment(Arc<Variables>);
 
 impl Environment {
-    /// Reads the layers over these defaults. [`Program`](super::Program) does this for you.
+    /// Reads the layers over these defaults. [`Program`](super::Program) does this for you. It leaves the process's own alone.
     pub fn load<K: Into<String>, V: Into<String>>(
         defaults: impl IntoIterator<Item = (K, V)>,
     ) -> Result<Environment> {
@@ -47,6 +49,28 @@ impl Environment {
         }
         variables.extend(process.into_iter().filter(|(name, value)| defaults.get(name) != Some(value)));
         Ok(Environment(Arc::new(variables)))
+    }
+
+    /// Sets in the process what the defaults and the files have added. Call it before any thread is started.
+    #[doc(hidden)]
+    #[expect(unsafe_code, reason = "nothing else makes a variable visible to other crates")]
+    pub fn export(&self) -> Result<()> {
+        for (name, value) in self.iter() {
+            // A value that is no Unicode was left out of the layers, and is the process's own all the same.
+            if std::env::var_os(name).is_some_and(|own| own.to_str().is_none_or(|own| own == value)) {
+                continue;
+            }
+            if name.is_empty() || name.contains(['=', '\0']) || value.contains('\0') {
+                let why = format!(
+                    "the variable {name:?} cannot be set; it needs a name without = and no NUL character"
+                );
+                return Err(Error::new(ErrorKind::Config, why));
+            }
+            // SAFETY: This races only with another thread that reads the environment outside `std::env`, which locks it.
+            // `Program::run` is a whole `main`, and calls this before it starts its runtime or any of the user's code.
+            unsafe { std::env::set_var(name, value) };
+        }
+        Ok(())
     }
 
     /// A variable's value.

@@ -1,30 +1,24 @@
-//! Plain async functions as handlers.
+//! Plain functions as handlers.
 
-use std::any::type_name;
-use std::ops::Deref;
 use std::panic::AssertUnwindSafe;
-use std::sync::{Arc, OnceLock};
 
 use eraspan_core::schema;
 use futures_util::FutureExt;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{BoxError, HandlerResult, Respond, Server, Step};
-use crate::{BoxFuture, Caller, Error, ErrorKind, Json, Object, Request, Result, RpcError, code};
+use super::function::{Async, Callable, Signature};
+use super::{Extract, HandlerResult, Invocation, Respond, Setup, Step};
+use crate::{BoxFuture, Json, Object, Result, RpcError, code};
 
-/// An async function that answers a request.
+/// An async function that answers a request, or a plain one inside [`blocking`](super::blocking).
 ///
-/// Its first parameter may be the arguments: any type that is [`Deserialize`] and [`JsonSchema`]. Up to
-/// five more may be anything that is [`Extract`]. `Shape` only tells those forms apart, and is inferred.
+/// Its first parameter may be the arguments: any type that is [`Deserialize`] and [`JsonSchema`]. The others, up to
+/// eight in all, may be anything that is [`Extract`]. `Shape` only tells those forms apart, and is inferred.
 #[diagnostic::on_unimplemented(
-    message = "`{Self}` is not a handler",
-    note = "a handler is an async function whose future is `Send`",
-    note = "its first parameter may be the arguments, with `#[derive(Deserialize, JsonSchema)]`",
-    note = "every other parameter must be `Extract`, such as `Caller` or `State<T>`",
-    note = "an `async` closure cannot use what it captures; take `State<T>`, or clone into an `async move` block"
+    message = "`{Self}` is no function",
+    note = "pass the function itself, as in `search`, and not its result, as in `search()`"
 )]
 pub trait Handler<Shape>: Send + Sync + 'static {
     /// The type of the arguments.
@@ -38,60 +32,134 @@ pub trait Handler<Shape>: Send + Sync + 'static {
         arguments: Self::Arguments,
         invocation: &Invocation<'_>,
     ) -> Result<impl Future<Output = Self::Output> + Send + use<Self, Shape>>;
+
+    #[doc(hidden)]
+    fn check(&self) -> Check;
+}
+
+// There is one implementation for all functions, because with several the compiler names only the trait.
+impl<F, P, Kind> Handler<(P, Kind)> for F
+where
+    F: Signature<P> + Callable<P, Output: Async<Future: Send>>,
+    P: Parameters<Kind>,
+{
+    type Arguments = P::Arguments;
+    type Output = <F::Output as Async>::Output;
+
+    fn start(
+        &self,
+        arguments: P::Arguments,
+        invocation: &Invocation<'_>,
+    ) -> Result<impl Future<Output = <Self as Handler<(P, Kind)>>::Output> + Send + use<F, P, Kind>> {
+        Ok(self.call_with(P::make(arguments, invocation)?).future())
+    }
+
+    fn check(&self) -> Check {
+        P::check
+    }
 }
 
 /// The arguments of a handler that takes none.
-#[doc(hidden)]
 #[derive(Deserialize, JsonSchema)]
 #[schemars(description = "", extend("properties" = {}))]
 pub struct NoArguments {}
 
-#[doc(hidden)]
-pub enum Bare {}
+/// A handler's first parameter. `Kind` is [`Extracted`] or [`Decoded`].
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be the arguments of a handler",
+    label = "this handler takes `{Self}` as its first parameter",
+    note = "the arguments are a struct with `#[derive(serde::Deserialize, schemars::JsonSchema)]`; it needs both",
+    note = "take it by value, and give it owned fields such as `String`",
+    note = "if it is not meant as the arguments, it must be `Extract`, such as `Caller` or `State<T>`"
+)]
+pub trait FirstParameter<Kind>: Sized {
+    /// The type that the request's arguments are read as.
+    type Arguments: DeserializeOwned + JsonSchema;
 
-#[doc(hidden)]
-pub enum Typed {}
+    /// Makes the parameter.
+    fn make(arguments: Self::Arguments, invocation: &Invocation<'_>) -> Result<Self>;
 
-macro_rules! handlers {
-    ($($extracted:ident),*) => {
-        impl<F, Fut, $($extracted: Extract),*> Handler<(Bare, Fut, $($extracted),*)> for F
-        where
-            F: Fn($($extracted),*) -> Fut + Send + Sync + 'static,
-            Fut: Future + Send,
-        {
-            type Arguments = NoArguments;
-            type Output = Fut::Output;
-
-            fn start(&self, _: NoArguments, _invocation: &Invocation<'_>) -> Result<impl Future<Output = Fut::Output> + Send + use<F, Fut, $($extracted),*>> {
-                Ok(self($($extracted::extract(_invocation)?),*))
-            }
-        }
-
-        impl<F, Fut, A, $($extracted: Extract),*> Handler<(Typed, Fut, A, $($extracted),*)> for F
-        where
-            F: Fn(A, $($extracted),*) -> Fut + Send + Sync + 'static,
-            Fut: Future + Send,
-            A: DeserializeOwned + JsonSchema,
-        {
-            type Arguments = A;
-            type Output = Fut::Output;
-
-            fn start(&self, arguments: A, _invocation: &Invocation<'_>) -> Result<impl Future<Output = Fut::Output> + Send + use<F, Fut, A, $($extracted),*>> {
-                Ok(self(arguments, $($extracted::extract(_invocation)?),*))
-            }
-        }
-    };
+    /// See [`Extract::check`].
+    fn check(setup: &Setup<'_>) -> Result<()>;
 }
-handlers!();
-handlers!(E1);
-handlers!(E1, E2);
-handlers!(E1, E2, E3);
-handlers!(E1, E2, E3, E4);
-handlers!(E1, E2, E3, E4, E5);
 
-/// Arguments that do not fit the handler's type.
+/// Marks a parameter that is [`Extract`].
+pub enum Extracted {}
+
+/// Marks the parameter that is the arguments.
+pub enum Decoded {}
+
+#[diagnostic::do_not_recommend]
+impl<E: Extract> FirstParameter<Extracted> for E {
+    type Arguments = NoArguments;
+
+    fn make(_: NoArguments, invocation: &Invocation<'_>) -> Result<E> {
+        E::extract(invocation)
+    }
+
+    fn check(setup: &Setup<'_>) -> Result<()> {
+        <E as Extract>::check(setup)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<A: DeserializeOwned + JsonSchema> FirstParameter<Decoded> for A {
+    type Arguments = A;
+
+    fn make(arguments: A, _: &Invocation<'_>) -> Result<A> {
+        Ok(arguments)
+    }
+
+    fn check(_: &Setup<'_>) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// All of a handler's parameters, as a tuple.
+#[diagnostic::on_unimplemented(
+    message = "this handler has more than eight parameters",
+    note = "put the arguments in one struct, and several states in one `State<T>`"
+)]
+pub trait Parameters<Kind>: Sized {
+    type Arguments: DeserializeOwned + JsonSchema;
+
+    fn make(arguments: Self::Arguments, invocation: &Invocation<'_>) -> Result<Self>;
+
+    fn check(setup: &Setup<'_>) -> Result<()>;
+}
+
+impl Parameters<()> for () {
+    type Arguments = NoArguments;
+
+    fn make(_: NoArguments, _: &Invocation<'_>) -> Result<()> {
+        Ok(())
+    }
+
+    fn check(_: &Setup<'_>) -> Result<()> {
+        Ok(())
+    }
+}
+
+macro_rules! parameters {
+    ($(($($further:ident),*))*) => {$(
+        impl<First: FirstParameter<Kind>, Kind, $($further: Extract),*> Parameters<Kind> for (First, $($further),*) {
+            type Arguments = First::Arguments;
+
+            fn make(arguments: First::Arguments, invocation: &Invocation<'_>) -> Result<Self> {
+                Ok((First::make(arguments, invocation)?, $($further::extract(invocation)?),*))
+            }
+
+            fn check(setup: &Setup<'_>) -> Result<()> {
+                First::check(setup)$(.and_then(|()| <$further as Extract>::check(setup)))*
+            }
+        }
+    )*};
+}
+parameters! { () (B) (B, C) (B, C, D) (B, C, D, E) (B, C, D, E, F) (B, C, D, E, F, G) (B, C, D, E, F, G, H) }
+
+/// Arguments that do not fit the handler's schema or type.
 #[derive(Debug)]
-pub(super) struct BadArguments(String);
+pub(super) struct BadArguments(pub String);
 
 impl std::fmt::Display for BadArguments {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -104,6 +172,9 @@ impl std::error::Error for BadArguments {}
 type Running = BoxFuture<'static, HandlerResult<Step<Object>>>;
 type Start = dyn Fn(&Json, &Invocation<'_>) -> HandlerResult<Running> + Send + Sync;
 
+/// [`Extract::check`] for all that one handler needs.
+pub(super) type Check = fn(&Setup<'_>) -> Result<()>;
+
 /// A handler whose types are forgotten.
 pub(super) struct Erased(Box<Start>);
 
@@ -115,10 +186,15 @@ impl Erased {
         }))
     }
 
-    pub async fn run(&self, arguments: &Json, mut invocation: Invocation<'_>) -> HandlerResult<Step<Object>> {
-        without_panic(async {
-            let ended = self.0(arguments, &invocation)?.await;
-            invocation.cancellation.take().into_iter().for_each(|(_, guard)| drop(guard.disarm()));
+    pub async fn run(&self, arguments: &Json, invocation: Invocation<'_>) -> HandlerResult<Step<Object>> {
+        catch_panic(async {
+            let running = self.0(arguments, &invocation)?;
+            // Only now, so that bad arguments are refused at once and make no task.
+            if let Some(task) = invocation.task {
+                task.start_unless_deferred().await;
+            }
+            let ended = running.await;
+            invocation.finish();
             ended
         })
         .await
@@ -126,146 +202,10 @@ impl Erased {
 }
 
 /// The panic's own message goes to stderr, by the panic hook, and may not be fit for a client.
-pub(super) async fn without_panic<T>(work: impl Future<Output = HandlerResult<T>>) -> HandlerResult<T> {
-    let panicked = |_| {
-        let error =
-            RpcError::new(code::INTERNAL_ERROR, "the handler panicked; the server's stderr says where");
-        Err(BoxError::from(error))
-    };
+pub(super) async fn catch_panic<T, E: From<RpcError>>(
+    work: impl Future<Output = Result<T, E>>,
+) -> Result<T, E> {
+    let why = "the handler panicked; the server's stderr says where";
+    let panicked = |_| Err(RpcError::new(code::INTERNAL_ERROR, why).into());
     AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(panicked)
-}
-
-/// One request on its way to a handler.
-pub struct Invocation<'a> {
-    pub(super) server: &'a Server,
-    request: &'a Request,
-    caller: &'a Caller,
-    /// What the request's `requestState` held.
-    pub(super) state: Option<Json>,
-    cancellation: OnceLock<(CancellationToken, DropGuard)>,
-}
-
-impl<'a> Invocation<'a> {
-    pub(super) fn new(
-        server: &'a Server,
-        request: &'a Request,
-        caller: &'a Caller,
-        state: Option<Json>,
-    ) -> Invocation<'a> {
-        Invocation { server, request, caller, state, cancellation: OnceLock::new() }
-    }
-
-    /// The request as it came.
-    pub fn request(&self) -> &Request {
-        self.request
-    }
-
-    /// Who sent it.
-    pub fn caller(&self) -> &Caller {
-        self.caller
-    }
-}
-
-/// Something that a handler can take as a parameter, beside its arguments.
-pub trait Extract: Sized {
-    /// Makes the parameter. After an error the handler does not run.
-    fn extract(invocation: &Invocation<'_>) -> Result<Self>;
-}
-
-impl Extract for Caller {
-    fn extract(invocation: &Invocation<'_>) -> Result<Caller> {
-        Ok(invocation.caller.clone())
-    }
-}
-
-impl Extract for Request {
-    fn extract(invocation: &Invocation<'_>) -> Result<Request> {
-        Ok(invocation.request.clone())
-    }
-}
-
-impl Extract for Server {
-    fn extract(invocation: &Invocation<'_>) -> Result<Server> {
-        Ok(invocation.server.clone())
-    }
-}
-
-/// The value of this type that [`Server::state`] was given.
-#[derive(Debug)]
-pub struct State<T>(pub Arc<T>);
-
-impl<T> Deref for State<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.0
-    }
-}
-
-impl<T: Send + Sync + 'static> Extract for State<T> {
-    fn extract(invocation: &Invocation<'_>) -> Result<State<T>> {
-        invocation.server.0.settings.read().states.get::<Arc<T>>().cloned().map(State).ok_or_else(|| {
-            Error::new(
-                ErrorKind::Internal,
-                format!(
-                    "the server has no state of type {}; give it one with Server::state",
-                    type_name::<T>()
-                ),
-            )
-        })
-    }
-}
-
-/// Tells of a request's cancellation.
-///
-/// A cancelled handler's future is dropped, which is all that async code needs. This is for the threads
-/// and tasks that it started.
-#[derive(Clone, Debug)]
-pub struct Cancellation(CancellationToken);
-
-impl Cancellation {
-    /// Whether the request was cancelled, or its handler panicked, before the handler returned.
-    pub fn is_cancelled(&self) -> bool {
-        self.0.is_cancelled()
-    }
-
-    /// Waits until that is so.
-    pub async fn cancelled(&self) {
-        self.0.cancelled().await;
-    }
-}
-
-impl Extract for Cancellation {
-    fn extract(invocation: &Invocation<'_>) -> Result<Cancellation> {
-        let (token, _) = invocation.cancellation.get_or_init(|| {
-            let token = CancellationToken::new();
-            (token.clone(), token.drop_guard())
-        });
-        Ok(Cancellation(token.clone()))
-    }
-}
-
-/// What has been typed of an argument that is to be completed.
-#[derive(Clone, Debug)]
-pub struct Completing(Object);
-
-impl Completing {
-    /// The argument so far.
-    pub fn value(&self) -> String {
-        self.0
-            .object("argument")
-            .and_then(|argument| argument.str("value").map(String::from))
-            .unwrap_or_default()
-    }
-
-    /// Another argument, if the client says that it has been chosen.
-    pub fn other(&self, name: &str) -> Option<String> {
-        self.0.object("context")?.object("arguments")?.str(name).map(String::from)
-    }
-}
-
-impl Extract for Completing {
-    fn extract(invocation: &Invocation<'_>) -> Result<Completing> {
-        Ok(Completing(invocation.request.params().clone()))
-    }
 }

@@ -1,4 +1,4 @@
-//! Tools, prompts, resources and templates, as a server's author defines them.
+//! Prompts, resources and templates as a server's author defines them, and what they have in common with tools.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -6,9 +6,10 @@ use std::time::Duration;
 use eraspan_core::schema;
 use serde_json::{Map, Value};
 
-use super::handler::Erased;
-use super::{ChangeToken, Handler, Respond};
-use crate::types::{self, Icon, PromptResult, ReadResult, Suggestions, ToolResult};
+use super::handler::{Check, Erased};
+use super::task_run::TaskSettings;
+use super::{ChangeToken, Handler, Respond, View};
+use crate::types::{self, PromptResult, ReadResult, Suggestions};
 use crate::{Json, ListKind, Object};
 
 /// For how long, and by whom, a modern client may keep a result.
@@ -37,26 +38,43 @@ impl Cache {
     }
 }
 
-/// A [`Tool`], [`Prompt`], [`Resource`] or [`Template`].
+/// A [`Tool`](super::Tool), [`Prompt`], [`Resource`] or [`Template`].
 pub struct Item {
     pub(super) kind: ListKind,
     pub(super) definition: Object,
     pub(super) handler: Erased,
     /// The schema of the handler's arguments.
     pub(super) arguments: Map<String, Value>,
+    /// What the arguments are checked against, unless the definition has a schema that was written by hand.
+    pub(super) accepted: Option<Json>,
+    pub(super) checks: Vec<Check>,
     pub(super) completers: HashMap<String, Erased>,
     pub(super) cache: Option<Cache>,
     pub(super) token: Option<ChangeToken>,
+    pub(super) task: Option<TaskSettings>,
+    /// A tool's view, or the view that a resource was made for.
+    pub(super) view: Option<View>,
 }
 
 impl Item {
-    fn new<R: Into<Object>, H: Handler<Shape, Output: Respond<R>>, Shape: 'static>(
+    pub(super) fn new<R: Into<Object>, H: Handler<Shape, Output: Respond<R>>, Shape: 'static>(
         kind: ListKind,
         definition: Object,
         handler: H,
     ) -> Item {
-        let (handler, arguments) = (Erased::new(handler), schema::of_input::<H::Arguments>());
-        Item { kind, definition, handler, arguments, completers: HashMap::new(), cache: None, token: None }
+        Item {
+            kind,
+            definition,
+            checks: vec![handler.check()],
+            handler: Erased::new(handler),
+            arguments: schema::of_input::<H::Arguments>(),
+            accepted: Some(schema::of_input_with_nulls::<H::Arguments>()),
+            completers: HashMap::new(),
+            cache: None,
+            token: None,
+            task: None,
+            view: None,
+        }
     }
 }
 
@@ -81,14 +99,25 @@ macro_rules! builder {
             }
 
             /// Adds a picture.
-            pub fn icon(mut self, icon: impl Into<Icon>) -> $name {
-                types::push(&mut self.0.definition, "icons", icon.into());
+            pub fn icon(mut self, icon: impl Into<$crate::types::Icon>) -> $name {
+                $crate::types::push(&mut self.0.definition, "icons", icon.into());
                 self
             }
 
             /// Sets any field of the definition, such as `_meta`.
             pub fn field(mut self, key: &str, value: impl Into<Json>) -> $name {
+                if key == "inputSchema" {
+                    self.0.accepted = None;
+                }
                 self.0.definition.set(key.to_owned(), value);
+                self
+            }
+
+            /// Names a form that the handler asks for, so that one which cannot be shown is refused as this is added.
+            ///
+            /// A handler that takes [`Elicit<T>`](super::Elicit) needs no such call.
+            pub fn form<T: schemars::JsonSchema>(mut self) -> $name {
+                self.0.checks.push(<super::Elicit<T> as super::Extract>::check);
                 self
             }
         }
@@ -100,6 +129,7 @@ macro_rules! builder {
         }
     };
 }
+pub(super) use builder;
 
 /// Adds what resources and templates have in common.
 macro_rules! readable {
@@ -144,63 +174,12 @@ macro_rules! completable {
             ///
             /// An argument that is an enum completes without one.
             pub fn complete<H: Handler<Shape, Output: Respond<Suggestions>>, Shape: 'static>(mut self, argument: &str, handler: H) -> $name {
+                self.0.checks.push(handler.check());
                 self.0.completers.insert(argument.to_owned(), Erased::new(handler));
                 self
             }
         }
     )*};
-}
-
-builder! {
-    /// A function for the client's model to call.
-    Tool
-}
-
-impl Tool {
-    /// A tool whose schemas come from its handler's types.
-    ///
-    /// Mark an argument with `#[schemars(extend("x-mcp-header" = "Name"))]` to have it mirrored in a header.
-    pub fn new<H: Handler<Shape, Output: Respond<ToolResult>>, Shape: 'static>(
-        name: &str,
-        description: &str,
-        handler: H,
-    ) -> Tool {
-        let definition = Object::new().with("name", name).with("description", description);
-        let mut item = Item::new(ListKind::Tools, definition, handler);
-        item.definition.set("inputSchema", Value::Object(std::mem::take(&mut item.arguments)));
-        H::Output::output_schema().into_iter().for_each(|schema| item.definition.set("outputSchema", schema));
-        Tool(item)
-    }
-
-    /// Replaces the schema of the arguments, for a handler that takes a `serde_json::Value`.
-    pub fn input_schema(self, schema: impl Into<Json>) -> Tool {
-        self.field("inputSchema", schema)
-    }
-
-    /// Hints that it changes nothing.
-    pub fn read_only(self) -> Tool {
-        self.hint("readOnlyHint", true)
-    }
-
-    /// Hints whether it may destroy something. Clients assume so, unless it is read-only.
-    pub fn destructive(self, is_destructive: bool) -> Tool {
-        self.hint("destructiveHint", is_destructive)
-    }
-
-    /// Hints that calling it again with the same arguments changes nothing more.
-    pub fn idempotent(self) -> Tool {
-        self.hint("idempotentHint", true)
-    }
-
-    /// Hints whether it reaches things outside the server, such as the web. Clients assume so.
-    pub fn open_world(self, is_open: bool) -> Tool {
-        self.hint("openWorldHint", is_open)
-    }
-
-    fn hint(mut self, key: &'static str, value: bool) -> Tool {
-        self.0.definition.edit("annotations", |annotations| annotations.set(key, value));
-        self
-    }
 }
 
 builder! {

@@ -23,39 +23,68 @@
 //! }
 //! ```
 
+mod compose;
 mod dispatch;
+mod entry;
 mod environment;
+mod extract;
+mod function;
 mod handler;
+#[cfg(feature = "http")]
+mod http;
 mod item;
+mod middleware;
 mod program;
 mod registry;
+mod request_state;
 mod respond;
 mod retry;
+mod run;
 mod subscription;
+mod task_run;
+mod tasks;
 mod token;
+mod tool;
 mod uri_template;
+mod view;
+
+/// The steps of what a handler must be, for `eraspan-context`, whose handlers take further parameters.
+#[doc(hidden)]
+pub mod internal {
+    pub use super::function::{Async, Callable, Signature};
+    pub use super::handler::{Extracted, FirstParameter, NoArguments};
+}
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use eraspan_core::seal::Seal;
-use parking_lot::RwLock;
+use eraspan_edge::tasks::Tasks;
+use parking_lot::{Mutex, RwLock};
 
+use self::compose::Parent;
 pub use self::environment::Environment;
-#[doc(hidden)]
-pub use self::handler::NoArguments;
-pub use self::handler::{Cancellation, Completing, Extract, Handler, Invocation, State};
-pub use self::item::{Cache, Item, Prompt, Resource, Template, Tool};
+pub use self::extract::{Cancellation, Completing, Elicit, Extension, Extract, Invocation, Setup, State};
+pub use self::function::{Blocking, blocking};
+pub use self::handler::Handler;
+pub use self::item::{Cache, Item, Prompt, Resource, Template};
+pub use self::middleware::{Layered, Middleware, Next};
 pub use self::program::{Program, run};
-use self::registry::{Entry, Registry};
+use self::registry::Registry;
 pub use self::respond::{Respond, Structured};
 pub use self::retry::{InputRequired, Retry, Step};
+pub use self::task_run::DeferredTask;
+#[cfg(feature = "client")]
+pub(crate) use self::tasks::InProcess;
 pub use self::token::ChangeToken;
+pub use self::tool::Tool;
+pub use self::view::View;
 use crate::edge::EdgeOptions;
 #[cfg(feature = "http")]
 use crate::edge::{HttpOptions, HttpService};
 use crate::types::{self, Icon};
-use crate::{ChangeHub, Description, Error, ErrorKind, Extensions, Json, ListKind, Object, Result};
+use crate::{ChangeHub, Description, Error, ErrorKind, Extensions, Json, ListKind, Object, Result, Service};
 
 pub use eraspan_core::BoxError;
 
@@ -73,6 +102,10 @@ struct Shared {
     settings: RwLock<Settings>,
     registry: RwLock<Registry>,
     hub: ChangeHub,
+    tasks: Tasks,
+    parents: Mutex<Vec<Parent>>,
+    /// Whether it has passed [`Server::check`], after which each new item is checked in the same way.
+    is_checked: AtomicBool,
 }
 
 struct Settings {
@@ -96,8 +129,15 @@ impl Server {
             states: Extensions::default(),
             seal: None,
         };
-        let (settings, registry, hub) = (RwLock::new(settings), RwLock::default(), ChangeHub::default());
-        Server(Arc::new(Shared { name: name.to_owned(), settings, registry, hub }))
+        Server(Arc::new(Shared {
+            name: name.to_owned(),
+            settings: RwLock::new(settings),
+            registry: RwLock::default(),
+            hub: ChangeHub::default(),
+            tasks: Tasks::new("", true, &Arc::default()),
+            parents: Mutex::default(),
+            is_checked: AtomicBool::new(false),
+        }))
     }
 
     /// Adds a [`Tool`], [`Prompt`], [`Resource`] or [`Template`] that is written in the program.
@@ -107,34 +147,63 @@ impl Server {
     /// If its name is taken, or [`Server::add`] would fail: both are mistakes in the program.
     #[must_use]
     #[track_caller]
-    #[allow(clippy::panic, reason = "a mistake in the program shows as it starts")]
     pub fn with(self, item: impl Into<Item>) -> Server {
-        match self.insert(item.into()) {
-            Ok(None) => self,
-            Ok(Some(taken)) => panic!("the server already has \"{}\"", taken.key),
-            Err(error) => panic!("{error}"),
-        }
+        expect_no_mistake(self.insert(item.into(), false));
+        self
     }
 
     /// Adds or replaces an item while the server runs, and tells the clients.
     ///
-    /// It fails if the definition is not valid, such as a tool whose arguments are no object. If the first
-    /// prompt or resource comes this way, call [`Server::offer`] beforehand.
+    /// It fails if the item cannot be served, such as a tool with an invalid name or schema. If the first prompt,
+    /// resource or task comes this way, call [`Server::offer`] or [`Server::offer_tasks`] beforehand.
     pub fn add(&self, item: impl Into<Item>) -> Result<()> {
-        self.insert(item.into()).map(drop)
-    }
-
-    fn insert(&self, item: Item) -> Result<Option<Arc<Entry>>> {
-        let (change, entry) = (item.kind.change(), Entry::new(item)?);
-        let replaced = self.0.registry.write().insert(entry);
-        self.0.hub.announce(change);
-        Ok(replaced)
+        self.insert(item.into(), true)
     }
 
     /// Removes the item with this name, URI or URI template, and tells whether there was one. Its calls in flight go on.
     pub fn remove(&self, kind: ListKind, key: &str) -> bool {
-        let removed = self.0.registry.write().remove(kind, key);
-        removed.inspect(|_| self.0.hub.announce(kind.change())).is_some()
+        let entry = self.0.registry.read().get(kind, key);
+        entry.is_some_and(|entry| self.remove_entry(key, &entry.item))
+    }
+
+    /// Offers another server's items too, with those that it adds or removes later.
+    ///
+    /// Their handlers get that server's [`State`], or this one's where it has none of the type. The name, the
+    /// instructions and the other settings are this server's.
+    ///
+    /// # Panics
+    ///
+    /// If both have an item of the same name or URI.
+    #[must_use]
+    #[track_caller]
+    pub fn merge(self, other: Server) -> Server {
+        expect_no_mistake(self.adopt(&other, String::new()));
+        self
+    }
+
+    /// Like [`Server::merge`], but the other's tools and prompts are named `{prefix}__{name}`. URIs do not change.
+    ///
+    /// # Panics
+    ///
+    /// If a name or URI is taken, or a tool's name is not valid with this prefix.
+    #[must_use]
+    #[track_caller]
+    pub fn mount(self, prefix: &str, other: Server) -> Server {
+        let prefix = if prefix.is_empty() { String::new() } else { format!("{prefix}__") };
+        expect_no_mistake(self.adopt(&other, prefix));
+        self
+    }
+
+    /// Wraps the server in middleware. Serve what this returns.
+    pub fn layer(self, middleware: impl Middleware) -> Layered {
+        Layered::new(self, middleware)
+    }
+
+    /// Finds the mistakes that show only in the whole server, such as a [`State`] that was never given.
+    ///
+    /// Every way of serving it calls this before it takes a request.
+    pub fn check(&self) -> Result<()> {
+        Service::check(self)
     }
 
     fn set(self, change: impl FnOnce(&mut Settings)) -> Server {
@@ -181,7 +250,14 @@ impl Server {
     /// Advertises prompts or resources while there are none yet, so that clients hear of the first.
     #[must_use]
     pub fn offer(self, kind: ListKind) -> Server {
-        self.0.registry.write().offer(kind);
+        self.0.registry.write().offers.add_list(kind);
+        self
+    }
+
+    /// Advertises tasks while no tool [runs as one](Tool::task) yet.
+    #[must_use]
+    pub fn offer_tasks(self) -> Server {
+        self.0.registry.write().offers.tasks = true;
         self
     }
 
@@ -213,7 +289,7 @@ impl Server {
                 format!("the state key must have {SHORTEST_KEY} characters or more"),
             ));
         }
-        let seal = Seal::new(retry::PREFIX, secret.as_bytes())?;
+        let seal = Seal::new(request_state::PREFIX, secret.as_bytes())?;
         Ok(self.set(|settings| settings.seal = Some(Arc::new(seal))))
     }
 
@@ -221,7 +297,7 @@ impl Server {
         let seal = &mut self.0.settings.write().seal;
         match seal {
             Some(seal) => Ok(seal.clone()),
-            None => Ok(seal.insert(Arc::new(Seal::random(retry::PREFIX)?)).clone()),
+            None => Ok(seal.insert(Arc::new(Seal::random(request_state::PREFIX)?)).clone()),
         }
     }
 
@@ -231,9 +307,22 @@ impl Server {
     }
 
     /// The server as a tower service with the default options, for one route of an axum app.
+    ///
+    /// # Panics
+    ///
+    /// If [`Server::check`] fails.
     #[cfg(feature = "http")]
+    #[track_caller]
     pub fn into_http_service(self) -> HttpService {
         HttpService::new(Arc::new(self), EdgeOptions::default(), HttpOptions::default())
+    }
+}
+
+#[track_caller]
+#[allow(clippy::panic, reason = "a mistake in the program shows as it starts")]
+fn expect_no_mistake(outcome: Result<()>) {
+    if let Err(mistake) = outcome {
+        panic!("{mistake}");
     }
 }
 

@@ -12,7 +12,10 @@ use crate::Service;
 use crate::edge::{self, EdgeOptions, StdoutGuard};
 
 #[cfg(feature = "http")]
-use crate::edge::{HttpEdge, HttpOptions};
+use {
+    crate::edge::{HttpEdge, HttpOptions},
+    eraspan_edge::http::{Hooks, PageHandler},
+};
 
 /// Serves on stdio what `build` returns: a whole `main`. See [`Program`].
 pub fn run<S: Service>(build: impl AsyncFnOnce(Environment) -> HandlerResult<S>) -> ExitCode {
@@ -21,8 +24,11 @@ pub fn run<S: Service>(build: impl AsyncFnOnce(Environment) -> HandlerResult<S>)
 
 /// A server's `main`, with options.
 ///
-/// Before any of your code runs, it guards stdout ([`StdoutGuard`]), reads the [`Environment`] and starts a
-/// tokio runtime. It ends when stdin does, or on a signal, after which calls have ten seconds to finish.
+/// Before any of your code runs, it guards stdout ([`StdoutGuard`]), reads the [`Environment`], sets its
+/// variables in the process and starts a tokio runtime. It ends when stdin does, or on a signal, after which calls have
+/// ten seconds to finish.
+///
+/// Run it before you start a thread: to set a variable while C code on another thread reads one is a data race.
 #[derive(Default)]
 #[must_use = "it does nothing until it is run"]
 pub struct Program {
@@ -31,6 +37,8 @@ pub struct Program {
     edge: EdgeOptions,
     #[cfg(feature = "http")]
     http: HttpOptions,
+    #[cfg(feature = "http")]
+    pages: Option<PageHandler>,
 }
 
 impl Program {
@@ -67,6 +75,14 @@ impl Program {
         self
     }
 
+    /// Answers the HTTP paths that are not MCP's.
+    #[doc(hidden)]
+    #[cfg(feature = "http")]
+    pub fn pages(mut self, pages: PageHandler) -> Program {
+        self.pages = Some(pages);
+        self
+    }
+
     /// The variables that [`Program::run`] would give, for a `main` that does something else than serve.
     pub fn environment(&self) -> crate::Result<Environment> {
         Environment::load(self.defaults.iter().cloned())
@@ -88,9 +104,11 @@ impl Program {
             StdoutGuard::install()?;
         }
         let environment = self.environment()?;
+        environment.export()?;
         let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
         let ended = runtime.block_on(async {
             let service = Arc::new(build(environment.clone()).await?);
+            service.check()?;
             let shutdown = Shutdown::listen()?;
             #[cfg(feature = "http")]
             if let Some(address) = &self.address {
@@ -99,7 +117,8 @@ impl Program {
                 let remedy = (!http.has_tokens() && !http.allow_anonymous)
                     .then_some("set ERASPAN_TOKEN, or set allow_anonymous to allow that");
                 let listener = eraspan_edge::http::bind("http", address, remedy).await?;
-                let edge = HttpEdge::new(self.edge, http).mount("", service);
+                let mut edge = HttpEdge::new(self.edge, http).mount("", service);
+                Hooks { pages: self.pages, ..Hooks::default() }.install(&mut edge);
                 return Ok(shutdown.run(edge.serve(listener, shutdown.begun())).await?);
             }
             let output = eraspan_edge::protocol_output()?;

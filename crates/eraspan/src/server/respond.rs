@@ -1,6 +1,6 @@
 //! Converts the values that handlers return into results.
 
-use eraspan_core::schema;
+use eraspan_core::{ListItem, schema};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -12,10 +12,12 @@ use crate::{Json, Result};
 ///
 /// | For a | Return |
 /// |---|---|
-/// | tool | a string, number, `bool` or `()`; [`Structured`], or a `serde_json::Value` for no schema; [`Content`], or a `Vec` of it; [`ToolResult`] |
+/// | tool | a string, number, `bool` or `()`; [`Structured`], or a `serde_json::Value` for no schema; [`Content`], or a `Vec` of it; a `Vec` of any type that [`Structured`] takes; [`ToolResult`]; an `Option` of any of these |
 /// | prompt | a string, as the user's; [`Message`], or a `Vec` of them; [`PromptResult`] |
-/// | resource or template | a string or `Vec<u8>`; [`Structured`]; [`ResourceContents`]; [`ReadResult`]; an `Option`, whose `None` is "not found" |
+/// | resource or template | a string or `Vec<u8>`; [`Structured`]; [`ResourceContents`], or a `Vec` of them; [`ReadResult`]; an `Option`, whose `None` is "not found" |
 /// | completion | a `Vec` of strings; [`Suggestions`] |
+///
+/// A tool's `None` is a structured null if the tool has an `outputSchema`, and otherwise an empty result.
 ///
 /// Each may be inside a [`Step`] or a `Result`. A tool's error becomes a result with `isError`, for the
 /// model to read, and any other handler's becomes error -32603. An [`RpcError`](crate::RpcError) is sent as it is.
@@ -25,10 +27,13 @@ use crate::{Json, Result};
 )]
 pub trait Respond<R> {
     #[doc(hidden)]
+    const HAS_SCHEMA: bool = false;
+
+    #[doc(hidden)]
     fn respond(self) -> HandlerResult<Step<R>>;
 
     #[doc(hidden)]
-    fn output_schema() -> Option<Json> {
+    fn output_schema(_is_optional: bool) -> Option<Json> {
         None
     }
 }
@@ -64,8 +69,7 @@ respond! { ToolResult:
     ToolResult => |result| result;
     () => |()| ToolResult::new::<Content>([]);
     String, &'static str, Content => |content| ToolResult::new([content]);
-    Vec<Content> => ToolResult::new;
-    serde_json::Value => |value| structured(value.into());
+    serde_json::Value => ToolResult::from_value;
     bool, i8, i16, i32, i64, isize, u8, u16, u32, u64, usize, f32, f64 => |value| ToolResult::new([value.to_string()]);
 }
 
@@ -81,6 +85,7 @@ respond! { ReadResult:
     String, &'static str => |text| ReadResult::new([ResourceContents::text(text)]);
     Vec<u8>, &'static [u8] => |bytes| ReadResult::new([ResourceContents::bytes(bytes)]);
     ResourceContents => |contents| ReadResult::new([contents]);
+    Vec<ResourceContents> => ReadResult::new;
 }
 
 respond! { Suggestions:
@@ -88,18 +93,43 @@ respond! { Suggestions:
     Vec<String>, Vec<&'static str> => Suggestions::new;
 }
 
-/// As text too, for clients that read nothing else.
-fn structured(value: Json) -> ToolResult {
-    ToolResult::new([value.to_string()]).with_field("structuredContent", value)
-}
-
 impl<T: Serialize + JsonSchema> Respond<ToolResult> for Structured<T> {
+    const HAS_SCHEMA: bool = true;
+
     fn respond(self) -> HandlerResult<Step<ToolResult>> {
-        Ok(Step::Complete(structured(schema::encode(&self.0)?)))
+        Ok(Step::Complete(ToolResult::from_value(schema::encode(&self.0)?)))
     }
 
-    fn output_schema() -> Option<Json> {
-        Some(schema::of_output::<T>())
+    fn output_schema(is_optional: bool) -> Option<Json> {
+        Some(schema::of_output::<T>(is_optional))
+    }
+}
+
+impl<T: ListItem> Respond<ToolResult> for Vec<T> {
+    const HAS_SCHEMA: bool = T::HAS_SCHEMA;
+
+    fn respond(self) -> HandlerResult<Step<ToolResult>> {
+        Ok(Step::Complete(T::result(self)?))
+    }
+
+    fn output_schema(is_optional: bool) -> Option<Json> {
+        T::schema(is_optional)
+    }
+}
+
+impl<T: Respond<ToolResult>> Respond<ToolResult> for Option<T> {
+    const HAS_SCHEMA: bool = T::HAS_SCHEMA;
+
+    fn respond(self) -> HandlerResult<Step<ToolResult>> {
+        match self {
+            Some(output) => output.respond(),
+            None if T::HAS_SCHEMA => serde_json::Value::Null.respond(),
+            None => ().respond(),
+        }
+    }
+
+    fn output_schema(_: bool) -> Option<Json> {
+        T::output_schema(true)
     }
 }
 
@@ -118,16 +148,20 @@ impl<T: Respond<ReadResult>> Respond<ReadResult> for Option<T> {
 }
 
 impl<R, T: Respond<R>, E: Into<BoxError>> Respond<R> for Result<T, E> {
+    const HAS_SCHEMA: bool = T::HAS_SCHEMA;
+
     fn respond(self) -> HandlerResult<Step<R>> {
         self.map_err(Into::into)?.respond()
     }
 
-    fn output_schema() -> Option<Json> {
-        T::output_schema()
+    fn output_schema(is_optional: bool) -> Option<Json> {
+        T::output_schema(is_optional)
     }
 }
 
 impl<R, T: Respond<R>> Respond<R> for Step<T> {
+    const HAS_SCHEMA: bool = T::HAS_SCHEMA;
+
     fn respond(self) -> HandlerResult<Step<R>> {
         match self {
             Step::Complete(output) => output.respond(),
@@ -135,8 +169,8 @@ impl<R, T: Respond<R>> Respond<R> for Step<T> {
         }
     }
 
-    fn output_schema() -> Option<Json> {
-        T::output_schema()
+    fn output_schema(is_optional: bool) -> Option<Json> {
+        T::output_schema(is_optional)
     }
 }
 

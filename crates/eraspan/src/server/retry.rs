@@ -1,19 +1,16 @@
 //! Stateless questions: a handler returns its questions, and runs again with the answers.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use eraspan_core::seal::Seal;
+use eraspan_core::schema::Validator;
 use eraspan_core::{question, schema};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
 
+use super::request_state::{Resumed, refusal};
 use super::{Extract, Invocation};
 use crate::types::{Elicited, Root, Sampled};
-use crate::{Caller, Error, ErrorKind, InputRound, Json, Object, Question, Reply, Request, Result, RpcError};
-
-/// Starts every `requestState` that a handler's state is sealed in, and names the version of its format.
-pub(super) const PREFIX: &str = "ess1.";
+use crate::{Error, ErrorKind, InputRound, Json, Object, Question, Reply, Result, RpcError};
 
 /// What a handler that may need input returns.
 #[derive(Debug)]
@@ -71,12 +68,30 @@ impl InputRequired {
         self
     }
 
+    /// Takes out the schema of each form's answer, by its key. [`Retry`] checks the answers, so that the handler sees a fault.
+    pub(super) fn take_forms(&mut self) -> Result<Object> {
+        let mut forms = Object::new();
+        for question in self.questions.iter_mut().filter(|_| Validator::IS_ENABLED) {
+            let schema = question::take_answer_schema(question);
+            if let Some(schema) = schema.or_else(|| question.request().params().present("requestedSchema")) {
+                question::form_validator(&schema)?;
+                forms.set(question.key().unwrap_or_default().to_owned(), schema);
+            }
+        }
+        Ok(forms)
+    }
+
     pub(super) fn into_round(
         self,
-        sealing: impl FnOnce(&Json, Duration) -> Result<String>,
+        forms: Object,
+        seal: impl FnOnce(Resumed, Duration) -> Result<Option<String>>,
         server_info: Json,
     ) -> Result<InputRound> {
         let InputRequired { questions, state } = self;
+        if questions.is_empty() && state.is_none() {
+            let why = "a handler returned InputRequired with no question and no state";
+            return Err(Error::new(ErrorKind::Internal, why));
+        }
         let mut result = Object::new().with("resultType", "input_required");
         if !questions.is_empty() {
             let entry = |question: &Question| {
@@ -84,18 +99,9 @@ impl InputRequired {
             };
             result.set("inputRequests", questions.iter().map(entry).collect::<Object>());
         }
-        let lifetime = questions.iter().map(Question::timeout).max();
-        match (state, lifetime) {
-            (Some(state), _) => {
-                result.set("requestState", sealing(&state?, lifetime.unwrap_or(Question::DEFAULT_TIMEOUT))?)
-            }
-            (None, Some(_)) => {}
-            (None, None) => {
-                return Err(Error::new(
-                    ErrorKind::Internal,
-                    "a handler returned InputRequired with no question and no state",
-                ));
-            }
+        let lifetime = questions.iter().map(Question::timeout).max().unwrap_or(Question::DEFAULT_TIMEOUT);
+        if let Some(sealed) = seal(Resumed { state: state.transpose()?, forms }, lifetime)? {
+            result.set("requestState", sealed);
         }
         Ok(InputRound::local(Reply::new(result).by(server_info), questions))
     }
@@ -105,10 +111,15 @@ impl InputRequired {
 ///
 /// The answers are the client's word: it may leave some out, or send them unasked. Where it matters that
 /// a question was put, keep that in the state.
+///
+/// An accepted form is checked against the schema that it was asked with. One that comes unasked is held back until
+/// the handler returns that question, and the handler then runs again at once.
 #[derive(Debug)]
 pub struct Retry<S = ()> {
     state: Option<S>,
     answers: Object,
+    /// See [`Resumed::forms`].
+    forms: Object,
 }
 
 impl<S> Retry<S> {
@@ -117,14 +128,25 @@ impl<S> Retry<S> {
         self.state.as_ref()
     }
 
-    /// An answer as it was written.
+    /// An answer as it was written. A form's answer that does not fit its schema counts as missing.
     pub fn answer(&self, key: &str) -> Option<Object> {
-        self.answers.object(key).map(std::borrow::Cow::into_owned)
+        let answer = self.answers.object(key)?.into_owned();
+        let is_form = self.forms.contains(key) || answer.contains("action") && answer.contains("content");
+        (!is_form || self.is_checked(key, &answer).unwrap_or(false)).then_some(answer)
+    }
+
+    /// Whether a form's answer can be given to the handler. The error says how it breaks its schema.
+    fn is_checked(&self, key: &str, answer: &Object) -> Result<bool> {
+        match self.forms.get(key) {
+            Some(schema) => question::check_form(&question::form_validator(&schema)?, answer).map(|()| true),
+            None => Ok(!Validator::IS_ENABLED || answer.str("action").as_deref() != Some("accept")),
+        }
     }
 
     /// The answer to a [`Question::form`].
     pub fn form<T: DeserializeOwned>(&self, key: &str) -> Result<Option<Elicited<T>>> {
-        self.read(key, |answer| question::read_form(&answer))
+        let read = |answer| self.is_checked(key, &answer)?.then(|| question::read_form(&answer)).transpose();
+        self.read(key, read).map(Option::flatten)
     }
 
     /// The answer to a [`Question::url`].
@@ -144,7 +166,7 @@ impl<S> Retry<S> {
 
     fn read<T>(&self, key: &str, read: impl FnOnce(Object) -> Result<T>) -> Result<Option<T>> {
         let invalid = |error| RpcError::invalid_params(format!("inputResponses.{key}: {error}")).into();
-        self.answer(key).map(read).transpose().map_err(invalid)
+        self.answers.object(key).map(|answer| read(answer.into_owned())).transpose().map_err(invalid)
     }
 }
 
@@ -152,83 +174,10 @@ impl<S: DeserializeOwned> Extract for Retry<S> {
     fn extract(invocation: &Invocation<'_>) -> Result<Retry<S>> {
         // The cause would quote the state, which is not the client's to read.
         let outdated = |_| refusal("comes from another version of this handler");
-        let state = invocation.state.as_ref().map(Json::decode).transpose().map_err(outdated)?;
+        let state = invocation.resumed.and_then(|resumed| resumed.state.as_ref());
+        let state = state.map(Json::decode).transpose().map_err(outdated)?;
+        let forms = invocation.resumed.map(|resumed| resumed.forms.clone()).unwrap_or_default();
         let answers = invocation.request().params().object("inputResponses").unwrap_or_default().into_owned();
-        Ok(Retry { state, answers })
-    }
-}
-
-fn refusal(why: &str) -> Error {
-    RpcError::invalid_params(format!("this requestState {why}; start the request again without it")).into()
-}
-
-/// What a retry must have in common with the request that a state was made for.
-pub(super) struct Binding(Vec<u8>);
-
-impl Binding {
-    pub fn new(server: &str, request: &Request, caller: &Caller) -> Binding {
-        // A client may write the same arguments in another order.
-        let written = request.params().present("arguments").unwrap_or_else(|| Object::new().into());
-        let mut arguments: Value = written.decode().unwrap_or_else(|_| written.to_string().into());
-        arguments.sort_all_objects();
-        Binding(
-            json!([server, caller.principal(), request.method(), request.target(), arguments])
-                .to_string()
-                .into(),
-        )
-    }
-
-    pub fn seal(&self, seal: &Seal, state: &Json, expires: Option<SystemTime>) -> Result<String> {
-        seal.close(
-            [&expires.map_or(u64::MAX, milliseconds).to_be_bytes(), state.as_bytes()].concat(),
-            &self.0,
-        )
-    }
-
-    pub fn open(&self, seal: &Seal, sealed: &Json, now: SystemTime) -> Result<Json> {
-        let foreign = || refusal("was not issued here for this request, or was changed");
-        let content = sealed.as_str().and_then(|sealed| seal.open(&sealed, &self.0)).ok_or_else(foreign)?;
-        let (expires, state) = content.split_first_chunk().ok_or_else(foreign)?;
-        if milliseconds(now) > u64::from_be_bytes(*expires) {
-            return Err(refusal("has expired"));
-        }
-        Json::parse(state.to_vec()).map_err(|_| foreign())
-    }
-}
-
-fn milliseconds(time: SystemTime) -> u64 {
-    time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis().try_into().unwrap_or(u64::MAX)
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-
-    const NOW: SystemTime = SystemTime::UNIX_EPOCH;
-
-    fn seal() -> Seal {
-        Seal::new(PREFIX, b"a secret of thirty-two characters").unwrap()
-    }
-
-    #[test]
-    fn a_state_opens_until_it_expires() {
-        let (binding, expires) = (Binding(b"request".into()), NOW + Duration::from_secs(60));
-        let sealed = binding.seal(&seal(), &7.into(), Some(expires)).unwrap().into();
-        assert_eq!(binding.open(&seal(), &sealed, expires).unwrap(), 7.into());
-        let late = binding.open(&seal(), &sealed, expires + Duration::from_millis(1));
-        assert!(late.unwrap_err().to_string().contains("expired"));
-    }
-
-    proptest! {
-        #[test]
-        fn a_changed_state_never_opens(state in ".{0,40}", place: prop::sample::Index, replacement in "[A-Za-z0-9_.-]") {
-            let binding = Binding(Vec::new());
-            let sealed = binding.seal(&seal(), &state.into(), None).unwrap();
-            let (mut changed, place) = (sealed.clone(), place.index(sealed.len()));
-            changed.replace_range(place..=place, &replacement);
-            prop_assert_eq!(binding.open(&seal(), &changed.as_str().into(), NOW).is_ok(), changed == sealed);
-        }
+        Ok(Retry { state, answers, forms })
     }
 }

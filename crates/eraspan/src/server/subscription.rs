@@ -6,7 +6,7 @@ use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Server;
-use super::registry::Entry;
+use super::entry::Entry;
 use super::token::QUIET;
 use crate::{Caller, Change, ChangeSink, Error, Filter, Result, RpcError, Watch};
 

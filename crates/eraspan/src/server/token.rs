@@ -9,7 +9,7 @@ use eraspan_core::text::Throttle;
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::handler::without_panic;
+use super::handler::catch_panic;
 use super::{BoxError, HandlerResult};
 use crate::{BoxFuture, Caller, Change, ChangeHub, ChangeSink, Error, ErrorKind, Filter, Result, Watch};
 
@@ -109,7 +109,7 @@ impl Subscriber {
         let Some((_, probe)) = self.token.polled.as_deref() else {
             return Ok(self.signals.load(Ordering::Relaxed));
         };
-        without_panic(async { probe(self.uri.clone(), self.caller.clone()).await }).await.map_err(|error| {
+        catch_panic(async { probe(self.uri.clone(), self.caller.clone()).await }).await.map_err(|error| {
             match error.downcast_ref::<Error>() {
                 Some(outage) if outage.is_store_down() => outage.clone(),
                 _ => Error::new(

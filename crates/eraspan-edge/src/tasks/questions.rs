@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use eraspan::{BoxFuture, Caller, LogLevel, Notification, Object, Question, Request, Result};
 use eraspan_core::caller::{self, Link, MAX_OPEN_QUESTIONS, Profile};
 use eraspan_core::wait;
+use eraspan_core::{BoxFuture, Caller, LogLevel, Notification, Object, Question, Request, Result};
 use eraspan_proto::task;
 use tokio::sync::oneshot;
 

@@ -1,4 +1,9 @@
-//! Generates JSON Schemas from Rust types in the forms that MCP requires, and decodes JSON into those types.
+//! Generates JSON Schemas from Rust types in the forms that MCP requires, checks JSON against schemas, and decodes it.
+
+#[cfg(feature = "validation")]
+mod faults;
+mod integers;
+mod validator;
 
 use schemars::generate::SchemaSettings;
 use schemars::transform::{RecursiveTransform, ReplaceBoolSchemas};
@@ -7,26 +12,27 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
+pub use self::validator::Validator;
 use crate::{Error, ErrorKind, Json, Result};
 
-/// Reads a value. The error names the field.
+/// Reads a value, in which a whole number such as `5.0` counts as an integer. The error names the field.
 pub fn decode<T: DeserializeOwned>(json: &Json) -> Result<T, String> {
-    // Tracking the path costs time, so it is done only for an error.
+    // Rewriting numbers and tracking the path cost time, so they are done only after an error.
     json.decode().or_else(|_| {
-        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_slice(json.as_bytes())).map_err(
-            |error| {
-                let (path, cause) = (error.path().to_string(), error.inner().to_string());
-                let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
-                let cause =
-                    cause.replace("recursion limit exceeded", "it is nested more than 127 levels deep");
-                if path == "." {
-                    format!("{cause:.500}")
-                } else {
-                    format!("field `{path:.200}`: {cause:.500}")
-                }
-            },
-        )
+        let rewritten = integers::with_plain_integers(json);
+        let mut reader = serde_json::Deserializer::from_slice(rewritten.as_ref().unwrap_or(json).as_bytes());
+        serde_path_to_error::deserialize(&mut reader).map_err(|error| match error.path().to_string() {
+            path if path == "." => cause(error.inner()),
+            path => format!("field `{path:.200}`: {}", cause(error.inner())),
+        })
     })
+}
+
+/// The error without its position, which means nothing to a sender who wrote no text.
+fn cause(error: &serde_json::Error) -> String {
+    let cause = error.to_string();
+    let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
+    format!("{:.500}", cause.replace("recursion limit exceeded", "it is nested more than 127 levels deep"))
 }
 
 /// Writes a value as JSON.
@@ -65,9 +71,15 @@ pub fn of_input<T: JsonSchema>() -> Map<String, Value> {
     schema
 }
 
-/// The schema of what `T` writes.
-pub fn of_output<T: JsonSchema>() -> Json {
-    Value::Object(generate::<T>(SchemaSettings::draft2020_12().for_serialize())).into()
+/// [`of_input`], in which an `Option` may be null too. Models often send that, and `T` reads it.
+pub fn of_input_with_nulls<T: JsonSchema>() -> Json {
+    Value::Object(generate::<T>(SchemaSettings::draft2020_12())).into()
+}
+
+/// The schema of what `T` writes, or `Option<T>` if `is_optional`.
+pub fn of_output<T: JsonSchema>(is_optional: bool) -> Json {
+    let settings = SchemaSettings::draft2020_12().for_serialize();
+    Value::Object(if is_optional { generate::<Option<T>>(settings) } else { generate::<T>(settings) }).into()
 }
 
 /// A schema's fields, each with whether it is required.

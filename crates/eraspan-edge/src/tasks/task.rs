@@ -3,22 +3,20 @@
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, SystemTime};
 
-use eraspan::{
-    Caller, Change, ChangeHub, Error, ErrorKind, Json, Notification, Object, Request, Session, method,
-};
 use eraspan_core::caller;
 use eraspan_core::task::{TaskCommand, TaskControl};
 use eraspan_core::wait;
+use eraspan_core::{
+    Caller, Change, ChangeHub, Error, ErrorKind, Json, Notification, Object, Request, Session, method,
+};
 use eraspan_proto::task::{self, Status, TaskState};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::TaskAccess;
 use super::questions::{Questions, TaskLink};
-use crate::access;
-use crate::config::rules::Item;
-use crate::telemetry::timestamp;
 
 /// The longest that a task is kept, whatever its server or its client asks for.
 const MAX_TTL: Duration = Duration::from_secs(24 * 3600);
@@ -30,17 +28,8 @@ const DEFAULT_TTL: Duration = Duration::from_secs(3600);
 const LAST_POLL: Duration = Duration::from_secs(30);
 const DEFAULT_POLL_MILLIS: u64 = 1_000;
 
-/// The server and the item that a task's call uses, as an extension of its caller. The rules are checked against them
-/// at each request for the task.
-#[derive(Clone, Default)]
-pub(crate) struct Subject(Arc<OnceLock<(String, Item<'static>)>>);
-
-impl Subject {
-    pub fn note(caller: &Caller, server: &str, request: &Request) {
-        if let Some(Subject(subject)) = caller.extensions().get() {
-            subject.get_or_init(|| (server.to_owned(), Item::of(request)));
-        }
-    }
+fn timestamp(time: SystemTime) -> String {
+    humantime::format_rfc3339_millis(time.max(SystemTime::UNIX_EPOCH)).to_string()
 }
 
 #[derive(Clone)]
@@ -58,7 +47,7 @@ pub(super) struct Task {
     pub tool: String,
     pub creator: Caller,
     progress_token: Option<Json>,
-    subject: Subject,
+    access: TaskAccess,
     pub control: Arc<TaskControl>,
     pub created: Instant,
     created_at: SystemTime,
@@ -77,7 +66,7 @@ pub(super) struct Task {
 #[derive(Default)]
 struct State {
     outcome: Option<(Outcome, Instant)>,
-    /// When the outcome or the questions last changed.
+    /// When the outcome, the questions or the status message last changed.
     updated_at: Option<SystemTime>,
     /// Whether a client was promised that it ends as cancelled.
     is_cancelled: bool,
@@ -96,7 +85,7 @@ impl Task {
             tool: call.target().unwrap_or_default().into_owned(),
             creator: creator.clone(),
             progress_token: caller::progress_token(call),
-            subject: Subject::default(),
+            access: TaskAccess::default(),
             control,
             created: Instant::now(),
             created_at: SystemTime::now(),
@@ -111,7 +100,7 @@ impl Task {
 
     /// The caller of the task's call.
     pub fn caller(self: &Arc<Task>, creator: &Caller) -> Caller {
-        let caller = creator.with_extension(self.control.clone()).with_extension(self.subject.clone());
+        let caller = creator.with_extension(self.control.clone()).with_extension(self.access.clone());
         caller::with_link(&caller, Arc::new(TaskLink(self.clone())))
     }
 
@@ -131,9 +120,7 @@ impl Task {
     }
 
     pub fn is_for(&self, base: &str, caller: &Caller) -> bool {
-        *self.base == *base
-            && self.creator.principal() == caller.principal()
-            && self.subject.0.get().is_none_or(|(server, item)| access::allows(caller, server, item))
+        *self.base == *base && self.creator.principal() == caller.principal() && self.access.allows(caller)
     }
 
     pub fn is_from_session_of(&self, caller: &Caller) -> bool {
@@ -258,9 +245,8 @@ impl Task {
         {
             task.0.set("statusMessage", error.summary());
         }
-        let updated_at = if status == task.status() { None } else { state.updated_at };
-        if updated_at.is_some() || task.0.str("lastUpdatedAt").is_none() {
-            task.0.set("lastUpdatedAt", timestamp(updated_at.unwrap_or(self.created_at)));
+        if task.0.str("lastUpdatedAt").is_none() || status != task.status() && state.updated_at.is_some() {
+            task.0.set("lastUpdatedAt", timestamp(state.updated_at.unwrap_or(self.created_at)));
         }
         if task.0.str("createdAt").is_none() {
             task.0.set("createdAt", timestamp(self.created_at));
@@ -288,6 +274,9 @@ impl Task {
         let now = self.state();
         let earlier = std::mem::replace(&mut self.state.lock().published, now.clone());
         let differs = ["status", "statusMessage"].iter().any(|key| now.0.get(key) != earlier.0.get(key));
+        if differs && !has_changed {
+            self.state.lock().updated_at = Some(SystemTime::now());
+        }
         if differs || has_changed {
             self.hub.announce_exactly(Change::Task(self.id().to_owned()));
         }

@@ -1,12 +1,12 @@
 //! The capabilities with which an endpoint offers tasks.
 
-use eraspan::{Caller, Description, Object, Revision};
+use eraspan_core::{Caller, Description, Object, Revision};
 use eraspan_proto::task::EXTENSION;
 
 use super::Tasks;
 
 /// Only this one revision of the legacy era has tasks.
-pub(crate) fn has_legacy_tasks(caller: &Caller) -> bool {
+pub fn has_legacy_tasks(caller: &Caller) -> bool {
     caller.revision() == Revision::V2025_11_25
 }
 

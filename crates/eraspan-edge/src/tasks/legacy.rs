@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use eraspan::{Caller, Json, Object, Outcome, Request, Result, RpcError, Service, method};
 use eraspan_core::task::{TaskCommand, TaskControl};
 use eraspan_core::wait;
+use eraspan_core::{Caller, Json, Object, Outcome, Request, Result, RpcError, Service, method};
 use eraspan_proto::convert;
 use eraspan_proto::task::{self, Status};
 use futures_util::StreamExt;
@@ -78,7 +78,7 @@ impl Tasks {
             Some(ended) => call = Box::pin(async { ended }),
             None => {}
         }
-        let id = self.table.ids.mint(&task).await?;
+        let id = self.table.mint_id(&task).await?;
         let task = self.table.insert(id, task, call).map_err(|_| TaskTable::full())?;
         let mut created = Object::new().with("task", task.to_legacy().with("status", Status::Working.name()));
         if let Some(meta) = task.control.last_report().and_then(|report| report.meta) {

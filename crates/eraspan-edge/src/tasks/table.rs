@@ -1,24 +1,27 @@
-//! The tasks that a gateway keeps, within its limits, and the background work of each.
+//! The tasks that a process keeps, within its limits, and the background work of each.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use eraspan::{Error, ErrorKind, Outcome as CallOutcome, Result};
-use eraspan_core::wait;
+use eraspan_core::{Error, ErrorKind, Outcome as CallOutcome, Result};
+use eraspan_core::{random_token, wait};
 use eraspan_proto::task::Status;
 use parking_lot::Mutex;
 
-use super::Call;
-use super::ids::Ids;
 use super::task::{Outcome, Task};
+use super::{Call, IdScope, Resumable, SealedIds};
+use crate::{ReplicaId, task_id_prefix};
 
 const MAX_TASKS: usize = 10_000;
 const MAX_TASKS_OF_PRINCIPAL: usize = 1_000;
 /// For all results together.
 const MAX_BYTES: usize = 256 << 20;
 
-pub(crate) struct TaskTable {
-    pub ids: Ids,
+#[derive(Default)]
+pub struct TaskTable {
+    /// Each id begins with it.
+    pub replica: OnceLock<ReplicaId>,
+    sealed_ids: Option<Box<dyn SealedIds>>,
     kept: Mutex<Kept>,
 }
 
@@ -63,8 +66,28 @@ impl Kept {
 }
 
 impl TaskTable {
-    pub fn new(ids: Ids) -> Arc<TaskTable> {
-        Arc::new(TaskTable { ids, kept: Mutex::default() })
+    /// A table that can follow a server's task again by its id. The default one cannot.
+    pub fn new(ids: impl SealedIds) -> Arc<TaskTable> {
+        Arc::new(TaskTable { sealed_ids: Some(Box::new(ids)), ..TaskTable::default() })
+    }
+
+    pub(super) async fn mint_id(&self, task: &Task) -> Result<String> {
+        let prefix = task_id_prefix(self.replica.get().copied());
+        if let Some(ids) = &self.sealed_ids
+            && let Some(report) = task.control.last_report()
+            && let Some(handle) = report.handle
+        {
+            let resumable = Resumable { tool: task.tool.clone(), handle };
+            let scope = IdScope { base: &task.base, caller: &task.creator };
+            if let Some(id) = ids.seal(&prefix, resumable, report.state.ttl(), scope).await? {
+                return Ok(id);
+            }
+        }
+        Ok(prefix + &random_token()?)
+    }
+
+    pub(super) async fn open_id(&self, id: &str, scope: IdScope<'_>) -> Option<Resumable> {
+        self.sealed_ids.as_ref()?.open(id, scope).await
     }
 
     pub(super) fn full() -> Error {

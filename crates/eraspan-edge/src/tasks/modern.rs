@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use eraspan::{
+use eraspan_core::caller::with_profile;
+use eraspan_core::task::{TaskCommand, TaskControl};
+use eraspan_core::{
     Announcement, Caller, Change, ChangeSink, Filter, Json, Notification, Object, Outcome, Reply, Request,
     Result, RpcError, Service, Watch, method,
 };
-use eraspan_core::caller::with_profile;
-use eraspan_core::task::{TaskCommand, TaskControl};
 use eraspan_proto::convert;
 use eraspan_proto::task::{self, Status};
 
@@ -69,7 +69,7 @@ impl Tasks {
             () = task.reported() => {}
             ended = &mut call => return ended,
         }
-        let id = self.table.ids.mint(&task).await?;
+        let id = self.table.mint_id(&task).await?;
         let task = match self.table.insert(id, task, call) {
             Ok(task) => task,
             Err(call) => return call.await,
@@ -90,7 +90,10 @@ impl Tasks {
         sink: &ChangeSink,
         caller: &Caller,
         watch: &mut Watch,
-    ) {
+    ) -> Result<()> {
+        if filter.tasks().next().is_some() && !caller.capabilities().has_modern_tasks() {
+            return Err(task::undeclared().into());
+        }
         for id in filter.tasks() {
             let Ok(task) = self.find(service, id, caller).await else { continue };
             let followed = Arc::downgrade(&task);
@@ -113,6 +116,7 @@ impl Tasks {
             watch.hold(task.hub.watch(Filter::from_iter([change.clone()]), Arc::new(move |_| announce())));
             watch.honour(change);
         }
+        Ok(())
     }
 }
 
