@@ -8,6 +8,8 @@ use crate::{Json, Object, Request, RpcError, code, meta};
 pub const EXTENSION: &str = "io.modelcontextprotocol/tasks";
 /// The key in `_meta` with which the legacy era says that a message belongs to a task.
 const RELATED: &str = "io.modelcontextprotocol/related-task";
+/// The key in `_meta` under which a library server's modern task has its latest progress, which that era cannot send.
+pub const PROGRESS: &str = "eraspan/progress";
 /// The member that holds a task's id.
 pub const ID: &str = "taskId";
 

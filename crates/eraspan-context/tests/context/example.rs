@@ -53,12 +53,16 @@ impl Project {
     }
 
     /// The context that a hook from this worktree's agent gives. The root works in `main`.
-    fn hook(&self, name: &str, worktree: &str, mut event: Value) -> String {
+    fn hook(&self, name: &str, worktree: &str, event: Value) -> String {
+        self.hook_with(&["hook"], name, worktree, event)
+    }
+
+    fn hook_with(&self, words: &[&str], name: &str, worktree: &str, mut event: Value) -> String {
         event["hook_event_name"] = name.into();
         event["session_id"] = "root".into();
         event["cwd"] = json!(self.0.path().join(worktree));
         event["agent_id"] = Some(worktree).filter(|worktree| *worktree != "main").into();
-        let mut child = self.start(&["hook"]);
+        let mut child = self.start(words);
         child.stdin.take().unwrap().write_all(event.to_string().as_bytes()).unwrap();
         let output = child.wait_with_output().unwrap();
         assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
@@ -164,6 +168,25 @@ async fn the_provider_sees_each_surface_for_what_it_is() {
     for status in [command, json(&["call", "status", "--text"]), json(&["run", "report"])] {
         assert_eq!(summary(&status), "unsupported-surface; a.rs");
     }
+}
+
+#[test]
+fn an_app_that_serves_http_runs_its_handlers_for_the_hooks_that_report_to_it() {
+    let project = Project::new();
+    project.edit("one", "a.rs", "1");
+    let mut server = Running(project.start(&["serve", "--listen", "127.0.0.1:0"]));
+    let announced = BufReader::new(server.0.stderr.take().unwrap()).lines().next().unwrap().unwrap();
+    let words = ["hook", "--gateway", announced.strip_prefix("listening on ").unwrap()];
+    let report = |name, agent, event| project.hook_with(&words, name, agent, event);
+
+    project.edit("two", "a.rs", "2");
+    let notice = report("PreToolUse", "one", json!({"tool_name": "Read"}));
+    assert!(notice.contains(r#"another agent ("two")"#), "{notice}");
+    // The app's handler drops the claims of an agent that has stopped.
+    let claims = || summary(&serde_json::from_slice(&project.run(&["report"]).stdout).unwrap());
+    let before = claims();
+    report("SessionEnd", "main", json!({}));
+    assert_eq!((&*before, &*claims()), ("unsupported-surface; a.rs a.rs", "unsupported-surface; "));
 }
 
 #[test]

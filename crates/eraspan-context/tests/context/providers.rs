@@ -2,7 +2,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use eraspan::server::{HandlerResult, Tool};
+use eraspan::server::{HandlerResult, State, Tool, blocking};
 use eraspan::{Caller, Era};
 use eraspan_context::store::{MemoryStore, SqliteStore};
 use eraspan_context::testing::Harness;
@@ -129,4 +129,21 @@ async fn handles_close_when_the_handler_returns_fails_or_is_cancelled() {
         assert!(context.notices().inbox().await.unwrap_err().to_string().contains("has ended"));
         context.state::<Log>().dispatch("key", "late".into()).await.unwrap_err();
     }
+}
+
+#[tokio::test]
+async fn a_named_list_of_providers_serves_a_blocking_handler_whose_state_is_checked() {
+    fn runtime() -> Runtime<eraspan_context::providers![Seen<true>, Seen<false>]> {
+        Runtime::new("test")
+            .provider(Seen::<true>(Trace::default()))
+            .provider(Seen::<false>(Trace::default()))
+    }
+    let runtime = runtime();
+    let tell = |seen: Provided<Seen<true>>, count: State<u8>| format!("{} {}", *seen, *count);
+    let server =
+        eraspan::Server::new("test", "1").with(Tool::new("t", "Tells.", runtime.handler(blocking(tell))));
+    let harness = Harness::new(App::new(runtime, server.clone()));
+    assert!(harness.command("t", ()).await.unwrap_err().to_string().contains("no state of type u8"));
+    _ = server.state(7_u8);
+    assert_eq!(harness.command("t", ()).await.unwrap().text(), "Command unsupported-surface 7");
 }

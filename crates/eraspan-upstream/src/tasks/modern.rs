@@ -87,6 +87,8 @@ struct Follower<'a> {
     /// It counts only for a caller that waits inside its call.
     clock: Clock,
     progress: u32,
+    /// The last value of [`task::PROGRESS`].
+    exact_progress: Option<Json>,
     /// The keys that the server still shows, and that have been put to the caller.
     asked: HashMap<String, AbortHandle>,
     asking: FuturesUnordered<Asking>,
@@ -117,6 +119,7 @@ impl<'a> Follower<'a> {
             state: TaskState::default(),
             clock: Clock::start(timeout),
             progress: 0,
+            exact_progress: None,
             asked: HashMap::new(),
             asking: FuturesUnordered::new(),
         }
@@ -259,10 +262,14 @@ impl<'a> Follower<'a> {
         if state.differs_from(&self.state) {
             self.clock.restart();
         }
-        // This era's tasks have no progress, and their messages are the nearest thing to it.
-        if let Some(message) =
+        if let Some(exact) = task.object("_meta").and_then(|meta| meta.get(task::PROGRESS)) {
+            if self.exact_progress.replace(exact.detached()).as_ref() != Some(&exact) {
+                self.caller.progress(exact.to_object().unwrap_or_default());
+            }
+        } else if let Some(message) =
             state.message().filter(|message| Some(message) != self.state.message().as_ref())
         {
+            // This era's tasks have no progress, and their messages are the nearest thing to it.
             self.progress += 1;
             self.caller.progress(Progress::new(self.progress.into()).with_message(&message));
         }

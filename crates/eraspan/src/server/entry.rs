@@ -113,7 +113,7 @@ impl Entry {
         match self.item.view.as_ref().map(|view| view.uri()) {
             Some(uri) if served.0.registry.read().resolve(uri).is_none() => {
                 let why = format!(
-                    "its view {uri:.200} is no resource here; add that, or give the page with View::new"
+                    "its view {uri:.200} is no resource here; add that, or give the page with AppView::new"
                 );
                 Err(unfit(&self.key, why))
             }

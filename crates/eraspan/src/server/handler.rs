@@ -70,7 +70,8 @@ pub struct NoArguments {}
     label = "this handler takes `{Self}` as its first parameter",
     note = "the arguments are a struct with `#[derive(serde::Deserialize, schemars::JsonSchema)]`; it needs both",
     note = "take it by value, and give it owned fields such as `String`",
-    note = "if it is not meant as the arguments, it must be `Extract`, such as `Caller` or `State<T>`"
+    note = "if it is not meant as the arguments, it must be `Extract`, such as `Caller` or `State<T>`",
+    note = "a function that takes `Context` or `Provided<T>` goes through `Runtime::handler`"
 )]
 pub trait FirstParameter<Kind>: Sized {
     /// The type that the request's arguments are read as.

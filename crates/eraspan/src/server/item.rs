@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use super::handler::{Check, Erased};
 use super::task_run::TaskSettings;
-use super::{ChangeToken, Handler, Respond, View};
+use super::{AppView, ChangeToken, Handler, Respond};
 use crate::types::{self, PromptResult, ReadResult, Suggestions};
 use crate::{Json, ListKind, Object};
 
@@ -53,7 +53,7 @@ pub struct Item {
     pub(super) token: Option<ChangeToken>,
     pub(super) task: Option<TaskSettings>,
     /// A tool's view, or the view that a resource was made for.
-    pub(super) view: Option<View>,
+    pub(super) view: Option<AppView>,
 }
 
 impl Item {

@@ -79,7 +79,7 @@ pub use self::task_run::DeferredTask;
 pub(crate) use self::tasks::InProcess;
 pub use self::token::ChangeToken;
 pub use self::tool::Tool;
-pub use self::view::View;
+pub use self::view::AppView;
 use crate::edge::EdgeOptions;
 #[cfg(feature = "http")]
 use crate::edge::{HttpOptions, HttpService};

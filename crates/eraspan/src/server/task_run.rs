@@ -87,12 +87,15 @@ impl TaskRun {
         Err(Error::new(ErrorKind::Internal, "the task was cancelled"))
     }
 
-    fn set_message(&self, message: String) {
+    fn set_progress(&self, progress: Progress) {
         let mut state = self.state.lock();
         if state.status().is_final() {
             return;
         }
-        state.0.set("statusMessage", message);
+        state.0.set("statusMessage", describe(&progress));
+        if self.control.asked_for.is_none() {
+            state.0.edit("_meta", |meta| meta.set(task::PROGRESS, progress));
+        }
         if self.control.has_reported() {
             self.report(&state);
         }
@@ -130,7 +133,7 @@ impl Link for StatusLink {
 
     fn notify(&self, notification: Notification) {
         if notification.method() == method::PROGRESS {
-            self.task.set_message(describe(&notification.params().clone().into()));
+            self.task.set_progress(notification.params().clone().into());
         }
         self.inner.notify(notification);
     }

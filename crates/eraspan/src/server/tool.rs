@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::item::builder;
 use super::task_run::TaskSettings;
-use super::{Handler, Item, Respond, View};
+use super::{AppView, Handler, Item, Respond};
 use crate::types::ToolResult;
 use crate::{Json, ListKind, Object};
 
@@ -74,8 +74,8 @@ impl Tool {
         self
     }
 
-    /// Names the page that a host with MCP Apps shows for its result: a [`View`], or the `ui://` URI of a resource.
-    pub fn view(mut self, view: impl Into<View>) -> Tool {
+    /// Names the page that a host with MCP Apps shows for its result: an [`AppView`], or the `ui://` URI of a resource.
+    pub fn view(mut self, view: impl Into<AppView>) -> Tool {
         self.0.view = Some(view.into());
         self
     }

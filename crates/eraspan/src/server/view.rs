@@ -15,36 +15,36 @@ const SCHEME: &str = "ui://";
 /// A URI alone converts to a view that names a resource which the server has already.
 #[derive(Clone, Debug)]
 #[must_use = "give it to a tool, with Tool::view"]
-pub struct View {
+pub struct AppView {
     uri: String,
     html: Option<Arc<str>>,
     /// The resource's `_meta.ui`.
     settings: Object,
 }
 
-impl View {
+impl AppView {
     /// The media type of a view's resource.
     pub const MIME_TYPE: &str = "text/html;profile=mcp-app";
 
     /// A page, which the server offers as a resource at this `ui://` URI.
-    pub fn new(uri: &str, html: impl Into<String>) -> View {
-        View { html: Some(html.into().into()), ..View::from(uri) }
+    pub fn new(uri: &str, html: impl Into<String>) -> AppView {
+        AppView { html: Some(html.into().into()), ..AppView::from(uri) }
     }
 
     /// Lets the page send requests to this origin. Hosts allow none by default.
-    pub fn connect_domain(mut self, origin: &str) -> View {
+    pub fn connect_domain(mut self, origin: &str) -> AppView {
         self.settings.edit("csp", |policy| types::push(policy, "connectDomains", origin));
         self
     }
 
     /// Lets the page load scripts, styles, images and fonts from this origin.
-    pub fn resource_domain(mut self, origin: &str) -> View {
+    pub fn resource_domain(mut self, origin: &str) -> AppView {
         self.settings.edit("csp", |policy| types::push(policy, "resourceDomains", origin));
         self
     }
 
     /// Sets any field of the resource's `_meta.ui`, such as `prefersBorder` or `permissions`.
-    pub fn field(mut self, key: &str, value: impl Into<Json>) -> View {
+    pub fn field(mut self, key: &str, value: impl Into<Json>) -> AppView {
         self.settings.set(key.to_owned(), value);
         self
     }
@@ -54,7 +54,7 @@ impl View {
     }
 
     /// Whether several tools may both bring their view.
-    pub(super) fn is_same(&self, other: &View) -> bool {
+    pub(super) fn is_same(&self, other: &AppView) -> bool {
         self.html == other.html && self.settings.to_json() == other.settings.to_json()
     }
 
@@ -64,7 +64,7 @@ impl View {
             return Err(format!("its view's URI must start with {SCHEME}, and is \"{:.200}\"", self.uri));
         }
         if self.html.is_none() && !self.settings.is_empty() {
-            return Err("its view has settings and no page; make it with View::new".into());
+            return Err("its view has settings and no page; make it with AppView::new".into());
         }
         tool.edit("_meta", |meta| {
             meta.edit("ui", |ui| ui.set("resourceUri", self.uri()));
@@ -83,7 +83,7 @@ impl View {
         }
         let name = self.uri.trim_start_matches(SCHEME);
         let resource = Resource::new(&self.uri, name, move || std::future::ready(contents.clone()));
-        let mut item = Item::from(resource.mime_type(View::MIME_TYPE));
+        let mut item = Item::from(resource.mime_type(AppView::MIME_TYPE));
         if let Some(meta) = meta {
             item.definition.set("_meta", meta);
         }
@@ -92,8 +92,8 @@ impl View {
     }
 }
 
-impl From<&str> for View {
-    fn from(uri: &str) -> View {
-        View { uri: uri.to_owned(), html: None, settings: Object::new() }
+impl From<&str> for AppView {
+    fn from(uri: &str) -> AppView {
+        AppView { uri: uri.to_owned(), html: None, settings: Object::new() }
     }
 }

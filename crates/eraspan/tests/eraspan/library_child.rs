@@ -110,8 +110,8 @@ fn a_second_guard_adopts_the_first_and_a_stale_one_restores_nothing() {
 fn the_environment_is_layered_before_user_code_runs() {
     const NAMES: [&str; 5] = ["LAYER_A", "LAYER_B", "LAYER_C", "LAYER_D", "LAYER_E"];
     let build = async |environment: Environment| {
-        assert!(std::env::var_os("LAYER_B").is_none(), "the process's own variables were changed");
         let values = NAMES.map(|name| environment.get(name).unwrap());
+        assert_eq!(NAMES.map(|name| std::env::var(name).unwrap()), values, "other crates see other values");
         Ok(eraspan::Server::new("layers", "1").instructions(&values.join(" ")))
     };
     let command = child("the_environment_is_layered_before_user_code_runs", || {
@@ -142,6 +142,16 @@ fn the_environment_is_layered_before_user_code_runs() {
     assert_eq!(with_files("none").unwrap(), "default default default process default");
     let error = with_files("broken").unwrap_err().to_string();
     assert!(error.contains("broken") && error.contains("line 1") && !error.contains("secret"), "{error}");
+}
+
+#[test]
+fn a_program_that_lacks_a_state_does_not_start() {
+    let command = child("a_program_that_lacks_a_state_does_not_start", || {
+        server::run(async |_| Ok(serving(Tool::new("t", "Reads.", async |_: server::State<u8>| ()))))
+    });
+    let (succeeded, stdout, stderr) = block_on(async { finish(spawn(&command)).await });
+    assert_eq!((succeeded, &*stdout), (false, ""));
+    assert_says(stderr, "error: \"t\" cannot be served: the server has no state of type u8");
 }
 
 #[test]

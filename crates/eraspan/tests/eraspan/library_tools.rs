@@ -1,7 +1,9 @@
 //! A library server's tools, on the wire.
 
+use std::panic::AssertUnwindSafe;
+
 use eraspan::RpcError;
-use eraspan::server::{HandlerResult, State, Structured, Tool};
+use eraspan::server::{Elicit, HandlerResult, Next, State, Structured, Tool};
 use eraspan::types::{Content, Icon};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -146,12 +148,63 @@ async fn annotations_and_icons_are_listed() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn state_reaches_a_handler_and_its_absence_is_explained() {
-    let server = serving(Tool::new("t", "Reads.", async |number: State<u8>| *number));
-    let client = Client::of(server.clone(), Modern).await;
-    assert_says(client.call_with("t", json!({})).await.text(), "Server::state");
-    _ = server.state(7_u8);
+async fn a_list_or_an_option_is_a_result_and_reads_the_same_in_both_eras() {
+    #[derive(Serialize, JsonSchema)]
+    struct Lookalike {
+        result: u8,
+    }
+    let server = serving(Tool::new("list", "Lists.", async || vec![Line { count: 2 }]))
+        .with(Tool::new("texts", "Lists.", async || Some(vec!["a"])))
+        .with(Tool::new("some", "Finds.", async || Some(Structured(Line { count: 2 }))))
+        .with(Tool::new("none", "Finds.", async || -> HandlerResult<Option<Structured<Line>>> { Ok(None) }))
+        .with(Tool::new("number", "Counts.", async || json!(7)))
+        .with(Tool::new("lookalike", "Counts.", async || Structured(Lookalike { result: 7 })))
+        .with(Tool::new("silent", "Finds.", async || None::<String>));
+    for era in ERAS {
+        let builder = eraspan::Client::builder().check_results();
+        let client = builder.connect(eraspan::testing::target(server.clone(), era)).await.unwrap();
+        for (name, value) in [
+            ("list", json!([{"count": 2}])),
+            ("texts", json!(["a"])),
+            ("some", json!({"count": 2})),
+            ("none", json!(null)),
+            ("number", json!(7)),
+            ("lookalike", json!({"result": 7})),
+        ] {
+            let result = client.call_tool(name, ()).await.unwrap();
+            assert_eq!(
+                (result.structured::<Value>().unwrap(), result.text()),
+                (value.clone(), value.to_string())
+            );
+        }
+        let silent = client.call_tool("silent", ()).await.unwrap();
+        assert!(silent.content().is_empty() && !silent.is_error());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_missing_state_is_found_before_any_request() {
+    let reader = |name| Tool::new(name, "Reads.", async |number: State<u8>| *number);
+    let server = serving(reader("t"));
+    assert_says(server.check().unwrap_err(), "\"t\" cannot be served: the server has no state of type u8");
+    assert_says(eraspan::testing::connect(server.clone(), Modern).await.unwrap_err(), "Server::state");
+    let layered = server.clone().layer(async |request, caller, next: Next| next.call(request, &caller).await);
+    assert!(std::panic::catch_unwind(AssertUnwindSafe(|| layered.into_http_service())).is_err());
+
+    let client = Client::of(server.clone().state(7_u8), Modern).await;
     assert_eq!(client.call_with("t", json!({})).await.text(), "7");
+    server.add(reader("later")).unwrap();
+    assert_says(server.add(Tool::new("other", "Reads.", async |_: State<u16>| ())).unwrap_err(), "u16");
+}
+
+#[test]
+fn a_nested_form_or_an_invalid_name_is_refused_as_it_is_added() {
+    let add = |tool| shop().add(tool).unwrap_err();
+    assert_says(add(Tool::new("t", "Asks.", async |_: Elicit<Order>| ())), "its field `lines` is nested");
+    assert_says(add(Tool::new("t", "Asks.", async || ()).form::<Order>()), "its field `lines` is nested");
+    assert_says(add(Tool::new("get weather", "Tells.", async || ())), "this one has ' '");
+    assert_says(add(Tool::new(&"n".repeat(129), "Tells.", async || ())), "at most 128");
+    shop().add(Tool::new("A.b-c_9", "Asks.", async |_: Elicit<Line>| ())).unwrap();
 }
 
 #[test]
