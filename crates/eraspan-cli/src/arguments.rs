@@ -3,7 +3,7 @@
 use clap::CommandFactory;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use crate::commands::{call, list, status, watch};
+use crate::commands::{call, list, search, status, watch};
 use crate::servers::Servers;
 
 /// Connects any MCP client to any MCP server, whichever protocol era each speaks.
@@ -42,6 +42,8 @@ pub enum Command {
     Status(status::Status),
     /// List tools, prompts, resources or templates
     List(list::List),
+    /// Find tools by what they do
+    Search(search::Search),
     /// Call a tool
     #[command(after_help = call::CALL_EXAMPLES)]
     Call(call::Call),
@@ -82,6 +84,7 @@ impl Command {
             self,
             Command::Status(_)
                 | Command::List(_)
+                | Command::Search(_)
                 | Command::Call(_)
                 | Command::Read(_)
                 | Command::Prompt(_)

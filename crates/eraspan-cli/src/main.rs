@@ -51,6 +51,7 @@ fn run(command: Command) -> Result<ExitCode, Failure> {
             Command::Stdio(servers) => serve::over_stdio(servers).await,
             Command::Status(arguments) => commands::status::run(arguments).await,
             Command::List(arguments) => commands::list::run(arguments).await,
+            Command::Search(arguments) => commands::search::run(arguments).await,
             Command::Call(arguments) => {
                 commands::call::run(ListKind::Tools, arguments, Arguments::command).await
             }

@@ -32,6 +32,9 @@ pub struct Servers {
     /// Which answers to the probe count as a legacy server's: any likely one, or only the specification's
     #[arg(long, value_name = "MODE", value_parser = ["lenient", "strict"])]
     fallback: Option<String>,
+    /// List four tools that find and call all the others, in place of them
+    #[arg(long)]
+    search: bool,
     /// One server that is started as a command
     #[arg(last = true, value_name = "COMMAND", group = "source")]
     pub command: Vec<OsString>,
@@ -40,9 +43,13 @@ pub struct Servers {
 }
 
 impl Servers {
-    /// It may prompt on the terminal for a config's inputs.
+    /// For a command, which sees every tool unless it has `--search`. It may prompt for a config's inputs.
     pub fn config(&self) -> Result<Config, Failure> {
-        self.config_with(&inputs::reader())
+        let mut config = self.config_with(&inputs::reader())?;
+        if !self.search {
+            config.disable_search();
+        }
+        Ok(config)
     }
 
     /// A reader that is used again asks for no input twice.
@@ -76,6 +83,9 @@ impl Servers {
         }
         config.ignore_tools(&self.aliases.ignore_tool)?;
         self.aliases.login.apply(&mut config)?;
+        if self.search {
+            config.enable_search();
+        }
         Ok(config)
     }
 }

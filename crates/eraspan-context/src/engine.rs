@@ -27,6 +27,9 @@ tokio::task_local! {
     static COMMAND: ();
 }
 
+/// The call that a host sent and that its hooks know, as an extension of the caller of one that was made of it.
+pub struct HostCall(pub Request);
+
 /// Marks the calls that `work` makes in this process as coming from the command line, which no client can claim.
 pub fn as_command<F: Future>(work: F) -> impl Future<Output = F::Output> {
     COMMAND.scope((), work)
@@ -68,6 +71,7 @@ impl Origin {
         if COMMAND.try_with(|()| ()).is_ok() {
             return Ok(Origin::local(InvocationKind::Command));
         }
+        let request = caller.extensions().get().map_or(request, |HostCall(sent)| sent);
         let name = caller.info().and_then(|info| Some(info.to_object()?.str("name")?.into_owned()));
         let transport = caller.session().map(|session| match session.shared_key() {
             Some(key) => format!("{key:016x}"),

@@ -57,7 +57,7 @@ pub use runtime::Runtime;
 #[doc(hidden)]
 pub use {
     app::HookCommand,
-    engine::as_command,
+    engine::{HostCall, as_command},
     hook::{HOOK_HEADER, HOOK_PATH, JSONC},
 };
 

@@ -236,13 +236,13 @@ impl Gateway {
         input: impl AsyncRead + Unpin,
         output: impl AsyncWrite + Unpin,
     ) -> io::Result<()> {
-        let root = self.0.server_set.lock().root.clone();
+        let root = self.0.server_set.lock().root_service();
         edge::serve_streams(root, self.0.settings.edge.clone(), input, output).await
     }
 
     /// A client in this process, of what `/mcp` serves.
     pub fn client(&self, builder: ClientBuilder) -> Client {
-        builder.attach(self.0.server_set.lock().root.clone())
+        builder.attach(self.0.server_set.lock().root_service())
     }
 
     /// Waits until every server has started or failed, and says how each is doing for such a client.

@@ -28,4 +28,5 @@ pub use self::config::{Config, guard_by_environment};
 pub use self::context::run_hook;
 pub use self::demo::demo_server;
 pub use self::gateway::Gateway;
+pub use self::routing::{SEARCH_TOOL, SEARCH_TOOLS};
 pub use self::telemetry::SpanExport;

@@ -12,7 +12,7 @@ use eraspan_cluster::SharedStore;
 use eraspan_context::Runtime;
 use eraspan_upstream::Catalogue;
 
-use crate::config::{Entry, ServerConfig};
+use crate::config::{Entry, Globs, ServerConfig};
 use crate::layers::{
     AddContext, Authorize, Confirm, Expose, FilterTools, FixedLists, HideAppTools, HoldLease,
     ListTaskSupport, Measure, Recheck, Remainders, ToolRules, Truncate,
@@ -216,6 +216,11 @@ impl ManagedServer {
     pub fn hides_tool(&self, tool: &str) -> bool {
         let Kind::Running(pool, rules) = &self.kind else { return false };
         rules.hides(tool) && pool.catalogued(ListKind::Tools).is_none_or(|tools| tools.contains(tool))
+    }
+
+    /// The patterns for the tools that stay in the list under tool search.
+    pub fn always_listed(&self) -> Option<&Globs> {
+        self.entry.always_list.as_ref()
     }
 
     pub fn has_context(&self) -> bool {

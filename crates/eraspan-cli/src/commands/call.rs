@@ -119,8 +119,11 @@ pub async fn run(kind: ListKind, call: Call, whole: fn() -> clap::Command) -> Re
     };
     let given = args.map_or_else(|| Ok(Object::new()), |args| read_arguments(&args))?;
     handling.check()?;
-    let mut config = servers.config()?;
-    config.keep_owners_of(&name);
+    let mut config = servers.config_with(&crate::inputs::reader())?;
+    if !config.has_search() || !eraspan_gateway::SEARCH_TOOLS.contains(&&*name) {
+        config.disable_search();
+        config.keep_owners_of(&name);
+    }
     visit(config, handling.answer.clone(), async |visit| {
         let callable = find(visit, kind, &name).await?;
         if help {

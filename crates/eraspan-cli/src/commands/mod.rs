@@ -2,6 +2,7 @@
 
 pub mod call;
 pub mod list;
+pub mod search;
 pub mod status;
 pub mod watch;
 

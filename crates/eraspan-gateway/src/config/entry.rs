@@ -63,6 +63,8 @@ keys! {
         "excludeTools" exclude_tools: Globs,
         /// Globs for tools that run only when the calling user accepts a form, by either name. The default is none.
         "confirmTools" confirm_tools: Globs,
+        /// Globs for tools that stay in the list when "search" is on, by either name. The default is none.
+        "alwaysList" always_list: Globs,
         /// Bounds the text and the structured content of a tool's result to this many characters, and keeps the rest as a resource.
         "maxResultChars" max_result_chars: Count<1>,
         /// Offers its resources and prompts as tools too: true, or a list of "resources" and "prompts".
@@ -135,7 +137,9 @@ impl Entry {
         let mut options = if is_command { entry.child(field, configs)? } else { entry.remote(field)? };
         field.variables.take_used().iter().for_each(|value| options.add_secret(value));
         let prefix = entry.prefix.as_ref().map_or(field.key, |Prefix(prefix)| prefix);
-        for globs in entry.exclude_tools.iter_mut().chain(&mut entry.confirm_tools) {
+        for globs in
+            entry.exclude_tools.iter_mut().chain(&mut entry.confirm_tools).chain(&mut entry.always_list)
+        {
             globs.match_listed_names(Naming::new(field.key, prefix, max_name_length));
         }
         entry.tune(&mut options);

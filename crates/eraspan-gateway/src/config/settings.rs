@@ -14,6 +14,7 @@ use super::field::Field;
 use super::keys::{Count, Named, Setting, choices, keys, or_variable, set};
 use super::providers::{Provider, ProviderConfig};
 use super::rules::Rules;
+use super::search::{SearchSettings, SearchSwitch};
 use super::store::StorePlace;
 use crate::tls::Tls;
 
@@ -52,6 +53,8 @@ keys! {
         "store" store: StorePlace,
         /// The gateway's own tools and resources to offer, with the prefix "eraspan". The default is none.
         "builtins" builtins: Vec<Builtin>,
+        /// Lists four tools that find and call all the others, in place of them: true, or an object. The default is false.
+        "search" search: SearchSwitch,
         /// Programs that each add a value to the context of the calls that need one.
         "providers" providers: Named<Provider>,
     }
@@ -80,6 +83,7 @@ pub(crate) struct Settings {
     pub catalogue_folder: Option<PathBuf>,
     pub task_key_file: Option<PathBuf>,
     pub builtins: Vec<Builtin>,
+    pub search: Option<SearchSettings>,
     /// Of two with one key the later counts.
     pub providers: Vec<ProviderConfig>,
     max_children: Option<usize>,
@@ -102,6 +106,7 @@ impl Default for Settings {
             catalogue_folder: None,
             task_key_file: None,
             builtins: Vec::new(),
+            search: None,
             providers: Vec::new(),
             max_children: None,
             written: Vec::new(),
@@ -155,6 +160,7 @@ impl Settings {
         set(&mut self.http.allowed_origins, written.allowed_origins);
         set(&mut self.http.allowed_hosts, written.allowed_hosts);
         set(&mut self.builtins, written.builtins);
+        set(&mut self.search, written.search.map(|switch| switch.0));
         if let Some((Named(providers), field)) = written.providers.zip(settings.get("providers")) {
             for ((_, provider), field) in providers.into_iter().zip(field.members()?) {
                 self.providers.push(ProviderConfig::load(&field, provider)?);

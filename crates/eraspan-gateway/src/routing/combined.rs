@@ -54,7 +54,7 @@ impl Combined {
     }
 
     /// The caller's view, and the caller as the servers are to see it.
-    fn view<'a>(&self, caller: &'a Caller) -> (Arc<View>, Cow<'a, Caller>) {
+    pub fn view<'a>(&self, caller: &'a Caller) -> (Arc<View>, Cow<'a, Caller>) {
         let new = || Arc::new(View::new(&self.servers.read(), self.settings, None));
         let of_principal = || self.views.of_principal(caller, new);
         let view = match known_client(caller).filter(|client| client.has_own_process()) {

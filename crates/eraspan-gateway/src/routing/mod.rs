@@ -8,10 +8,12 @@ mod links;
 mod lists;
 mod owners;
 mod resources;
+mod search;
 mod server_set;
 mod staleness;
 mod table;
 mod tenants;
 mod view;
 
+pub use self::search::{OWN_TOOLS as SEARCH_TOOLS, SEARCH as SEARCH_TOOL};
 pub(crate) use self::server_set::ServerSet;

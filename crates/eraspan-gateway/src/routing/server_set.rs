@@ -13,6 +13,7 @@ use tokio_util::task::TaskTracker;
 
 use super::combined::Combined;
 use super::endpoint::Endpoint;
+use super::search::{Search, UnwrapCalls};
 use super::view::ViewSettings;
 use crate::config::{Builtin, ServerConfig, Settings};
 use crate::pool::PoolSet;
@@ -29,10 +30,11 @@ const REPLACEMENT_GRACE: Duration = Duration::from_secs(3600);
 pub(crate) struct ServerSet {
     /// In the config's order.
     pub servers: Arc<[Arc<ManagedServer>]>,
-    /// What `/mcp` and stdio serve.
+    /// The endpoint of `/mcp` and stdio.
     pub root: Arc<Endpoint>,
     /// There is none where one server is transparent.
     combined: Option<Arc<Combined>>,
+    search: Option<Arc<Search>>,
     own_endpoints: HashMap<String, Arc<Endpoint>>,
     mounts: Option<Mounts>,
     pub facilities: Facilities,
@@ -91,6 +93,10 @@ impl ServerSet {
                 (combined.clone(), Some(combined))
             }
         };
+        let search = combined.clone().zip(settings.search.as_ref()).map(|(combined, search)| {
+            Arc::new(Search::new(combined, search, settings.waits_for_servers, events))
+        });
+        let root = search.clone().map_or(root, |search| search);
         let own_endpoints =
             servers.iter().map(|server| (server.name.clone(), own_endpoint(server, tasks))).collect();
         let (retiring, stopping) = (TaskTracker::new(), CancellationToken::new());
@@ -98,6 +104,7 @@ impl ServerSet {
             servers,
             root: Endpoint::new(root, Tasks::new("", combined.is_some(), tasks)),
             combined,
+            search,
             own_endpoints,
             mounts: None,
             facilities,
@@ -106,9 +113,17 @@ impl ServerSet {
         }
     }
 
+    /// What `/mcp` and stdio serve.
+    pub fn root_service(&self) -> Arc<dyn Service> {
+        match self.search.clone() {
+            Some(search) => Arc::new(UnwrapCalls { search, endpoint: self.root.clone() }),
+            None => self.root.clone(),
+        }
+    }
+
     /// Serves the endpoints here, now and after each change.
     pub fn mount(&mut self, mounts: Mounts) {
-        mounts.add("", self.root.clone());
+        mounts.add("", self.root_service());
         self.own_endpoints.iter().for_each(|(name, endpoint)| mounts.add(&base(name), endpoint.clone()));
         self.mounts = Some(mounts);
     }
@@ -137,7 +152,7 @@ impl ServerSet {
         }
         if !servers.iter().map(Arc::as_ptr).eq(earlier.iter().map(Arc::as_ptr)) {
             combined.set_servers(&servers);
-            self.root.replace(combined);
+            self.root.replace(self.search.clone().map_or(combined as Arc<dyn Service>, |search| search));
             self.servers = servers;
         }
     }

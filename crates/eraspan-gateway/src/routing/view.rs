@@ -13,6 +13,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::app_views::views_in;
 use super::links::LinkSources;
+use super::search::Snapshots;
 use super::staleness::{Readings, is_late};
 use super::table::{Route, Table};
 use crate::config::Settings;
@@ -29,6 +30,7 @@ pub(super) struct View {
     pub only: Option<usize>,
     pub link_sources: Arc<LinkSources>,
     pub settings: ViewSettings,
+    pub snapshots: Snapshots,
     /// One for each kind of list, and then the tools for clients that show apps.
     ///
     /// A client's view shares each table with its principal's, until their lists differ.
@@ -103,6 +105,7 @@ impl View {
             only: if let [only] = configured[..] { Some(only) } else { None },
             link_sources: earlier.map(|earlier| earlier.link_sources.clone()).unwrap_or_default(),
             settings,
+            snapshots: Snapshots::default(),
             tables: tables.into_iter().map(|table| Mutex::new(Arc::new(table))).collect(),
         }
     }
@@ -114,6 +117,7 @@ impl View {
             only: self.only,
             link_sources: self.link_sources.clone(),
             settings: self.settings,
+            snapshots: Snapshots::default(),
             tables: self.tables.iter().map(|table| Mutex::new(table.lock().clone())).collect(),
         }
     }
