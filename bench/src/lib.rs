@@ -23,6 +23,7 @@ mod protocol;
 mod proxy;
 mod report;
 mod scaling;
+mod search;
 mod soak;
 mod usage;
 mod waiting;
@@ -49,6 +50,8 @@ enum Role {
     Soak(soak::Options),
     /// Measure how time and memory grow with tools and servers
     Scaling(scaling::Options),
+    /// Measure tool search beside a forwarded call, and with ten times the tools
+    Search(search::Options),
     /// Make calls through a balancer while a replica is killed and the store is restarted
     Drill(cluster::drill::Options),
     /// Run replicas, a store and a balancer until a signal comes
@@ -57,6 +60,8 @@ enum Role {
     InstallNginx,
     #[command(hide = true)]
     SoakServer(soak::server::Options),
+    #[command(hide = true)]
+    SearchServer(search::tools::Options),
     #[command(hide = true)]
     Pin(pin::Options),
 }
@@ -68,6 +73,8 @@ pub fn run() -> Result<()> {
         Some(Role::Pin(options)) => match pin::exec(&options)? {},
         Some(Role::Soak(options)) => runtime()?.block_on(until_signal(soak::run(&options))),
         Some(Role::Scaling(options)) => runtime()?.block_on(until_signal(scaling::run(&options))),
+        Some(Role::Search(options)) => runtime()?.block_on(until_signal(search::run(&options))),
+        Some(Role::SearchServer(options)) => search::tools::serve(&options),
         Some(Role::Drill(options)) => runtime()?.block_on(until_signal(cluster::drill::run(&options))),
         Some(Role::Cluster(options)) => runtime()?.block_on(until_signal(cluster::serve(&options))),
         Some(Role::InstallNginx) => proxy::nginx::find_or_install().map(drop),

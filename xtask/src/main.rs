@@ -20,7 +20,8 @@ const USAGE: &str = "usage: cargo xtask <task> [arguments]
   page          test the status page in headless Chromium
   bench         measure the gateway's CPU, latency and memory beside nginx and other gateways
   soak          make calls while servers are killed, streams cut and the config rewritten
-  scaling       measure how time and memory grow with tools and servers";
+  scaling       measure how time and memory grow with tools and servers
+  search        measure tool search beside a forwarded call, and with ten times the tools";
 
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -31,7 +32,7 @@ fn main() -> Result<()> {
         Some((task, rest)) if task == "cluster" => cluster::run(rest),
         Some((task, rest)) if task == "page" => page::run(rest),
         Some((task, rest)) if task == "bench" => bench::run(rest),
-        Some((task, rest)) if task == "soak" || task == "scaling" => soak::run(task, rest),
+        Some((task, rest)) if ["soak", "scaling", "search"].contains(&&**task) => soak::run(task, rest),
         _ => bail!("{USAGE}"),
     }
 }

@@ -1,4 +1,4 @@
-//! Runs the soak test or the scaling measurement, on a gateway that is built unless one is named.
+//! Runs the soak test, or the measurement of scaling or of search, on a gateway that is built unless one is named.
 
 use std::process::Command;
 

@@ -33,6 +33,13 @@ impl Echo {
         Self { era, announces, tools: format!(r#""tools":[{}]"#, tools.join(",")), caching }
     }
 
+    /// Lists these tools too. They cannot be called.
+    pub fn with_more_tools(mut self, definitions: &[String]) -> Self {
+        self.tools.pop();
+        self.tools.extend(definitions.iter().flat_map(|definition| [",", definition]).chain(["]"]));
+        Self { caching: CACHING, ..self }
+    }
+
     pub fn answer(&self, id: &RawValue, request: &Message) -> Result<String, Refusal> {
         let (era, params) = (self.era, &request.params);
         if era == Era::Modern {

@@ -3,7 +3,7 @@
 pub mod http;
 mod message;
 pub mod methods;
-mod stdio;
+pub mod stdio;
 
 use std::io;
 use std::net::SocketAddr;

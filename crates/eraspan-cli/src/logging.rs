@@ -7,7 +7,6 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::Layer;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::SubscriberExt;
-use tracing_subscriber::util::SubscriberInitExt;
 
 /// Where it is logged that a server started, fell back, failed or is missing from a list.
 const SERVER_STATE: [&str; 4] = [
@@ -30,15 +29,19 @@ pub fn start(is_debug: bool, reports_servers: bool) {
         Ok(filter) => (filter.unwrap_or(default), None),
         Err(error) => (default, Some(error)),
     };
-    // Reporting a closed stderr on stderr would panic.
-    let lines =
-        tracing_subscriber::fmt::layer().with_writer(|| Stderr).with_target(false).log_internal_errors(false);
+    // Reporting a closed stderr on stderr would panic. A dependency of `semantic` would turn colours on.
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(|| Stderr)
+        .with_target(false)
+        .log_internal_errors(false)
+        .with_ansi(false);
     let lines = match std::env::var("ERASPAN_LOG_FORMAT").as_deref() {
         Ok("json") => lines.json().flatten_event(true).boxed(),
         _ if reports_servers => lines.without_time().boxed(),
         _ => lines.boxed(),
     };
-    tracing_subscriber::registry().with(lines).with(filter).init();
+    // `init` would also pass on what crates give to `log`, and the tokenizer traces the text of each query there.
+    _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(lines).with(filter));
     if let Some(error) = mistake {
         tracing::warn!("ERASPAN_LOG was ignored ({error}); write it like \"debug\" or \"eraspan=debug\"");
     }

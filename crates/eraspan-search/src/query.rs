@@ -20,7 +20,7 @@ static SYNONYMS: LazyLock<FastMap<Term, Vec<Term>>> = LazyLock::new(|| {
 pub(crate) struct QueryTerm {
     pub term: Term,
     pub weight: f32,
-    /// Those that the query does not have itself.
+    /// Those that the query does not have itself, and the term as two words.
     pub synonyms: Vec<Term>,
 }
 
@@ -35,10 +35,11 @@ pub(crate) fn parse(query: &str) -> Vec<QueryTerm> {
         // A model that says "write file, save file, create file" means files above all.
         let count = own.iter().filter(|other| *other == term).count().max(1);
         let synonyms = SYNONYMS.get(term).into_iter().flatten().filter(|synonym| !own.contains(synonym));
+        let spaced = own.contains(term).then(|| term.in_two_words());
         parsed.push(QueryTerm {
             term: *term,
             weight: (count as f32).sqrt(),
-            synonyms: synonyms.copied().collect(),
+            synonyms: synonyms.copied().chain(spaced).collect(),
         });
     }
     parsed

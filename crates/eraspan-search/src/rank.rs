@@ -119,7 +119,8 @@ mod tests {
             ("urgent", "sendMail"),
             ("sendmail", "sendMail"),
             ("readfile", "read_file"),
-            ("post office", "sendMail"),
+            ("postoffice", "sendMail"),
+            ("fore cast", "forecast"),
             ("天气", "forecast"),
             ("About", "about"),
         ] {

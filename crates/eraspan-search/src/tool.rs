@@ -106,7 +106,7 @@ fn count(texts: &[&str; FIELDS], by_field: &[Vec<Term>; FIELDS]) -> Vec<(Term, [
         all.extend(terms.iter().map(|term| (*term, field)));
         if field == NAME || field == SERVER {
             let joined = joined_terms(texts[field]).into_iter().filter(|term| !terms.contains(term));
-            all.extend(joined.map(|term| (term, field)));
+            all.extend(joined.map(|term| (term.in_two_words(), field)));
         }
     }
     all.sort_unstable();

@@ -29,6 +29,11 @@ impl Term {
         Term(HASHER.hash_one(Stemmer::new(Algorithm::English).stem(word)))
     }
 
+    /// Stands for two words of a name that make up this one, as "hacker" and "news" make up "hackernews".
+    pub fn in_two_words(self) -> Term {
+        Term(self.0.rotate_left(1))
+    }
+
     /// Stands for a whole name, whatever its case and separators. It equals no word's term.
     pub fn of_whole_name(name: &str) -> Term {
         let letters = name.chars().filter(|character| character.is_alphanumeric());

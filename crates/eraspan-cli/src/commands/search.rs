@@ -15,7 +15,7 @@ use crate::servers::Servers;
 
 #[derive(Args)]
 #[command(
-    after_help = "Examples:\n  eraspan search count up --demo\n  eraspan search 'open a pull request' --server github --limit 3"
+    after_help = "Examples:\n  eraspan search add to the counter --demo\n  eraspan search 'open a pull request' --server github --limit 3"
 )]
 pub struct Search {
     /// What the tool should do, in a few words, or its name

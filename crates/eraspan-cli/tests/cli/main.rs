@@ -39,7 +39,10 @@ mod nesting;
 mod offered;
 mod policy;
 mod reload;
+mod search;
 mod seeing;
+#[cfg(feature = "semantic")]
+mod semantic;
 mod serve;
 mod stdio;
 #[cfg(unix)]

@@ -6,7 +6,7 @@ use crate::support::{Client, ERAS, Mock, config_of};
 
 const VIEW: &str = "ui://app/view.html";
 
-fn app(name: &'static str, is_listed: bool) -> Mock {
+pub fn app(name: &'static str, is_listed: bool) -> Mock {
     let definitions = vec![
         json!({"name": "show", "_meta": {"ui": {"resourceUri": VIEW}, "ui/resourceUri": VIEW}}),
         json!({"name": format!("refresh-{name}"), "_meta": {"ui": {"visibility": ["app"]}}}),

@@ -9,6 +9,7 @@ mod links;
 mod lists;
 mod reload;
 mod resources;
+mod search;
 mod sleep;
 mod stopping;
 mod support;

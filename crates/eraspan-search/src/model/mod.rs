@@ -53,7 +53,7 @@ pub enum Progress {
     #[default]
     Loading,
     /// In bytes, of one file.
-    Downloading { done: usize, total: usize },
+    Downloading { done: u64, total: u64 },
     /// In tools.
     Embedding { done: usize, total: usize },
 }

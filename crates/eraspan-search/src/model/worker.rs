@@ -71,7 +71,7 @@ fn embed_pending(
     let pending = std::mem::take(&mut *shared.pending.lock());
     let mut lists: Vec<Arc<ServerTools>> = pending.iter().filter_map(std::sync::Weak::upgrade).collect();
     lists.retain(|list| list.vectors.get().is_none());
-    // The shortest first, so that one huge list holds up only those who search it.
+    // The shortest first, so that those who do not search a long list need not wait for it.
     lists.sort_by_key(|list| list.tools.len());
     let (mut done, total) = (0, lists.iter().map(|list| list.tools.len()).sum());
     let mut checkpoint = Instant::now();

@@ -30,9 +30,21 @@ impl Search {
         {
             result = all.result().clone();
             tools.extend(always_listed(&view, result.array(FIELD).unwrap_or_default(), caller));
+            self.warn_of_unmet_patterns(&view);
         }
         self.prepare_model(caller);
         Ok(result.with(FIELD, Json::array(tools)))
+    }
+
+    fn warn_of_unmet_patterns(&self, view: &View) {
+        for server in view.members.iter().map(|member| &member.server) {
+            let Some(globs) = server.always_listed() else { continue };
+            let Some(tools) = server.last_listed(ListKind::Tools) else { continue };
+            for warning in globs.unmet(&tools).filter(|warning| self.warned.lock().insert((*warning).into()))
+            {
+                tracing::warn!("{}", printable(&format!("server \"{}\": {warning}", server.name)));
+            }
+        }
     }
 
     /// A host lists long before its model searches, and the tools can be embedded in that time.

@@ -11,6 +11,7 @@ mod find;
 mod list;
 mod snapshot;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,6 +20,7 @@ use eraspan::{
     BoxFuture, Caller, Description, Object, Outcome, PreparedTool, Request, Result, Service, method,
 };
 use eraspan_search::{Indexes, Model};
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 pub(super) use self::call::UnwrapCalls;
@@ -44,6 +46,8 @@ pub(super) struct Search {
     model_timeout: Duration,
     /// Held while a list has the tools embedded ahead of the first search.
     preparing: Arc<Semaphore>,
+    /// The warnings about patterns of `alwaysList` that match no tool, each of which is given once.
+    warned: Mutex<HashSet<String>>,
     /// Gives searches and descriptions their spans and audit lines.
     meter: Meter,
 }
@@ -89,6 +93,7 @@ impl Search {
             model: settings.model.clone().map(start),
             model_timeout: settings.model_timeout(waits_for_servers),
             preparing: Arc::new(Semaphore::new(1)),
+            warned: Mutex::default(),
             meter: Meter::new(events.about(builtins::NAME), None),
         }
     }
