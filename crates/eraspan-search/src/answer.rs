@@ -65,7 +65,7 @@ Input schema of read_file:
 
     #[test]
     fn long_definitions_are_shortened_to_fit() {
-        for (parameters, expected) in [(4, ", shortened"), (20, ", shortened"), (500, "too long")] {
+        for (parameters, expected) in [(4, ", shortened"), (12, ", shortened"), (500, "too long")] {
             let long = "Says \"a lot\" and more and more ".repeat(40);
             let parameter = |number| (format!("p{number}"), json!({"type": "string", "description": long}));
             let schema =

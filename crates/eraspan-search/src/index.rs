@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use eraspan_core::{FastMap, Json, Listing, Object};
 
 use crate::model::Vector;
+use crate::similar::Vocabulary;
 use crate::tool::{FIELDS, Tool};
 use crate::words::Term;
 
@@ -89,6 +90,7 @@ pub struct Index {
     /// Each tool's server, and its place among that server's tools. A tool's number is its place here.
     pub(crate) places: Vec<(usize, usize)>,
     pub(crate) postings: FastMap<Term, Postings>,
+    pub(crate) name_words: Vocabulary,
 }
 
 impl Index {
@@ -100,12 +102,13 @@ impl Index {
             places.extend((0..read.tools.len()).filter(is_shown).map(|tool| (server, tool)));
         }
         let tools: Vec<&Tool> = places.iter().map(|(server, tool)| &servers[*server].tools[*tool]).collect();
-        let postings = invert(&tools);
+        let (postings, name_words) = (invert(&tools), Vocabulary::of(tools.iter().map(|tool| &*tool.key)));
         Index {
             servers,
             hidden: sources.iter().map(|source| source.hidden.clone()).collect(),
             places,
             postings,
+            name_words,
         }
     }
 

@@ -4,7 +4,8 @@ use std::sync::LazyLock;
 
 use eraspan_core::FastMap;
 
-use crate::words::{Term, joined_terms, terms};
+use crate::index::Index;
+use crate::words::{Term, is_stop_word, joined_terms, terms, words};
 
 static SYNONYMS: LazyLock<FastMap<Term, Vec<Term>>> = LazyLock::new(|| {
     let mut synonyms = FastMap::<Term, Vec<Term>>::default();
@@ -20,12 +21,12 @@ static SYNONYMS: LazyLock<FastMap<Term, Vec<Term>>> = LazyLock::new(|| {
 pub(crate) struct QueryTerm {
     pub term: Term,
     pub weight: f32,
-    /// Those that the query does not have itself, and the term as two words.
+    /// Its synonyms that the query does not have itself, the term as two words, and its corrections.
     pub synonyms: Vec<Term>,
 }
 
 /// Each term once, in the query's order. That order fixes the sums of scores, so that replicas rank alike.
-pub(crate) fn parse(query: &str) -> Vec<QueryTerm> {
+pub(crate) fn parse(query: &str, index: &Index) -> Vec<QueryTerm> {
     let (own, joined) = (terms(query), joined_terms(query));
     let mut parsed: Vec<QueryTerm> = Vec::new();
     for term in own.iter().chain(&joined) {
@@ -41,6 +42,16 @@ pub(crate) fn parse(query: &str) -> Vec<QueryTerm> {
             weight: (count as f32).sqrt(),
             synonyms: synonyms.copied().chain(spaced).collect(),
         });
+    }
+    // A word that no tool has may be mistyped or cut short.
+    for word in words(query).iter().filter(|word| !is_stop_word(word)) {
+        let term = Term::of(word);
+        if !index.postings.contains_key(&term)
+            && !SYNONYMS.contains_key(&term)
+            && let Some(unknown) = parsed.iter_mut().find(|parsed| parsed.term == term)
+        {
+            unknown.synonyms.extend(index.name_words.corrections(word));
+        }
     }
     parsed
 }

@@ -54,7 +54,7 @@ impl Index {
         let (mut scores, mut name_shares) = (zeros(), zeros());
         // For one term of the query, a tool scores by the best of that term and its synonyms.
         let (mut best, mut scored) = (zeros(), Vec::new());
-        for wanted in query::parse(query) {
+        for wanted in query::parse(query, self) {
             let own = self.postings.get(&wanted.term);
             for posting in own.iter().flat_map(|postings| &postings.tools) {
                 name_shares[posting.tool as usize] += posting.name_share;
@@ -116,6 +116,8 @@ mod tests {
             ("deleting directories", "remove_directory"),
             ("erase a folder", "remove_directory"),
             ("recursive", "remove_directory"),
+            ("todays forcast", "forecast"),
+            ("direc", "remove_directory"),
             ("urgent", "sendMail"),
             ("sendmail", "sendMail"),
             ("readfile", "read_file"),

@@ -1,4 +1,38 @@
-//! Finds the names that a mistyped one may have meant.
+//! Finds the names and words that a mistyped one may have meant.
+
+use crate::words::{Term, words};
+
+/// A shorter word is too often one edit away from another.
+const MIN_TYPO_BYTES: usize = 5;
+const MIN_PREFIX_BYTES: usize = 4;
+const MAX_WORD_BYTES: usize = 40;
+const MAX_CORRECTIONS: usize = 4;
+
+/// The words of some names, sorted, each with its [`letter_set`].
+pub(crate) struct Vocabulary(Vec<(u64, String)>);
+
+impl Vocabulary {
+    pub fn of<'n>(names: impl Iterator<Item = &'n str>) -> Vocabulary {
+        let all = names.flat_map(words).filter(|word| word.len() <= MAX_WORD_BYTES);
+        let sorted: std::collections::BTreeSet<String> = all.collect();
+        Vocabulary(sorted.into_iter().map(|word| (letter_set(&word), word)).collect())
+    }
+
+    /// The terms of the words that begin with this one, or have its first letter and are one edit away from it.
+    pub fn corrections(&self, typed: &str) -> Vec<Term> {
+        let (letters, initial) = (letter_set(typed), &typed[..typed.ceil_char_boundary(1)]);
+        let is_meant = |(word_letters, word): &&(u64, String)| {
+            typed.len() >= MIN_PREFIX_BYTES && word.starts_with(typed)
+                || typed.len() >= MIN_TYPO_BYTES
+                    && (word_letters ^ letters).count_ones() <= 2
+                    && word.len().abs_diff(typed.len()) <= 1
+                    && strsim::osa_distance(typed, word) == 1
+        };
+        let start = self.0.partition_point(|(_, word)| word.as_str() < initial);
+        let candidates = self.0[start..].iter().take_while(|(_, word)| word.starts_with(initial));
+        candidates.filter(is_meant).take(MAX_CORRECTIONS).map(|(_, word)| Term::of(word)).collect()
+    }
+}
 
 /// Which letters and digits a name has. One edit changes at most two bits, so most names need no closer look.
 fn letter_set(name: &str) -> u64 {

@@ -114,6 +114,18 @@ fn the_task_of_a_modern_server_at_a_url_outlasts_the_gateway() {
 }
 
 #[test]
+fn a_task_that_was_begun_through_tool_search_outlasts_the_gateway_too() {
+    let (sandbox, hosted) = (Sandbox::new(), Hosted::default());
+    let servers = json!({"a": {"url": hosted.start()}});
+    let start = || serve(&sandbox, servers.clone(), json!({"search": true}));
+    let call = json!({"name": "eraspan__call", "arguments": {"name": "a__job"}});
+    let created = ask(&start(), "ann", "tools/call", call, None).body;
+    *hosted.is_done.lock().unwrap() = true;
+    let task = get(&start(), "ann", created["result"]["taskId"].as_str().unwrap());
+    assert_eq!(text_of(&task["result"]), "x".repeat(50));
+}
+
+#[test]
 #[ignore = "needs redis-server; cargo xtask cluster runs it"]
 fn a_task_is_found_through_any_replica() {
     let (redis, hosted, homes) = (Redis::start(&[]), Hosted::default(), [Sandbox::new(), Sandbox::new()]);

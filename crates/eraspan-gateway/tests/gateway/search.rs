@@ -65,7 +65,10 @@ async fn a_tool_is_found_described_and_called_with_only_four_listed() {
         let described =
             own(&mut client, "describe", json!({"names": ["files__delete_file", "files__ehco"]})).await;
         let all = Client::connect(era, config_of(&[files()])).await.result("tools/list", json!({})).await;
-        assert_eq!(serde_json::from_str::<Value>(text(&described)).unwrap(), json!([all["tools"][2]]));
+        assert_eq!(
+            serde_json::from_str::<Value>(text(&described)).unwrap(),
+            json!({"tools": [all["tools"][2]]})
+        );
         assert!(described["content"][1]["text"].as_str().unwrap().contains("Did you mean files__echo?"));
 
         for tool in ["call", "call_read_only"] {
@@ -247,4 +250,8 @@ async fn a_lone_server_keeps_its_names_even_one_of_ours() {
     );
     let describe = json!({"name": "eraspan__describe", "arguments": {"names": ["echo"]}});
     assert!(text(&own(&mut client, "call_read_only", describe).await).contains("x-owner"));
+    assert!(
+        text(&own(&mut client, "describe", json!({"names": ["eraspan__call"]})).await)
+            .contains("Calls any tool")
+    );
 }

@@ -4,14 +4,17 @@ use eraspan::types::ToolResult;
 use eraspan::{Caller, Era, Json, ListKind, Object};
 use eraspan_proto::convert;
 
+use super::list::own_tools;
 use super::snapshot::Snapshot;
-use super::{Refusal, Search, arguments};
+use super::{OWN_TOOLS, Refusal, Search, arguments};
 
 /// How many unknown names of one request get suggestions, which take a pass over all tools each.
 const MAX_EXPLAINED: usize = 5;
 
 impl Search {
-    /// The definitions as a JSON array, and then a text about the names that are unknown.
+    /// The definitions as in a list, and then a text about the names that are unknown.
+    ///
+    /// A bare array would not do, because Gemini CLI fails a call whose text is JSON but no object.
     pub(super) async fn describe_tools(
         &self,
         arguments: &Object,
@@ -22,7 +25,13 @@ impl Search {
         let snapshot = Snapshot::take(&view, &self.indexes, &caller).await?;
         let (mut definitions, mut unknown) = (Vec::new(), Vec::new());
         for name in &names {
-            match snapshot.definition(name) {
+            let own = || {
+                OWN_TOOLS
+                    .iter()
+                    .position(|own| own == name)
+                    .map(|place| own_tools(&view, &caller).remove(place))
+            };
+            match snapshot.definition(name).cloned().or_else(own) {
                 Some(definition) => definitions.push(definition),
                 None => unknown.push(name),
             }
@@ -43,13 +52,11 @@ impl Search {
         if definitions.is_empty() {
             return Err(notes.join("\n").into());
         }
-        let field = ListKind::Tools.field();
-        let mut list = Object::new().with(field, Json::array(definitions));
+        let mut list = Object::new().with(ListKind::Tools.field(), Json::array(definitions));
         if caller.revision().era() == Era::Legacy {
             convert::tools_for_legacy(&mut list);
         }
-        let definitions = list.get(field).map(|definitions| definitions.to_string());
         let notes = (!notes.is_empty()).then(|| notes.join("\n"));
-        Ok(ToolResult::new(definitions.into_iter().chain(notes)).into())
+        Ok(ToolResult::new([list.to_string()].into_iter().chain(notes)).into())
     }
 }

@@ -100,7 +100,8 @@ pub(super) fn server_names(view: &View, servers: impl Iterator<Item = usize>) ->
     if shown.is_empty() { "none".into() } else { shown.join(", ") }
 }
 
-fn own_tools(view: &View, caller: &Caller) -> Vec<Json> {
+/// In the order of [`OWN_TOOLS`].
+pub(super) fn own_tools(view: &View, caller: &Caller) -> Vec<Json> {
     let object = |properties, required: &[&str]| json!({"type": "object", "properties": properties, "required": required});
     let reads_only = || json!({"readOnlyHint": true, "openWorldHint": false});
     let search = json!({
