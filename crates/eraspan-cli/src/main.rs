@@ -66,6 +66,7 @@ fn run(command: Command) -> Result<ExitCode, Failure> {
             Command::Doctor => commands::doctor::run().await,
             Command::Status(arguments) => commands::status::run(arguments).await,
             Command::List(arguments) => commands::list::run(arguments).await,
+            Command::Search(arguments) => commands::search::run(arguments).await,
             Command::Call(arguments) => {
                 commands::call::run(ListKind::Tools, arguments, Arguments::command).await
             }

@@ -59,7 +59,7 @@ pub use runtime::Runtime;
 #[doc(hidden)]
 pub use {
     app::HookCommand,
-    engine::as_command,
+    engine::{HostCall, as_command},
     hook::{HOOK_PATH, JSONC, is_hook_request},
 };
 

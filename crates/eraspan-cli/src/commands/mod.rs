@@ -3,6 +3,7 @@
 pub mod call;
 pub mod doctor;
 pub mod list;
+pub mod search;
 pub mod status;
 pub mod watch;
 

@@ -88,7 +88,11 @@ pub(crate) async fn respond(admin: Arc<Admin>, request: Page) -> Option<Response
                 }
                 "details" if is_get => {
                     let server = admin.servers().iter().find(|server| server.name == name)?.clone();
-                    Some(Page::response(StatusCode::OK, "application/json", details::of(&server).await.to_string()))
+                    Some(Page::response(
+                        StatusCode::OK,
+                        "application/json",
+                        details::of(&server).await.to_string(),
+                    ))
                 }
                 _ => None,
             }

@@ -13,6 +13,7 @@ use tokio_util::task::TaskTracker;
 
 use super::combined::Combined;
 use super::endpoint::Endpoint;
+use super::search::{Search, UnwrapCalls};
 use super::view::ViewSettings;
 use crate::config::{Builtin, ServerConfig, Settings};
 use crate::pool::PoolSet;
@@ -29,10 +30,11 @@ const REPLACEMENT_GRACE: Duration = Duration::from_secs(3600);
 pub(crate) struct ServerSet {
     /// In the config's order.
     pub servers: Arc<[Arc<ManagedServer>]>,
-    /// What `/mcp` and stdio serve.
+    /// The endpoint of `/mcp` and stdio.
     pub root: Arc<Endpoint>,
     /// There is none where one server is transparent.
     combined: Option<Arc<Combined>>,
+    search: Option<Arc<Search>>,
     own_endpoints: HashMap<String, Arc<Endpoint>>,
     mounts: Option<Mounts>,
     pub facilities: Facilities,
@@ -92,6 +94,10 @@ impl ServerSet {
                 (combined.clone(), Some(combined))
             }
         };
+        let search = combined.clone().zip(settings.search.as_ref()).map(|(combined, search)| {
+            Arc::new(Search::new(combined, search, settings.waits_for_servers, events))
+        });
+        let root = search.clone().map_or(root, |search| search);
         let own_endpoints =
             servers.iter().map(|server| (server.name.clone(), own_endpoint(server, &facilities))).collect();
         let (retiring, stopping) = (TaskTracker::new(), CancellationToken::new());
@@ -99,6 +105,7 @@ impl ServerSet {
             servers,
             root: Endpoint::new(root, Tasks::new("", combined.is_some(), tasks), events.activity()),
             combined,
+            search,
             own_endpoints,
             mounts: None,
             facilities,
@@ -107,9 +114,17 @@ impl ServerSet {
         }
     }
 
+    /// What `/mcp` and stdio serve.
+    pub fn root_service(&self) -> Arc<dyn Service> {
+        match self.search.clone() {
+            Some(search) => Arc::new(UnwrapCalls { search, endpoint: self.root.clone() }),
+            None => self.root.clone(),
+        }
+    }
+
     /// Serves the endpoints here, now and after each change.
     pub fn mount(&mut self, mounts: Mounts) {
-        mounts.add("", self.root.clone());
+        mounts.add("", self.root_service());
         self.own_endpoints.iter().for_each(|(name, endpoint)| mounts.add(&base(name), endpoint.clone()));
         self.mounts = Some(mounts);
     }
@@ -142,7 +157,10 @@ impl ServerSet {
             match &self.combined {
                 Some(combined) => {
                     combined.set_servers(&servers);
-                    self.root.replace(combined.clone());
+                    match &self.search {
+                        Some(search) => self.root.replace(search.clone()),
+                        None => self.root.replace(combined.clone()),
+                    }
                 }
                 None => servers.iter().take(1).for_each(|only| self.root.replace(only.stack.clone())),
             }
