@@ -32,7 +32,7 @@ const SMALL: Workload = Workload {
     work: Work::SMALL_CALL,
     servers: &Era::BOTH,
     measure: Measure::Cpu,
-    max_ratio: 1.5,
+    max_ratio: 1.2,
     max_anonymous_mib: Some(8.0),
     has_agents: false,
     title: Some("64 B, to an HTTP server"),
@@ -40,7 +40,7 @@ const SMALL: Workload = Workload {
 const STDIO: Workload = Workload {
     name: "stdio-64B",
     transport: Transport::Stdio,
-    max_ratio: 1.0,
+    max_ratio: 0.8,
     title: Some("64 B, to a stdio server"),
     ..SMALL
 };
@@ -50,12 +50,19 @@ pub const WORKLOADS: &[Workload] = &[
     SMALL,
     STDIO,
     Workload {
-        name: "http-1MiB",
-        work: Work::Call { text_bytes: MIB },
-        max_ratio: 2.0,
-        title: Some("1 MiB each way, to an HTTP server"),
+        name: "code-16KiB",
+        work: Work::CallWithCode { text_bytes: 16 << 10 },
+        max_ratio: 1.3,
         ..PLAIN
     },
+    Workload {
+        name: "code-1MiB",
+        work: Work::CallWithCode { text_bytes: MIB },
+        max_ratio: 1.5,
+        title: Some("1 MiB of source code each way, to an HTTP server"),
+        ..PLAIN
+    },
+    Workload { name: "text-1MiB", work: Work::Call { text_bytes: MIB }, max_ratio: 1.3, ..PLAIN },
     Workload { name: "agents-64B", servers: &[Era::Modern], has_agents: true, title: None, ..STDIO },
     // A list that is not built again costs no more than passing its bytes on.
     Workload {
@@ -66,7 +73,7 @@ pub const WORKLOADS: &[Workload] = &[
         ..PLAIN
     },
     Workload { name: "latency", measure: Measure::Latency, max_ratio: 1.3, ..PLAIN },
-    Workload { name: "cold-start", measure: Measure::ColdStart, ..PLAIN },
+    Workload { name: "cold-start", measure: Measure::ColdStart, max_ratio: 1.5, ..PLAIN },
 ];
 
 #[derive(Clone, Copy)]

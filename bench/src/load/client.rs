@@ -7,6 +7,7 @@ use hyper::header::{ACCEPT, CONTENT_TYPE, HeaderValue};
 use hyper::{HeaderMap, Method, Response, StatusCode};
 
 use super::connection::Connection;
+use super::text::Text;
 use super::{Endpoint, Work, reply};
 use crate::protocol::{Era, METHOD_HEADER, NAME_HEADER, REVISION_HEADER, SESSION_HEADER};
 
@@ -89,10 +90,15 @@ impl Client {
         self.last_id += 1;
         let (id, Endpoint { era, tool, .. }) = (self.last_id, self.endpoint);
         let checked = match work {
-            Work::Call { text_bytes } => {
-                let text = distinct_text(self.number, id, text_bytes);
+            Work::Call { text_bytes } | Work::CallWithCode { text_bytes } => {
+                let name = format!("client {} call {id}. ", self.number);
+                let Text { text, escaped } = match work {
+                    Work::CallWithCode { .. } => Text::code(&name, text_bytes),
+                    _ => Text::plain(&name, text_bytes),
+                };
+                let escaped = escaped.as_ref().unwrap_or(&text);
                 let params =
-                    [r#""name":""#, tool, r#"","#, &self.meta, r#""arguments":{"text":""#, &text, r#""}"#];
+                    [r#""name":""#, tool, r#"","#, &self.meta, r#""arguments":{"text":""#, escaped, r#""}"#];
                 let (headers, body) = self.request("tools/call", Some(tool), &params);
                 reply::check_echo(&self.post(headers, body).await?, era, id, &text)
             }
@@ -135,12 +141,4 @@ impl Client {
     async fn post(&mut self, headers: HeaderMap, body: String) -> Result<Response<Bytes>> {
         self.connection.send(Method::POST, self.endpoint.path, headers, body).await
     }
-}
-
-/// The call's name fills the whole text, so that a piece of another call's text shows wherever it lands.
-fn distinct_text(client: usize, id: u64, bytes: usize) -> String {
-    let name = format!("client {client} call {id}. ");
-    let mut text = name.repeat(bytes.div_ceil(name.len()));
-    text.truncate(bytes);
-    text
 }

@@ -3,6 +3,7 @@
 mod client;
 mod connection;
 mod reply;
+mod text;
 
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
@@ -34,6 +35,10 @@ pub struct Endpoint {
 pub enum Work {
     /// A call that sends a text of this length and gets it back.
     Call {
+        text_bytes: usize,
+    },
+    /// The same with source code, which is full of escapes.
+    CallWithCode {
         text_bytes: usize,
     },
     List {

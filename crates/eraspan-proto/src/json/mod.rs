@@ -4,6 +4,7 @@ mod object;
 mod pieces;
 mod scan;
 mod string;
+mod string_blocks;
 mod typed;
 mod value;
 

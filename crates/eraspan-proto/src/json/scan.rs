@@ -3,6 +3,8 @@
 use std::fmt;
 use std::ops::Range;
 
+use super::string_blocks::{escape_length, skip_blocks};
+
 /// Why some bytes are not the JSON that was expected. It never quotes them.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SyntaxError {
@@ -235,18 +237,28 @@ fn skip_number(bytes: &[u8], mut at: usize) -> Scanned {
     Ok(at)
 }
 
+/// Most strings end within this many bytes and have no escape, and vector instructions would cost them more.
+const SHORT_STRING: usize = 96;
+
 /// `at` is the opening quote.
-pub(crate) fn skip_string(bytes: &[u8], mut at: usize) -> Scanned {
-    at += 1;
+pub(crate) fn skip_string(bytes: &[u8], at: usize) -> Scanned {
+    let rest = &bytes[at + 1..];
+    let at = at + 1 + plain_run(&rest[..rest.len().min(SHORT_STRING)]);
+    if bytes.get(at) == Some(&b'"') { Ok(at + 1) } else { finish_string(bytes, skip_blocks(bytes, at)) }
+}
+
+/// The plain scanner, which goes from one escape to the next. `at` lies in a string and in no escape.
+pub(super) fn finish_string(bytes: &[u8], mut at: usize) -> Scanned {
     loop {
         at += plain_run(&bytes[at..]);
-        at += match bytes[at..] {
-            [b'"', ..] => return Ok(at + 1),
-            [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => 2,
-            [b'\\', b'u', a, b, c, d, ..] if [a, b, c, d].iter().all(u8::is_ascii_hexdigit) => 6,
-            [b'\\', ..] => return expected("a valid escape", at),
-            [] => return expected("a closing quote", at),
-            _ => return expected("an escape for a control character", at),
+        at += match bytes.get(at) {
+            Some(b'"') => return Ok(at + 1),
+            Some(b'\\') => match escape_length(&bytes[at..]) {
+                Some(length) => length,
+                None => return expected("a valid escape", at),
+            },
+            Some(_) => return expected("an escape for a control character", at),
+            None => return expected("a closing quote", at),
         };
     }
 }
