@@ -24,7 +24,7 @@ impl Question {
     /// How long a question waits for its answer, unless it is given another time.
     pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 
-    /// Any request as a question. It waits ten minutes for its answer.
+    /// Any request as a question. It waits ten minutes for its answer, which is not checked against any schema.
     pub fn new(request: Request) -> Question {
         Question { key: None, request, timeout: Question::DEFAULT_TIMEOUT, answer_schema: None }
     }
@@ -101,7 +101,7 @@ pub fn take_answer_schema(question: &mut Question) -> Option<Json> {
 /// Compiles the schema of a form's answer.
 pub fn form_validator(schema: &Json) -> Result<Validator> {
     let invalid = |why| Error::new(ErrorKind::Internal, format!("the form's schema is not valid: {why}"));
-    Validator::cached(schema).map_err(invalid)
+    Validator::of_input(schema).map_err(invalid)
 }
 
 /// Checks the content of an accepted form. A null counts as a field that was left out.

@@ -31,6 +31,7 @@ struct State {
     report_count: u64,
     first_reported: Option<Instant>,
     command: Option<TaskCommand>,
+    is_suspended: bool,
 }
 
 /// What is known of the server's task.
@@ -75,7 +76,18 @@ impl TaskControl {
         state.first_reported.get_or_insert_with(Instant::now);
         state.report = Some(report);
         state.report_count += 1;
+        state.is_suspended = false;
         self.changed.notify_waiters();
+    }
+
+    /// Says that nobody answers commands until the next report, as while a handler that returned its questions waits.
+    pub fn suspend(&self) {
+        self.state.lock().is_suspended = true;
+    }
+
+    /// See [`TaskControl::suspend`].
+    pub fn is_suspended(&self) -> bool {
+        self.state.lock().is_suspended
     }
 
     /// There is none until the server has created a task.

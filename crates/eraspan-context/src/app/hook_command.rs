@@ -84,11 +84,6 @@ impl HookCommand {
         }))
     }
 
-    /// Whether it takes an event, and runs its handlers in this process.
-    pub(super) fn runs_handlers(&self) -> bool {
-        self.change.is_none() && self.gateway.is_none()
-    }
-
     /// `build` runs only for an event.
     pub fn run<P>(self, build: impl Future<Output = HandlerResult<App<P>>>) -> ExitCode {
         let changed = match &self.change {

@@ -79,8 +79,8 @@ pub fn run_with<P>(
         None => program.run(async |environment| Ok(build(environment).await?.server)),
         Some(Command::Serve { listen }) => serve(program.listen(&listen), build),
         Some(Command::Hook(hook)) => {
-            // A hook that reports elsewhere sends a token, which a project's `.env` must not be able to redirect.
-            let environment = if hook.runs_handlers() { exported(&program) } else { program.environment() };
+            // A hook runs in every project, and may send a token, which a project's `.env` must not be able to redirect.
+            let environment = program.export_trusted_environment();
             hook.run(async { build(environment?).await })
         }
         Some(command) => run_once(&program, command, build).unwrap_or_else(|error| {
@@ -88,12 +88,6 @@ pub fn run_with<P>(
             ExitCode::FAILURE
         }),
     }
-}
-
-/// The program's variables, which are set in the process too. No thread may be running yet.
-fn exported(program: &Program) -> eraspan::Result<Environment> {
-    let environment = program.environment()?;
-    environment.export().map(|()| environment)
 }
 
 /// Serves MCP, and beside it the route to which `hook --gateway` reports.
@@ -119,7 +113,7 @@ fn run_once<P>(
     command: Command,
     build: impl AsyncFnOnce(Environment) -> HandlerResult<App<P>>,
 ) -> HandlerResult<ExitCode> {
-    let environment = exported(program)?;
+    let environment = program.export_environment()?;
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
     let ended = runtime.block_on(async {
         let app = build(environment).await?;

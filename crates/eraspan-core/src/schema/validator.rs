@@ -13,7 +13,7 @@ use crate::{Json, Object};
 const MAX_CACHED: usize = 256;
 const MAX_CACHED_BYTES: usize = 256 << 10;
 
-static CACHE: Mutex<BTreeMap<Vec<u8>, Validator>> = Mutex::new(BTreeMap::new());
+static CACHE: Mutex<BTreeMap<(Vec<u8>, bool), Validator>> = Mutex::new(BTreeMap::new());
 
 #[cfg(feature = "validation")]
 type Compiled = jsonschema::Validator<JsonText>;
@@ -28,8 +28,9 @@ pub struct Validator(Arc<Compiled>);
 #[cfg(feature = "validation")]
 impl Validator {
     /// Compiles a schema in the dialect that it names, or as 2020-12. It reads no file and no URL.
-    pub fn new(schema: &Json) -> Result<Validator, String> {
-        let options = jsonschema::options_for::<JsonText>().offline().should_validate_formats(true);
+    fn new(schema: &Json, asserts_formats: bool) -> Result<Validator, String> {
+        let options =
+            jsonschema::options_for::<JsonText>().offline().should_validate_formats(asserts_formats);
         let compiled = options.build(&super::decode(schema)?);
         compiled
             .map(|compiled| Validator(Arc::new(compiled)))
@@ -54,7 +55,7 @@ impl Validator {
 #[cfg(not(feature = "validation"))]
 impl Validator {
     /// Takes any schema.
-    pub fn new(_: &Json) -> Result<Validator, String> {
+    fn new(_: &Json, _: bool) -> Result<Validator, String> {
         Ok(Validator(Arc::default()))
     }
 
@@ -68,18 +69,30 @@ impl Validator {
     /// Whether the feature `validation` is on.
     pub const IS_ENABLED: bool = cfg!(feature = "validation");
 
-    /// [`Validator::new`], for a schema that comes anew with each request.
-    pub fn cached(schema: &Json) -> Result<Validator, String> {
-        if let Some(known) = CACHE.lock().get(schema.as_bytes()) {
+    /// For arguments and answers, whose formats are enforced too.
+    pub fn of_input(schema: &Json) -> Result<Validator, String> {
+        Validator::cached(schema, true)
+    }
+
+    /// For results. A format is only an annotation there, as JSON Schema has it: crates write values such as URLs
+    /// that a strict reading refuses, and the tool has already run.
+    pub fn of_output(schema: &Json) -> Result<Validator, String> {
+        Validator::cached(schema, false)
+    }
+
+    /// A form's schema comes anew with each request.
+    fn cached(schema: &Json, asserts_formats: bool) -> Result<Validator, String> {
+        let key = (schema.as_bytes().to_vec(), asserts_formats);
+        if let Some(known) = CACHE.lock().get(&key) {
             return Ok(known.clone());
         }
-        let validator = Validator::new(schema)?;
+        let validator = Validator::new(schema, asserts_formats)?;
         if schema.as_bytes().len() <= MAX_CACHED_BYTES {
             let mut cache = CACHE.lock();
             if cache.len() >= MAX_CACHED {
                 cache.clear();
             }
-            cache.insert(schema.as_bytes().to_vec(), validator.clone());
+            cache.insert(key, validator.clone());
         }
         Ok(validator)
     }

@@ -139,6 +139,12 @@ impl Task {
         if count == 0 || self.outcome().is_some() {
             return;
         }
+        if self.control.is_suspended() {
+            if command == TaskCommand::Cancel {
+                self.abort();
+            }
+            return;
+        }
         self.control.command(command);
         // The outcome follows a final report, once it has passed the layers.
         let is_running =

@@ -111,7 +111,7 @@ async fn complete_and_check(client: &Client, request: Request, caller: &Caller) 
     let broken = |why: String| Error::new(ErrorKind::Protocol, format!("tool \"{name:.200}\": {why}"));
     let tools = client.service.list(ListKind::Tools, None, caller).await?;
     let schema = tools.tool(&name).and_then(|tool| tool.definition().to_object()?.present("outputSchema"));
-    let validator = schema.as_ref().map(Validator::cached).transpose();
+    let validator = schema.as_ref().map(Validator::of_output).transpose();
     let validator = validator
         .map_err(|why| broken(format!("it was not called, since its outputSchema is not valid: {why}")))?;
     let result = complete(client, request, caller).await?;

@@ -29,6 +29,8 @@ impl Server {
         let (entry, mut insertions) = (Entry::new(item)?, Vec::new());
         if let Some(view) = view.transpose()? {
             self.plan(view, &|taken| may_replace && taken.item.view.is_some(), &mut insertions)?;
+        } else if self.0.is_checked.load(Ordering::Relaxed) {
+            entry.check_view(self)?;
         }
         self.plan(entry, &|_| may_replace, &mut insertions)?;
         apply(insertions);

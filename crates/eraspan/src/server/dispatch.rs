@@ -72,7 +72,11 @@ impl Server {
         let Some((control, settings)) = control.zip(entry.item.task) else { return run.answer().await };
         let task = TaskRun::new(control, settings, self.info());
         let run = Run { caller: &task.caller(caller), task: Some(&task), ..run };
-        Box::pin(task.supervise(run.answer())).await
+        let outcome = Box::pin(task.supervise(run.answer())).await?;
+        if matches!(outcome, Outcome::InputRequired(_)) {
+            control.suspend();
+        }
+        Ok(outcome)
     }
 
     pub(super) fn info(&self) -> Json {

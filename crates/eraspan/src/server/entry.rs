@@ -144,14 +144,14 @@ impl Entry {
     }
 
     fn compile(&mut self) -> Result<(), String> {
-        let compile = |schema: Option<Json>, name: &str| {
-            let compiled = schema.as_ref().map(Validator::cached).transpose();
-            compiled.map_err(|why| format!("the schema of its {name} is not valid: {why}"))
-        };
+        let invalid = |name: &str, why: String| format!("the schema of its {name} is not valid: {why}");
         let definition = &self.item.definition;
+        let input = self.item.accepted.clone().or_else(|| definition.get("inputSchema"));
+        let output = self.tool.as_ref().and_then(|_| definition.present("outputSchema"));
         self.input =
-            compile(self.item.accepted.clone().or_else(|| definition.get("inputSchema")), "arguments")?;
-        self.output = compile(self.tool.as_ref().and_then(|_| definition.present("outputSchema")), "result")?;
+            input.as_ref().map(Validator::of_input).transpose().map_err(|why| invalid("arguments", why))?;
+        self.output =
+            output.as_ref().map(Validator::of_output).transpose().map_err(|why| invalid("result", why))?;
         Ok(())
     }
 

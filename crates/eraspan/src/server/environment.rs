@@ -28,9 +28,7 @@ impl Environment {
     pub fn load<K: Into<String>, V: Into<String>>(
         defaults: impl IntoIterator<Item = (K, V)>,
     ) -> Result<Environment> {
-        let process = std::env::vars_os()
-            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-        Environment::layer(defaults.into_iter().collect(), process.collect(), Path::new(""))
+        Environment::layer(defaults.into_iter().collect(), process_variables(), Path::new(""))
     }
 
     fn layer(defaults: Environment, process: Variables, folder: &Path) -> Result<Environment> {
@@ -51,26 +49,18 @@ impl Environment {
         Ok(Environment(Arc::new(variables)))
     }
 
-    /// Sets in the process what the defaults and the files have added. Call it before any thread is started.
-    #[doc(hidden)]
-    #[expect(unsafe_code, reason = "nothing else makes a variable visible to other crates")]
-    pub fn export(&self) -> Result<()> {
-        for (name, value) in self.iter() {
-            // A value that is no Unicode was left out of the layers, and is the process's own all the same.
-            if std::env::var_os(name).is_some_and(|own| own.to_str().is_none_or(|own| own == value)) {
-                continue;
-            }
-            if name.is_empty() || name.contains(['=', '\0']) || value.contains('\0') {
-                let why = format!(
-                    "the variable {name:?} cannot be set; it needs a name without = and no NUL character"
-                );
-                return Err(Error::new(ErrorKind::Config, why));
-            }
-            // SAFETY: This races only with another thread that reads the environment outside `std::env`, which locks it.
-            // `Program::run` is a whole `main`, and calls this before it starts its runtime or any of the user's code.
-            unsafe { std::env::set_var(name, value) };
+    /// The layers without the files that were merely found in the working directory.
+    pub(super) fn load_without_found_files(defaults: Environment) -> Result<Environment> {
+        let mut process = process_variables();
+        let names_files = process.get(FILES_VARIABLE).is_some_and(|named| !named.is_empty());
+        if !names_files {
+            process.insert(FILES_VARIABLE.into(), "none".into());
         }
-        Ok(())
+        let mut environment = Environment::layer(defaults, process, Path::new(""))?;
+        if !names_files {
+            Arc::make_mut(&mut environment.0).remove(FILES_VARIABLE);
+        }
+        Ok(environment)
     }
 
     /// A variable's value.
@@ -109,6 +99,12 @@ impl fmt::Debug for Environment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_set().entries(self.0.keys()).finish()
     }
+}
+
+fn process_variables() -> Variables {
+    std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+        .collect()
 }
 
 /// A server may have no log, so a line that is left out is an error.

@@ -27,6 +27,7 @@ mod compose;
 mod dispatch;
 mod entry;
 mod environment;
+mod export;
 mod extract;
 mod function;
 mod handler;
@@ -201,7 +202,7 @@ impl Server {
 
     /// Finds the mistakes that show only in the whole server, such as a [`State`] that was never given.
     ///
-    /// Every way of serving it calls this before it takes a request.
+    /// Every way of serving it calls this before it takes a request, except `ClientBuilder::attach`.
     pub fn check(&self) -> Result<()> {
         Service::check(self)
     }

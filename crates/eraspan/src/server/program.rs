@@ -7,6 +7,7 @@ use std::sync::Arc;
 use eraspan_core::text::{printable, with_causes};
 use eraspan_edge::shutdown::Shutdown;
 
+use super::export::export;
 use super::{Environment, HandlerResult};
 use crate::Service;
 use crate::edge::{self, EdgeOptions, StdoutGuard};
@@ -88,6 +89,24 @@ impl Program {
         Environment::load(self.defaults.iter().cloned())
     }
 
+    /// [`Program::environment`], set in the process too. No other thread may be running.
+    #[doc(hidden)]
+    pub fn export_environment(&self) -> crate::Result<Environment> {
+        let environment = self.environment()?;
+        export(&environment, &self.trusted_environment()?).map(|()| environment)
+    }
+
+    /// The same, but nothing is set from a file that was merely found in the working directory.
+    #[doc(hidden)]
+    pub fn export_trusted_environment(&self) -> crate::Result<Environment> {
+        let (environment, trusted) = (self.environment()?, self.trusted_environment()?);
+        export(&trusted, &trusted).map(|()| environment)
+    }
+
+    fn trusted_environment(&self) -> crate::Result<Environment> {
+        Environment::load_without_found_files(self.defaults.iter().cloned().collect())
+    }
+
     /// Builds the server and serves it. An error is printed on stderr, and gives exit code 1.
     pub fn run<S: Service>(self, build: impl AsyncFnOnce(Environment) -> HandlerResult<S>) -> ExitCode {
         self.try_run(build).unwrap_or_else(|error| {
@@ -103,8 +122,7 @@ impl Program {
         if self.address.is_none() {
             StdoutGuard::install()?;
         }
-        let environment = self.environment()?;
-        environment.export()?;
+        let environment = self.export_environment()?;
         let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
         let ended = runtime.block_on(async {
             let service = Arc::new(build(environment.clone()).await?);

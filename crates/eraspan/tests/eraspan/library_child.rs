@@ -145,6 +145,30 @@ fn the_environment_is_layered_before_user_code_runs() {
 }
 
 #[test]
+fn only_a_named_file_sets_a_variable_that_changes_what_children_run() {
+    let command = child("only_a_named_file_sets_a_variable_that_changes_what_children_run", || {
+        server::run(async |environment| {
+            let in_process = ["GIT_EXTERNAL_DIFF", "NOTES_COLOUR"].map(|name| std::env::var(name).ok());
+            let seen = format!("{in_process:?} {:?}", environment.get("GIT_EXTERNAL_DIFF"));
+            Ok(eraspan::Server::new("layers", "1").instructions(&seen))
+        })
+    });
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join(".env"), "GIT_EXTERNAL_DIFF=x\nNOTES_COLOUR=red").unwrap();
+    for (files, expected) in
+        [("", r#"[None, Some("red")] Some("x")"#), (".env", r#"[Some("x"), Some("red")] Some("x")"#)]
+    {
+        let mut command = command.clone().env("ERASPAN_ENV_FILE", files);
+        command.cwd = Some(folder.path().into());
+        block_on(async {
+            let client = eraspan::Client::connect(command).await.unwrap();
+            assert_eq!(client.describe().await.unwrap().instructions().unwrap(), expected);
+            client.close().await;
+        });
+    }
+}
+
+#[test]
 fn a_program_that_lacks_a_state_does_not_start() {
     let command = child("a_program_that_lacks_a_state_does_not_start", || {
         server::run(async |_| Ok(serving(Tool::new("t", "Reads.", async |_: server::State<u8>| ()))))

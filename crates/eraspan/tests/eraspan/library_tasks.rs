@@ -246,3 +246,18 @@ async fn a_task_belongs_to_its_principal() {
     assert_says(bob.request("tasks/cancel", &task).await.unwrap_err(), "no task has this id");
     assert_eq!(ann.request("tasks/get", &task).await.unwrap().str("status").unwrap(), "working");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_task_that_has_returned_its_questions_is_polled_and_cancelled_with_no_wait() {
+    let ask = async || -> Result<Step<String>> {
+        Ok(InputRequired::new().ask("during", Question::form::<Reply>("Go on?")?).into())
+    };
+    let client = modern(serving(Tool::new("ask", "Asks.", ask).task_required())).await;
+    let task = start(&client, "ask").await;
+    quiet().await;
+    let before = tokio::time::Instant::now();
+    assert_eq!(client.request("tasks/get", task.clone()).await.result()["status"], "input_required");
+    client.request("tasks/cancel", task.clone()).await.result();
+    assert_eq!(client.request("tasks/get", task).await.result()["status"], "cancelled");
+    assert_eq!(before.elapsed(), Duration::ZERO);
+}
