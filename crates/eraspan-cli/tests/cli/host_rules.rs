@@ -41,7 +41,7 @@ fn outcomes(sandbox: &Sandbox, configs: &[&str]) -> String {
 }
 
 fn import(sandbox: &Sandbox, files: &[&str]) -> Ran {
-    if !sandbox.0.path().join("home").exists() {
+    if !sandbox.0.path().join("home/mcp.json").exists() {
         sandbox.write("home/mcp.json", "{}");
     }
     Ran::of(sandbox.as_user(&["import", "--yes"]).args(files), "")

@@ -83,6 +83,7 @@ async fn a_catalogue_that_cannot_be_used_is_made_again() {
     for content in ["{ torn", r#"{"version": 3, "description": {}}"#] {
         std::fs::write(&file, content).unwrap();
         list_everything(&mut connect(Era::Modern, &rich(), Some(folder.path())).await).await;
+        sleep(Duration::from_secs(1)).await;
         assert!(std::fs::read_to_string(&file).unwrap().starts_with(r#"{"version":2,"#));
     }
 }

@@ -8,7 +8,7 @@ mod schema;
 pub use question::{answer_for, question_for, url_questions};
 pub use result::{
     description_from, discover_result, error_for_modern, initialize_result, is_wrapped, result_for_legacy,
-    result_for_modern, tools_for_legacy,
+    result_for_modern, tools_for_legacy, wrap_output,
 };
 pub use schema::has_wrapped_output;
 

@@ -66,6 +66,12 @@ pub fn tools_for_legacy(result: &mut Object) {
     convert_each(result, "tools", schema::tool_for_legacy);
 }
 
+/// Makes `value` a tool result's `structuredContent`, inside the object that the legacy era requires.
+pub fn wrap_output(result: &mut Object, value: &Json) {
+    result.set("structuredContent", Object::new().with("result", value));
+    result.edit(meta::KEY, |meta| meta.set(WRAPPED, true));
+}
+
 /// Whether [`result_for_legacy`] has wrapped this tool result's `structuredContent`.
 pub fn is_wrapped(result: &Object) -> bool {
     result.object(meta::KEY).is_some_and(|meta| meta.is_true(WRAPPED))
@@ -76,8 +82,7 @@ fn call_result_for_legacy(revision: Revision, result: &mut Object, wrapped_outpu
     let structured =
         result.get("structuredContent").filter(|value| was_modern || wrapped_output || !value.is_null());
     if let Some(value) = structured.as_ref().filter(|value| wrapped_output || !value.is_object()) {
-        result.set("structuredContent", Object::new().with("result", value));
-        result.edit(meta::KEY, |meta| meta.set(WRAPPED, true));
+        wrap_output(result, value);
     }
     if content::lacks_blocks(revision) {
         convert_each(result, "content", |block| content::block_for(revision, block));

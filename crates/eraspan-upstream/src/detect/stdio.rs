@@ -66,6 +66,10 @@ impl Opener {
     }
 
     async fn spawn(&mut self) -> Result<OwnedChannel> {
+        // A stop ends the attempt under way, which must not look like a reason for another.
+        if self.channels.peer.stopping.is_cancelled() {
+            return Err(self.channels.peer.stopped());
+        }
         match &self.channels.peer.options.target {
             Target::Command(command) => {
                 self.stderr = None;

@@ -88,7 +88,9 @@ async fn keep_connected(upstream: &Arc<UpstreamState>, wanted: &Wanted) {
             }
             // The first call will try again, and get the reason.
             Err(error) if upstream.starts_in_background.load(Relaxed) => {
-                tracing::warn!("{error}");
+                if !upstream.peer.stopping.is_cancelled() {
+                    tracing::warn!("{error}");
+                }
                 upstream.set_state(State::Asleep);
                 continue;
             }

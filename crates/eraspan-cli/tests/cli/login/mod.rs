@@ -38,7 +38,9 @@ fn wait_for<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
 
 #[track_caller]
 fn assert_ends(ran: &Ran, code: i32, words: &str) {
-    assert!(ran.code == Some(code) && (ran.stdout.contains(words) || ran.stderr.contains(words)), "{ran:?}");
+    // `status` wraps its lines.
+    let stdout = ran.stdout.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert!(ran.code == Some(code) && (stdout.contains(words) || ran.stderr.contains(words)), "{ran:?}");
     assert!(!ran.stderr.contains("-token-"), "a token is shown: {ran:?}");
 }
 

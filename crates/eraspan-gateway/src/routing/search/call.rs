@@ -148,7 +148,7 @@ impl UnwrapCalls {
             && let Some(value) =
                 reply.result().get("structuredContent").filter(|value| value.is_object() || value.is_null())
         {
-            reply.result_mut().set("structuredContent", Object::new().with("result", value));
+            convert::wrap_output(reply.result_mut(), &value);
         }
         Ok(outcome)
     }
