@@ -34,7 +34,7 @@ pub struct Servers {
     fallback: Option<String>,
     /// List four tools that find and call all the others, in place of them
     #[arg(long)]
-    search: bool,
+    pub search: bool,
     /// One server that is started as a command
     #[arg(last = true, value_name = "COMMAND", group = "source")]
     pub command: Vec<OsString>,

@@ -45,6 +45,9 @@ impl Stdio {
         let (mut config, flags) = (self.servers.config_for_stdio(reader)?, &self.entry);
         if let Some(name) = &flags.server {
             config.offer_only(name).or_else(|error| if is_reload { Ok(()) } else { Err(error) })?;
+            if self.servers.search {
+                config.enable_search();
+            }
         }
         flags.name.iter().for_each(|name| config.name_server(name));
         flags.from.iter().for_each(|file| config.run_for_host(file));

@@ -89,6 +89,11 @@ impl Naming {
         &self.stem[..self.stem.len().min(shortest_limit.saturating_sub(HASH_LENGTH))]
     }
 
+    /// It is empty if the server has none.
+    pub fn prefix(&self) -> &str {
+        self.stem.strip_suffix("__").unwrap_or_default()
+    }
+
     /// Whether a name has this server's prefix.
     pub fn has_prefix_of(&self, name: &str) -> bool {
         !self.stem.is_empty() && self.may_own(name)

@@ -1,6 +1,6 @@
 //! The short forms of a tool that an answer shows: its parameters, its first sentence and its schema.
 
-use eraspan_core::printable;
+use eraspan_core::{Json, printable};
 use eraspan_terminal::schema::Field;
 use serde_json::Value;
 
@@ -8,6 +8,8 @@ const MAX_PARAMETER_BYTES: usize = 72;
 const MAX_TYPE_BYTES: usize = 24;
 const MAX_SENTENCE_BYTES: usize = 100;
 const MAX_SCHEMA_BYTES: usize = 2_000;
+/// A number with more digits may have been rounded in a decoded schema.
+const EXACT_DIGITS: usize = 15;
 /// A full stop after one of these ends no sentence.
 const ABBREVIATIONS: [&str; 4] = ["e.g", "i.e", " vs", "U.S"];
 /// The members of a schema whose values are data, and no schemas.
@@ -73,8 +75,11 @@ pub(crate) struct ShownSchema {
 }
 
 /// The forms that an answer may have room for: whole, with only the first sentence of each description, and with none.
-pub(crate) fn schemas(mut schema: Value) -> Vec<ShownSchema> {
-    let mut forms = vec![ShownSchema { text: schema.to_string(), is_whole: true }];
+pub(crate) fn schemas(mut schema: Value, written: &Json) -> Vec<ShownSchema> {
+    let has_long_number =
+        written.as_bytes().split(|byte| !byte.is_ascii_digit() && *byte != b'.').any(|digits| digits.len() > EXACT_DIGITS);
+    let whole = if has_long_number { written.to_string() } else { schema.to_string() };
+    let mut forms = vec![ShownSchema { text: whole, is_whole: true }];
     for keeps_sentence in [true, false] {
         shorten_descriptions(&mut schema, keeps_sentence);
         forms.push(ShownSchema { text: schema.to_string(), is_whole: false });
@@ -132,7 +137,7 @@ mod tests {
             "title": {"description": "One. Two.", "default": {"description": "kept"}},
             "description": {"type": "string"},
         }});
-        let forms: Vec<String> = schemas(schema.clone()).into_iter().map(|form| form.text).collect();
+        let forms: Vec<String> = schemas(schema.clone(), &schema.clone().into()).into_iter().map(|form| form.text).collect();
         let rest = r#""default":{"description":"kept"}},"description":{"type":"string"}}}"#;
         let expected = [
             schema.to_string(),
@@ -140,6 +145,12 @@ mod tests {
             format!(r#"{{"properties":{{"title":{{{rest}"#),
         ];
         assert_eq!(forms, expected);
+    }
+
+    #[test]
+    fn a_whole_schema_keeps_a_long_number() {
+        let written = Json::parse(r#"{"const":123456789012345678901234567890}"#).unwrap();
+        assert_eq!(schemas(written.decode().unwrap(), &written)[0].text, written.to_string());
     }
 
     proptest! {

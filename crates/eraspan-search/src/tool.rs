@@ -58,7 +58,7 @@ impl Tool {
         let input =
             definition.get("inputSchema").filter(|schema| schema.as_bytes().len() <= MAX_SCHEMA_BYTES);
         let decoded = input.as_ref().and_then(|schema: &Json| schema.decode::<Value>().ok());
-        let schema = Schema::new(input);
+        let schema = Schema::new(input.clone());
         let mut fields = schema.fields();
         fields.truncate(MAX_PARAMETERS);
         let names: Vec<&str> = fields.iter().map(|field| field.name).collect();
@@ -79,7 +79,7 @@ impl Tool {
             is_read_only: Tool::is_marked_read_only(definition),
             parameters: if decoded.is_some() { summary::parameters(&fields) } else { "…".into() },
             sentence: summary::one_line(sentence),
-            schemas: decoded.map(summary::schemas).unwrap_or_default(),
+            schemas: decoded.zip(input).map(|(decoded, written)| summary::schemas(decoded, &written)).unwrap_or_default(),
             counts: count(&texts, &by_field),
             lengths: by_field.each_ref().map(|terms| u16::try_from(terms.len()).unwrap_or(u16::MAX)),
             name_terms,

@@ -198,7 +198,7 @@ async fn a_late_server_holds_up_no_list_is_named_in_a_search_and_is_found_when_i
     assert!(began.elapsed().is_zero());
     let found = own(&mut client, "search", json!({"query": "echo"})).await;
     assert_eq!(found["_meta"]["eraspan/matches"], json!(["quick__echo"]));
-    assert!(text(&found).contains("not searched: server \"slow\""), "{found}");
+    assert!(text(&found).contains("at the moment: server \"slow\""), "{found}");
     sleep(Duration::from_secs(60)).await;
     assert_eq!(matches(&mut client, "echo").await, json!(["slow__echo", "quick__echo"]));
 }
@@ -254,4 +254,26 @@ async fn a_lone_server_keeps_its_names_even_one_of_ours() {
         text(&own(&mut client, "describe", json!({"names": ["eraspan__call"]})).await)
             .contains("Calls any tool")
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_query_that_names_a_server_or_a_prefixed_tool_puts_that_first() {
+    let mock = |name, tools: &[&'static str]| Mock { tools: tools.into(), ..Mock::named(name) };
+    let mut config = config_of(&[mock("it", &["open", "close", "it_is"]), mock("github-home", &["open", "it"])]);
+    config.servers[1].prefix = "h".into();
+    let mut client = Client::connect(Era::Modern, with_search(config)).await;
+    assert_eq!(matches(&mut client, "h__open").await[0], "h__open");
+    assert_eq!(matches(&mut client, "h").await.as_array().unwrap().len(), 2);
+    for arguments in [json!({"query": "it", "limit": 2}), json!({"query": "*", "server": "it", "limit": 2})] {
+        let result = own(&mut client, "search", arguments).await;
+        assert_eq!(result["_meta"]["eraspan/matches"], json!(["it__open", "it__close"]));
+        assert!(text(&result).contains("This server has 3 tools."), "{result}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_argument_beside_the_arguments_stops_the_call() {
+    let mut client = connect(Era::Modern, &[files()]).await;
+    let call = json!({"name": "files__delete_file", "arguments": {}, "dry_run": true});
+    assert!(mistake(&mut client, "call", call).await.starts_with("Put all of the tool's own arguments"));
 }

@@ -58,6 +58,16 @@ pub enum Progress {
     Embedding { done: usize, total: usize },
 }
 
+impl Progress {
+    /// The counts of tools are left out, since they include those that a client may not know of.
+    pub fn for_clients(&self) -> String {
+        match self {
+            Progress::Embedding { .. } => "embedding the tools".into(),
+            other => other.to_string(),
+        }
+    }
+}
+
 impl std::fmt::Display for Progress {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
@@ -190,7 +200,7 @@ impl Model {
         match tokio::time::timeout(timeout, compare).await {
             Ok(compared) => compared.ok_or_else(|| FAILED.into()),
             Err(_) if is_embedded() => Err(format!("the model did not answer within {timeout:?}")),
-            Err(_) => Err(format!("eraspan is still {}", self.shared.state.borrow().progress)),
+            Err(_) => Err(format!("eraspan is still {}", self.shared.state.borrow().progress.for_clients())),
         }
     }
 }

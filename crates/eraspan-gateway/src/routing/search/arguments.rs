@@ -42,7 +42,7 @@ pub(super) fn query(arguments: &Object) -> Result<String, String> {
     query.and_then(|query| query.ok_or_else(|| "\"query\" is empty.".into())).map_err(|why| {
         format!(
             "{why} Say in a few words what the tool should do, as in {{\"query\": \"create a pull request\"}}, or give a \
-             server's name to see its tools."
+             server's name as the query to see its tools."
         )
     })
 }

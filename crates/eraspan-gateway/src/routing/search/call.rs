@@ -47,15 +47,15 @@ fn unwrapped(wrapping: &Request) -> Result<(String, Request), String> {
     }
     let name = arguments::name(&given)?;
     let example = "as in {\"name\": \"files__read\", \"arguments\": {\"path\": \"notes.txt\"}}";
+    // Running the tool without what the model meant for it could do harm. Some hosts add a null for nothing.
+    if given.iter().any(|(key, value)| key != "name" && key != "arguments" && !value.is_null()) {
+        return Err(format!("Put all of the tool's own arguments in the object \"arguments\", {example}."));
+    }
     let own = match given.present("arguments") {
         Some(own) if own.is_object() => own,
         Some(own) => {
             let hint = if own.is_string() { ", and not a string that holds one" } else { "" };
             return Err(format!("\"arguments\" must be a JSON object{hint}, {example}."));
-        }
-        // Running the tool without what the model meant for it could do harm.
-        None if given.iter().any(|(key, _)| key != "name" && key != "arguments") => {
-            return Err(format!("Put the tool's own arguments in the object \"arguments\", {example}."));
         }
         None => Object::new().into(),
     };

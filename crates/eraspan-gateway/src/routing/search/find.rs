@@ -1,12 +1,13 @@
 //! `eraspan__search`.
 
+use std::collections::HashSet;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use eraspan::types::{Progress, ToolResult};
 use eraspan::{Caller, Json, Object};
 use eraspan_core::printable;
-use eraspan_search::{Tool, answer, similar_names};
+use eraspan_search::{Hit, Tool, answer, similar_names};
 
 use super::list::server_names;
 use super::snapshot::Snapshot;
@@ -30,16 +31,29 @@ impl Search {
             Ok(similarities) => (similarities, None),
             Err(why) => (None, Some(why)),
         };
-        let source = server.map(|server| snapshot.lists.iter().position(|(listed, _)| *listed == server));
-        let hits = match source {
-            Some(None) => Vec::new(),
-            _ => snapshot.index.search(&query, similarities.as_deref(), source.flatten(), limit),
-        };
+        let listed = server_to_list(&view, &query, server, &caller).and_then(|listed| snapshot.source_of(listed));
+        let source = server.map(|server| snapshot.source_of(server));
+        // A query that names a tool or a server puts that first, whatever the scores are.
+        let mut hits: Vec<Hit<'_>> = snapshot.named(&query).into_iter().collect();
+        let search = |source| snapshot.index.search(&query, similarities.as_deref(), source, limit);
+        let mut listed_count = 0;
+        if listed.is_some() {
+            let all = || snapshot.index.tools().filter(|hit| Some(hit.source) == listed);
+            hits.extend(search(listed).into_iter().chain(all().take(limit)));
+            listed_count = all().count();
+        }
+        hits.extend(search(source.flatten()));
+        let mut seen = HashSet::new();
+        hits.retain(|hit| source.is_none_or(|source| source == Some(hit.source)) && seen.insert((hit.source, &hit.tool.key)));
+        hits.truncate(limit);
         let matches: Vec<(&str, &Tool)> =
             hits.into_iter().filter_map(|hit| Some((snapshot.name_of(hit)?, hit.tool))).collect();
 
         let mut text =
             if matches.is_empty() { no_match(&snapshot, &query) } else { answer(&matches, DESCRIBE) };
+        if listed_count > limit {
+            text += &format!("\n\nThis server has {listed_count} tools. Say what you need, or raise \"limit\".");
+        }
         let mut meta = Object::new().with(MATCHES, Json::array(matches.iter().map(|(name, _)| *name)));
         let failures =
             snapshot.failures.iter().filter(|(failed, _)| server.is_none_or(|server| server == *failed));
@@ -70,10 +84,22 @@ impl Search {
         let reports = AtomicU32::new(1);
         let report = |progress: eraspan_search::Progress| {
             caller.progress(
-                Progress::new(reports.fetch_add(1, Relaxed).into()).with_message(&progress.to_string()),
+                Progress::new(reports.fetch_add(1, Relaxed).into()).with_message(&progress.for_clients()),
             );
         };
         Box::pin(model.similarities(&snapshot.index, query, self.model_timeout, report)).await.map(Some)
+    }
+}
+
+/// The server whose tools are wanted as a whole: the query is its name, or has no word and comes with `server`.
+fn server_to_list(view: &View, query: &str, server: Option<usize>, caller: &Caller) -> Option<usize> {
+    let is_named = |server: &usize| {
+        let member = &view.members[*server];
+        [&*member.server.name, member.naming.prefix()].iter().any(|name| name.eq_ignore_ascii_case(query))
+    };
+    match server {
+        Some(server) => (is_named(&server) || !query.contains(char::is_alphanumeric)).then_some(server),
+        None => view.allowed(caller).find(is_named),
     }
 }
 
@@ -113,5 +139,5 @@ fn unavailable_note(view: &View, failures: &[(usize, String)]) -> String {
                 + ". Search one as \"server\" to learn why."
         }
     };
-    format!("\n\nUnavailable, and so not searched: {detail}")
+    format!("\n\nUnavailable at the moment: {detail}")
 }

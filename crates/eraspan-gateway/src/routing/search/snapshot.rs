@@ -29,7 +29,7 @@ pub(super) struct Snapshot {
     pub index: Arc<Index>,
     /// The place in the view of each of the index's sources, and its list.
     pub lists: Vec<(usize, Arc<Listing>)>,
-    /// The servers that gave no list.
+    /// The servers that gave no list, or that have gone down since their last.
     pub failures: Vec<(usize, Error)>,
     /// All the servers that the caller may use.
     pub servers: Vec<usize>,
@@ -54,6 +54,13 @@ fn hidden_tools(view: &View, lists: &[(usize, Arc<Listing>)], caller: &Caller) -
         (0..entries.len()).filter(|place| !allows(Item::Tool(entries[*place].key().into()))).collect()
     };
     lists.iter().map(hidden).collect()
+}
+
+/// A model may know a server by its name or by the prefix of its tools.
+fn searched_name(view: &View, server: usize) -> String {
+    let (name, prefix) = (&view.members[server].server.name, view.members[server].naming.prefix());
+    let letters = |text: &str| text.replace(|character: char| !character.is_alphanumeric(), "");
+    if prefix.is_empty() || letters(prefix) == letters(name) { name.clone() } else { format!("{name} {prefix}") }
 }
 
 impl Snapshot {
@@ -81,13 +88,16 @@ impl Snapshot {
         let (mut lists, mut failures) = (Vec::new(), Vec::new());
         for (server, listed) in servers.iter().copied().zip(listed) {
             match listed {
-                Ok(listing) => lists.extend(listing.map(|listing| (server, listing))),
+                Ok(listing) => {
+                    lists.extend(listing.map(|listing| (server, listing)));
+                    failures.extend(view.members[server].server.failure_for(caller).map(|error| (server, error)));
+                }
                 Err(error) => failures.push((server, error)),
             }
         }
         let hidden = hidden_tools(view, &lists, caller);
         let source = |((server, listing), hidden): (&(usize, Arc<Listing>), &Vec<usize>)| Source {
-            server: view.members[*server].server.name.clone(),
+            server: searched_name(view, *server),
             listing: listing.clone(),
             hidden: hidden.clone(),
         };
@@ -107,15 +117,23 @@ impl Snapshot {
         self.table.name_of(self.lists[hit.source].0, &hit.tool.key)
     }
 
+    /// The tool of the index that a call of this name would reach.
+    pub fn named(&self, name: &str) -> Option<Hit<'_>> {
+        let route = self.table.route(name)?;
+        let source = self.source_of(route.server)?;
+        self.index.tools().find(|hit| hit.source == source && hit.tool.key == *route.key)
+    }
+
+    /// A server's place among the index's sources.
+    pub fn source_of(&self, server: usize) -> Option<usize> {
+        self.lists.iter().position(|(listed, _)| *listed == server)
+    }
+
     /// A tool's definition as a list would have it, if the tool is in the index.
     pub fn definition(&self, name: &str) -> Option<&Json> {
-        let route = self.table.route(name)?;
-        let source = self.lists.iter().position(|(server, _)| *server == route.server)?;
-        let hit = self.index.tools().find(|hit| hit.source == source && hit.tool.key == *route.key)?;
-        if self.name_of(hit) != Some(name) {
-            return None;
-        }
-        self.table.items(route.server).find(|(offered, _)| offered == name).map(|(_, definition)| definition)
+        let hit = self.named(name)?;
+        let (server, name) = (self.lists[hit.source].0, self.name_of(hit)?);
+        self.table.items(server).find(|(offered, _)| offered == name).map(|(_, definition)| definition)
     }
 
     /// The tools whose names are spelt almost like this.
