@@ -67,6 +67,9 @@ fn names(list: Option<Json>) -> Vec<String> {
 
 /// Whether a `Content-Type` names this media type.
 pub fn is_media_type(header: &[u8], media_type: &str) -> bool {
+    if header == media_type.as_bytes() {
+        return true;
+    }
     let essence = header.split(|&byte| byte == b';').next().unwrap_or_default();
     essence.trim_ascii().eq_ignore_ascii_case(media_type.as_bytes())
 }

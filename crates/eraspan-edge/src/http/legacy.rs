@@ -7,9 +7,10 @@ use eraspan_core::outbox::Outbox;
 use eraspan_core::{ClientId, ClientKind, KnownClient};
 use eraspan_proto::message::{Id, Message, Payload};
 use eraspan_proto::{Request, Revision, RpcError, header, method};
-use http::{HeaderName, HeaderValue, StatusCode};
+use http::{HeaderValue, StatusCode};
 
 use super::body::Parsed;
+use super::header_names;
 use super::response::{self, Events, Refusal, Response};
 use super::sessions::{self, Client, InUse};
 use super::{HttpRequest, HttpServer};
@@ -92,10 +93,13 @@ impl HttpServer {
 
     /// The session that a request names, if it names one.
     fn find_session(&self, incoming: &HttpRequest) -> Option<Result<(InUse, Arc<LegacyClient>), Refusal>> {
-        let id = incoming.head.headers.get(header::SESSION)?.to_str().unwrap_or_default();
+        let id = incoming.head.headers.get(&header_names::SESSION)?.to_str().unwrap_or_default();
         Some(self.sessions.find(incoming, id).and_then(|session| {
             let Client::Streamable(client) = &session.client else { return Err(sessions::unknown_session()) };
-            if incoming.header(header::REVISION).is_some_and(|named| Revision::from_name(named).is_none()) {
+            if incoming
+                .header(&header_names::REVISION)
+                .is_some_and(|named| Revision::from_name(named).is_none())
+            {
                 let message = format!(
                     "this MCP-Protocol-Version is unknown; send the session's, {}",
                     client.revision()
@@ -142,7 +146,7 @@ impl HttpServer {
         if client.is_initialized()
             && let Ok(id) = HeaderValue::from_str(&session.id)
         {
-            response.headers_mut().insert(HeaderName::from_static(header::SESSION), id);
+            response.headers_mut().insert(&header_names::SESSION, id);
             unannounced.id = None;
         }
         Ok(response)

@@ -4,6 +4,7 @@ pub mod body;
 mod connection;
 mod gate;
 mod guard;
+mod header_names;
 mod hooks;
 mod legacy;
 mod listener;

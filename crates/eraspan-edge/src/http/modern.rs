@@ -13,6 +13,7 @@ use http::{HeaderMap, StatusCode};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::HttpRequest;
+use super::header_names;
 use super::response::{self, Events, Refusal, Response};
 use crate::modern::ModernRequest;
 
@@ -106,17 +107,22 @@ fn mismatch(name: &str, fault: &str) -> RpcError {
     RpcError::new(code::HEADER_MISMATCH, format!("the {name} header {fault}"))
 }
 
+/// A header's name, as a string or as a `HeaderName`.
+trait Name: http::header::AsHeaderName + AsRef<str> + Copy {}
+
+impl<N: http::header::AsHeaderName + AsRef<str> + Copy> Name for N {}
+
 /// A header's one value.
-fn single<'h>(headers: &'h HeaderMap, name: &str) -> Result<Option<&'h [u8]>, RpcError> {
+fn single(headers: &HeaderMap, name: impl Name) -> Result<Option<&[u8]>, RpcError> {
     let mut values = headers.get_all(name).into_iter();
     match (values.next(), values.next()) {
-        (_, Some(_)) => Err(mismatch(name, "occurs twice; send it once")),
+        (_, Some(_)) => Err(mismatch(name.as_ref(), "occurs twice; send it once")),
         (value, None) => Ok(value.map(|value| value.as_bytes())),
     }
 }
 
-fn decoded<'h>(headers: &'h HeaderMap, name: &str) -> Result<Option<Cow<'h, str>>, RpcError> {
-    let malformed = || mismatch(name, "is malformed; send visible ASCII, or UTF-8 as =?base64?…?=");
+fn decoded(headers: &HeaderMap, name: impl Name) -> Result<Option<Cow<'_, str>>, RpcError> {
+    let malformed = || mismatch(name.as_ref(), "is malformed; send visible ASCII, or UTF-8 as =?base64?…?=");
     single(headers, name)?.map(|value| header::decode(value).ok_or_else(malformed)).transpose()
 }
 
@@ -132,18 +138,18 @@ fn expect(name: &str, source: &str, matches: Option<bool>) -> Result<(), RpcErro
 fn check_revision_header(headers: &HeaderMap, request: &Request) -> Result<(), RpcError> {
     let meta = request.meta();
     let Some(named) = meta.as_ref().and_then(|meta| meta.str(meta::REVISION)) else { return Ok(()) };
-    let matches = single(headers, header::REVISION)?.map(|value| value == named.as_bytes());
+    let matches = single(headers, &header_names::REVISION)?.map(|value| value == named.as_bytes());
     expect("MCP-Protocol-Version", "the version in params._meta", matches)
 }
 
 fn check_standard_headers(headers: &HeaderMap, request: &Request) -> Result<(), RpcError> {
-    let matches = single(headers, header::METHOD)?.map(|value| value == request.method().as_bytes());
+    let matches = single(headers, &header_names::METHOD)?.map(|value| value == request.method().as_bytes());
     expect("Mcp-Method", "the body's method", matches)?;
     let Some(name) = header::name_of(request) else { return Ok(()) };
     expect(
         "Mcp-Name",
         "the name, uri or taskId in params",
-        decoded(headers, header::NAME)?.map(|value| value == name),
+        decoded(headers, &header_names::NAME)?.map(|value| value == name),
     )
 }
 

@@ -4,10 +4,11 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::{Arc, Weak};
 
 use eraspan_core::{ClientId, ClientKind, FastMap, KnownClient};
-use eraspan_proto::{RpcError, code, header};
+use eraspan_proto::{RpcError, code};
 use parking_lot::Mutex;
 
 use super::HttpRequest;
+use super::header_names;
 
 const MAX_NAME_BYTES: usize = 256;
 
@@ -24,7 +25,7 @@ impl HttpRequest {
     pub fn client_name(&self) -> Result<Option<&[u8]>, RpcError> {
         let invalid =
             |fault: &str| RpcError::new(code::INVALID_REQUEST, format!("the Eraspan-Client header {fault}"));
-        let mut values = self.head.headers.get_all(header::CLIENT).into_iter();
+        let mut values = self.head.headers.get_all(&header_names::CLIENT).into_iter();
         let Some(name) = values.next() else { return Ok(None) };
         if values.next().is_some() {
             return Err(invalid("occurs twice; send it once"));

@@ -7,12 +7,13 @@ use eraspan_core::io::collect::Readable;
 use eraspan_core::io::write_batch::WriteBatch;
 use eraspan_core::{ClientAddress, Extensions};
 use eraspan_proto::message::{Message, Payload};
-use eraspan_proto::{Era, Revision, header};
+use eraspan_proto::{Era, Revision};
 use http::request::Parts;
 use http::{Method, StatusCode};
 
 use super::gate::{Charged, StreamLimit};
 use super::guard::{self, Guard};
+use super::header_names;
 use super::named_clients::NamedClients;
 use super::pages::Refusals;
 use super::response::{self, Refusal, Response};
@@ -49,7 +50,7 @@ pub struct HttpRequest {
 }
 
 impl HttpRequest {
-    pub fn header(&self, name: &str) -> Option<&str> {
+    pub fn header(&self, name: impl http::header::AsHeaderName) -> Option<&str> {
         self.head.headers.get(name)?.to_str().ok()
     }
 
@@ -62,10 +63,10 @@ impl HttpRequest {
         else {
             return false;
         };
-        let in_session = self.head.headers.contains_key(header::SESSION);
+        let in_session = self.head.headers.contains_key(&header_names::SESSION);
         // The header alone sends a request this way, so that it is told what its body lacks.
         let header_is_modern = || {
-            self.header(header::REVISION).and_then(Revision::from_name).map(Revision::era)
+            self.header(&header_names::REVISION).and_then(Revision::from_name).map(Revision::era)
                 == Some(Era::Modern)
         };
         era_of(request, in_session) == Era::Modern

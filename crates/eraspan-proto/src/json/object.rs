@@ -23,20 +23,32 @@ pub struct Object {
 
 #[derive(Clone)]
 struct Member {
-    print: Print,
+    fingerprint: Fingerprint,
     origin: Origin,
     edit: Option<Edit>,
 }
 
-/// A little of an unescaped key. Most keys differ in it, so a search compares few in full.
+/// The length and both ends of an unescaped key. That is all of a short key, and tells most long ones apart.
 #[derive(Clone, Copy, PartialEq)]
-struct Print(u32);
+struct Fingerprint {
+    ends: u64,
+    length: usize,
+}
 
-impl Print {
+impl Fingerprint {
     #[inline]
-    fn of(key: &[u8]) -> Print {
-        let byte = |byte: Option<&u8>| byte.copied().unwrap_or(0);
-        Print(u32::from_le_bytes([key.len() as u8, byte(key.first()), byte(key.last()), 0]))
+    fn of(key: &[u8]) -> Fingerprint {
+        let ends = match (key.first_chunk(), key.last_chunk()) {
+            (Some(first), Some(last)) => {
+                u64::from(u32::from_le_bytes(*first)) << 32 | u64::from(u32::from_le_bytes(*last))
+            }
+            _ => key.iter().fold(0, |ends, byte| ends << 8 | u64::from(*byte)),
+        };
+        Fingerprint { ends, length: key.len() }
+    }
+
+    fn is_whole_key(self) -> bool {
+        self.length <= size_of_val(&self.ends)
     }
 }
 
@@ -200,10 +212,10 @@ impl Object {
     /// The first of `keys` that occurs more than once.
     pub fn repeated<'k>(&self, keys: &[&'k str]) -> Option<&'k str> {
         const FEW: usize = 16;
-        let prints_differ = |(index, member): (usize, &Member)| {
-            self.members[..index].iter().all(|earlier| earlier.print != member.print)
+        let fingerprints_differ = |(index, member): (usize, &Member)| {
+            self.members[..index].iter().all(|earlier| earlier.fingerprint != member.fingerprint)
         };
-        if self.members.len() <= FEW && self.members.iter().enumerate().all(prints_differ) {
+        if self.members.len() <= FEW && self.members.iter().enumerate().all(fingerprints_differ) {
             return None;
         }
         keys.iter()
@@ -270,10 +282,11 @@ impl Object {
 
     #[inline]
     fn position_before(&self, end: usize, key: &str) -> Option<usize> {
-        let print = Print::of(key.as_bytes());
-        self.members[..end]
-            .iter()
-            .rposition(|member| member.print == print && member.has_key(&self.source, key))
+        let fingerprint = Fingerprint::of(key.as_bytes());
+        self.members[..end].iter().rposition(|member| {
+            member.fingerprint == fingerprint
+                && (fingerprint.is_whole_key() || member.has_key(&self.source, key))
+        })
     }
 
     /// Drops the earlier members with the key of the `last`, and returns where that one is then.
@@ -336,27 +349,28 @@ fn find_members(
     let part = &source[base..];
     let scan_value = |key: &Key, at: usize| {
         let (escaped, key) = (key.has_escapes, &part[key.span.clone()]);
-        let print = if escaped { Print::of(unescape(key).as_bytes()) } else { Print::of(key) };
+        let fingerprint =
+            if escaped { Fingerprint::of(unescape(key).as_bytes()) } else { Fingerprint::of(key) };
         let is_named = |(keys, _): &(&&[&str], _)| keys.iter().any(|named| named.as_bytes() == key);
         let Some((_, below)) =
             opened.split_first().filter(|level| part.get(at) == Some(&b'{') && is_named(level))
         else {
-            return Ok((scan::skip_value(part, at, max_depth - 1)?, (print, escaped, None)));
+            return Ok((scan::skip_value(part, at, max_depth - 1)?, (fingerprint, escaped, None)));
         };
         let mut members = Vec::new();
         let length = find_members(source, base + at, 0, max_depth - 1, below, &mut members)
             .map_err(|error| error.in_part_at(at))?;
         let object = Object { source: source.slice(base + at..base + at + length), members, edited: false };
-        Ok((at + length, (print, escaped, Some(Edit::Opened(object)))))
+        Ok((at + length, (fingerprint, escaped, Some(Edit::Opened(object)))))
     };
-    scan::members(part, start, scan_value, |span, (print, escaped, edit)| {
-        members.push(Member { print, origin: Origin::Source { span, escaped }, edit });
+    scan::members(part, start, scan_value, |span, (fingerprint, escaped, edit)| {
+        members.push(Member { fingerprint, origin: Origin::Source { span, escaped }, edit });
     })
 }
 
 impl Member {
     fn added(key: Cow<'static, str>, edit: Edit) -> Member {
-        Member { print: Print::of(key.as_bytes()), origin: Origin::Added(key), edit: Some(edit) }
+        Member { fingerprint: Fingerprint::of(key.as_bytes()), origin: Origin::Added(key), edit: Some(edit) }
     }
 
     #[inline]

@@ -45,7 +45,10 @@ pub(super) fn document(
     bytes: &[u8],
     scan: impl FnOnce(usize) -> Scanned,
 ) -> Result<Range<usize>, SyntaxError> {
-    if let Err(error) = simdutf8::compat::from_utf8(bytes) {
+    // The first check is faster, and only the second says where the fault is.
+    if simdutf8::basic::from_utf8(bytes).is_err()
+        && let Err(error) = simdutf8::compat::from_utf8(bytes)
+    {
         return expected("UTF-8", error.valid_up_to());
     }
     let start = skip_space(bytes, 0);
@@ -276,20 +279,27 @@ pub(super) fn plain_run(bytes: &[u8]) -> usize {
     const ONES: u64 = u64::MAX / 0xff;
     // Sets the high bit of the first byte that is below `limit`; later bits may be wrong.
     let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word & (ONES << 7);
-    let mut run = 0;
-    while let Some(word) = bytes.get(run..).and_then(<[u8]>::first_chunk) {
+    let plain_bytes = |word: &[u8; 8]| {
         let word = u64::from_le_bytes(*word);
         // With one bit flipped, the quote comes right after the control characters.
         let special = below(word ^ (ONES * 2), 0x21) | below(word ^ (ONES * u64::from(b'\\')), 1);
-        if special != 0 {
-            return run + special.trailing_zeros() as usize / 8;
+        (special != 0).then(|| special.trailing_zeros() as usize / 8)
+    };
+    let mut run = 0;
+    while let Some(word) = bytes.get(run..).and_then(<[u8]>::first_chunk) {
+        if let Some(plain) = plain_bytes(word) {
+            return run + plain;
         }
         run += 8;
         if run == 2 * BLOCK {
             run += plain_blocks(&bytes[run..]);
         }
     }
-    run + bytes[run..].iter().take_while(|&&byte| !is_special(byte)).count()
+    match bytes.last_chunk() {
+        // It overlaps bytes that are known to be plain.
+        Some(word) => bytes.len() - 8 + plain_bytes(word).unwrap_or(8),
+        None => bytes.iter().take_while(|&&byte| !is_special(byte)).count(),
+    }
 }
 
 /// [`plain_run`] in whole blocks. With no early exit inside one, the compiler tests it with vector instructions.
