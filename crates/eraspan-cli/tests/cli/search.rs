@@ -169,3 +169,22 @@ fn a_wrong_setting_is_refused_and_a_model_that_cannot_be_used_leaves_the_words()
         );
     }
 }
+
+#[test]
+fn a_server_is_known_by_its_prefix_and_can_be_searched_alone() {
+    let sandbox = Sandbox::new();
+    let mut servers = json!({"site-work": demo_entry("modern"), "site-home": demo_entry("modern")});
+    servers["site-work"]["prefix"] = "job".into();
+    servers["site-home"]["prefix"] = "own".into();
+    sandbox.write("home/mcp.json", json!({"mcpServers": servers}));
+    let best = |flags: &[&str], query: &str| {
+        let search =
+            modern(1, "tools/call", json!({"name": "eraspan__search", "arguments": {"query": query}}));
+        let mut command = sandbox.command(&["stdio", "--search"]);
+        let ran = crate::support::Ran::of(command.args(flags), &format!("{search}\n"));
+        ran.response(1)["result"]["_meta"]["eraspan/matches"][0].clone()
+    };
+    assert_eq!(best(&[], "own__echo"), "own__echo");
+    assert_eq!(best(&[], "echo of own"), "own__echo");
+    assert_eq!(best(&["--server", "site-home"], "echo"), "echo");
+}

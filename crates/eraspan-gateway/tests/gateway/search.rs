@@ -257,13 +257,10 @@ async fn a_lone_server_keeps_its_names_even_one_of_ours() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_query_that_names_a_server_or_a_prefixed_tool_puts_that_first() {
+async fn a_query_that_names_a_server_lists_its_tools() {
     let mock = |name, tools: &[&'static str]| Mock { tools: tools.into(), ..Mock::named(name) };
-    let mut config = config_of(&[mock("it", &["open", "close", "it_is"]), mock("github-home", &["open", "it"])]);
-    config.servers[1].prefix = "h".into();
-    let mut client = Client::connect(Era::Modern, with_search(config)).await;
-    assert_eq!(matches(&mut client, "h__open").await[0], "h__open");
-    assert_eq!(matches(&mut client, "h").await.as_array().unwrap().len(), 2);
+    let mut client =
+        connect(Era::Modern, &[mock("it", &["open", "close", "it_is"]), mock("home", &["open", "it"])]).await;
     for arguments in [json!({"query": "it", "limit": 2}), json!({"query": "*", "server": "it", "limit": 2})] {
         let result = own(&mut client, "search", arguments).await;
         assert_eq!(result["_meta"]["eraspan/matches"], json!(["it__open", "it__close"]));
