@@ -3,6 +3,8 @@
 mod bench;
 mod cluster;
 mod conformance;
+mod dist;
+#[cfg(unix)]
 mod hosts;
 mod interop;
 mod page;
@@ -20,6 +22,7 @@ const USAGE: &str = "usage: cargo xtask <task> [arguments]
   cluster       test replicas on Valkey or Redis, behind nginx
   page          test the status page in headless Chromium
   hosts         have Claude Code, Codex, Gemini CLI and OpenCode call tools after `eraspan connect`
+  dist          build this platform's archive, wheel and npm packages, and try each
   bench         measure the gateway's CPU, latency and memory beside nginx and other gateways
   soak          make calls while servers are killed, streams cut and the config rewritten
   scaling       measure how time and memory grow with tools and servers
@@ -33,7 +36,9 @@ fn main() -> Result<()> {
         Some((task, rest)) if task == "conformance" => conformance::run(rest),
         Some((task, rest)) if task == "cluster" => cluster::run(rest),
         Some((task, rest)) if task == "page" => page::run(rest),
+        #[cfg(unix)]
         Some((task, rest)) if task == "hosts" => hosts::run(rest),
+        Some((task, rest)) if task == "dist" => dist::run(rest),
         Some((task, rest)) if task == "bench" => bench::run(rest),
         Some((task, rest)) if ["soak", "scaling", "search"].contains(&&**task) => soak::run(task, rest),
         _ => bail!("{USAGE}"),

@@ -54,7 +54,7 @@ fn peers_folder() -> PathBuf {
 }
 
 /// What a program prints, if it exists and succeeds.
-fn output_of(program: &str, arguments: &[&str]) -> Option<String> {
+pub fn output_of(program: &str, arguments: &[&str]) -> Option<String> {
     let output = Command::new(program).args(arguments).output().ok()?;
     output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }

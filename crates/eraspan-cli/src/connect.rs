@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use eraspan_core::files::program;
 use eraspan_gateway::config::connect::{self, Host, Mode, Options, Plan};
 use eraspan_terminal::output::{self, STRONG, styled};
 
@@ -75,6 +76,10 @@ pub fn connect(arguments: Connect) -> Result<ExitCode, Failure> {
         return Err(Failure::usage(format!("{} does not exist; name a host's file", layout::path(file))));
     }
     let options = Options { mode, is_eager: eager, binary: own_path()? };
+    // Also where no file changes, so that connecting with a newer version upgrades the hosts' copy.
+    if !targets.dry_run {
+        keep_program()?;
+    }
     let outcome = targets.change(&files, |host, file| Plan::connect(host, file, &options))?;
     if outcome.written > 0 {
         print(
@@ -106,12 +111,23 @@ pub fn disconnect(targets: &Targets) -> Result<ExitCode, Failure> {
     Ok(outcome.failure.unwrap_or(ExitCode::SUCCESS))
 }
 
+/// Copies the binary out of the cache of `npx` or `uvx`, if that is where it runs.
+pub fn keep_program() -> Result<(), Failure> {
+    if let Some(copy) = program::keep()? {
+        output::note(format!(
+            "eraspan runs from a cache, so hosts get a copy of it: {}",
+            layout::path(&copy)
+        ));
+    }
+    Ok(())
+}
+
 /// Our absolute path as we were started by it. The link that a package manager keeps outlasts its target.
 fn own_path() -> Result<String, Failure> {
     let binary = std::env::current_exe()?;
     let started_as = std::env::args_os().next().and_then(|name| which::which(name).ok());
     let started_as = started_as.filter(|path| path.canonicalize().ok() == binary.canonicalize().ok());
-    let path = std::path::absolute(started_as.unwrap_or(binary))?;
+    let path = std::path::absolute(program::copy_path()?.or(started_as).unwrap_or(binary))?;
     path.into_os_string()
         .into_string()
         .map_err(|_| Failure::usage("eraspan's path is not UTF-8; move it".into()))

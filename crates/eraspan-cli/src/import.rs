@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Args;
+use eraspan_core::files::program;
 use eraspan_core::printable;
 use eraspan_gateway::config::import::{self, Fate, Found, HostFile};
 
@@ -25,7 +26,7 @@ pub struct Import {
 }
 
 pub fn run(arguments: &Import) -> Result<ExitCode, Failure> {
-    let plan = import::Import::plan(&arguments.files, arguments.project, &std::env::current_exe()?)?;
+    let plan = import::Import::plan(&arguments.files, arguments.project, &program::lasting_path()?)?;
     let (target, (added, restricted)) = (layout::path(plan.target()), plan.changes());
     print(plan.files.iter().map(findings).collect::<String>())?;
     for file in plan.passed_over.iter().map(|file| layout::path(file)) {
@@ -52,6 +53,7 @@ pub fn run(arguments: &Import) -> Result<ExitCode, Failure> {
         return print("Nothing was written.\n");
     }
     if plan.target().exists() {
+        crate::connect::keep_program()?;
         print(plan.files.iter().filter_map(pointer).collect::<String>())?;
     }
     Ok(ExitCode::SUCCESS)

@@ -9,6 +9,8 @@ mod connect;
 mod failure;
 mod import;
 mod inputs;
+#[cfg(unix)]
+mod launcher;
 mod layout;
 mod logging;
 mod login;
@@ -40,6 +42,8 @@ fn main() -> ExitCode {
     if let Some(hook) = HookCommand::find(&std::env::args_os().collect::<Vec<_>>()) {
         return eraspan_gateway::run_hook(hook);
     }
+    #[cfg(unix)]
+    launcher::end_with_it();
     let ended = parse::parse().and_then(|(command, is_debug)| {
         logging::start(is_debug, &command);
         run(command)

@@ -76,8 +76,10 @@ pub(crate) struct ShownSchema {
 
 /// The forms that an answer may have room for: whole, with only the first sentence of each description, and with none.
 pub(crate) fn schemas(mut schema: Value, written: &Json) -> Vec<ShownSchema> {
-    let has_long_number =
-        written.as_bytes().split(|byte| !byte.is_ascii_digit() && *byte != b'.').any(|digits| digits.len() > EXACT_DIGITS);
+    let has_long_number = written
+        .as_bytes()
+        .split(|byte| !byte.is_ascii_digit() && *byte != b'.')
+        .any(|digits| digits.len() > EXACT_DIGITS);
     let whole = if has_long_number { written.to_string() } else { schema.to_string() };
     let mut forms = vec![ShownSchema { text: whole, is_whole: true }];
     for keeps_sentence in [true, false] {
@@ -137,7 +139,8 @@ mod tests {
             "title": {"description": "One. Two.", "default": {"description": "kept"}},
             "description": {"type": "string"},
         }});
-        let forms: Vec<String> = schemas(schema.clone(), &schema.clone().into()).into_iter().map(|form| form.text).collect();
+        let forms: Vec<String> =
+            schemas(schema.clone(), &schema.clone().into()).into_iter().map(|form| form.text).collect();
         let rest = r#""default":{"description":"kept"}},"description":{"type":"string"}}}"#;
         let expected = [
             schema.to_string(),

@@ -79,7 +79,10 @@ impl Tool {
             is_read_only: Tool::is_marked_read_only(definition),
             parameters: if decoded.is_some() { summary::parameters(&fields) } else { "…".into() },
             sentence: summary::one_line(sentence),
-            schemas: decoded.zip(input).map(|(decoded, written)| summary::schemas(decoded, &written)).unwrap_or_default(),
+            schemas: decoded
+                .zip(input)
+                .map(|(decoded, written)| summary::schemas(decoded, &written))
+                .unwrap_or_default(),
             counts: count(&texts, &by_field),
             lengths: by_field.each_ref().map(|terms| u16::try_from(terms.len()).unwrap_or(u16::MAX)),
             name_terms,

@@ -1,4 +1,4 @@
-//! Lints and type-checks what is not written in Rust: the peers and the status page.
+//! Lints and type-checks what is not written in Rust: the peers, the status page and the npm launcher.
 
 use std::path::Path;
 use std::process::Command;
@@ -24,7 +24,7 @@ pub fn run(peers: &Peers, scratch: &Path, tally: &mut Tally) -> Result<()> {
     Ok(())
 }
 
-fn commands(peers: &Peers) -> [(&'static str, Command); 7] {
+fn commands(peers: &Peers) -> [(&'static str, Command); 8] {
     let node = |program: &str, folder: &Path, arguments: &[&str]| {
         let mut command = peers.node.command(peers.typescript.join("node_modules/.bin").join(program));
         command.current_dir(folder).args(arguments);
@@ -43,10 +43,14 @@ fn commands(peers: &Peers) -> [(&'static str, Command); 7] {
         command
     };
     let mut biome = node("biome", &source("typescript"), &["ci", "--error-on-warnings", "--colors=off", "."]);
-    biome.arg(workspace::root().join(PAGES));
+    biome.args([PAGES, "packaging/npm"].map(|folder| workspace::root().join(folder)));
+    let mut launcher =
+        node("tsc", &source("typescript"), &["--project", "tsconfig.launcher.json", "--typeRoots"]);
+    launcher.arg(peers.typescript.join("node_modules/@types"));
     [
         ("tsc", node("tsc", &peers.typescript, &["--noEmit"])),
         ("tsc-page", node("tsc", &source("typescript"), &["--project", "tsconfig.page.json"])),
+        ("tsc-launcher", launcher),
         ("biome", biome),
         ("ruff-check", python(&["ruff", "check", "--no-cache"])),
         ("ruff-format", python(&["ruff", "format", "--diff", "--no-cache"])),

@@ -1,7 +1,6 @@
 //! A child process that writes to files, is waited for within a limit, and ends with its owner.
 
 use std::fs::File;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -10,14 +9,16 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use rustix::process::{Pid, Signal, kill_process_group};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+#[cfg(unix)]
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::read;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 const STARTUP_LIMIT: Duration = Duration::from_secs(60);
 /// Longer than the gateway gives its own children, which only it can end.
+#[cfg(unix)]
 const STOP_LIMIT: Duration = Duration::from_secs(5);
 const TAIL_LINES: usize = 30;
 const LOOPBACK: &str = "127.0.0.1,localhost";
@@ -25,7 +26,12 @@ const LOOPBACK: &str = "127.0.0.1,localhost";
 /// A signal to us misses the children's own groups, so it becomes an error that drops them.
 static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(|| {
     let flag = Arc::default();
-    for signal in [SIGHUP, SIGINT, SIGTERM] {
+    for signal in [
+        SIGINT,
+        SIGTERM,
+        #[cfg(unix)]
+        signal_hook::consts::SIGHUP,
+    ] {
         if let Err(error) = signal_hook::flag::register(signal, Arc::clone(&flag)) {
             eprintln!("signal {signal} would leave children running: {error}");
         }
@@ -61,7 +67,9 @@ impl Process {
             command.env(name, inherited.as_deref().unwrap_or(LOOPBACK));
         }
         command.stdin(Stdio::null()).stdout(File::create(&stdout)?).stderr(File::create(&stderr)?);
-        let child = command.process_group(0).spawn().with_context(|| format!("could not start {program}"))?;
+        #[cfg(unix)]
+        std::os::unix::process::CommandExt::process_group(command, 0);
+        let child = command.spawn().with_context(|| format!("could not start {program}"))?;
         Ok(Self { child, program, stdout, stderr })
     }
 
@@ -71,6 +79,12 @@ impl Process {
 
     pub fn stderr_tail(&self) -> String {
         tail(&self.stderr)
+    }
+
+    /// Signals this one process, and not its group.
+    #[cfg(unix)]
+    pub fn signal(&self, signal: Signal) -> Result<()> {
+        Ok(kill_process(Pid::from_child(&self.child), signal)?)
     }
 
     pub fn wait(&mut self, limit: Duration) -> Result<ExitStatus> {
@@ -104,6 +118,13 @@ impl Process {
 }
 
 impl Drop for Process {
+    #[cfg(windows)]
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+
+    #[cfg(unix)]
     fn drop(&mut self) {
         // Signalling fails only if the whole group has already ended.
         let group = Pid::from_child(&self.child);

@@ -25,5 +25,5 @@ pub fn install_environment(name: &str, requirements: &Path) -> Result<PathBuf> {
 }
 
 fn interpreter(environment: &Path) -> PathBuf {
-    environment.join("bin/python")
+    environment.join(if cfg!(windows) { "Scripts/python.exe" } else { "bin/python" })
 }

@@ -30,6 +30,9 @@ impl SettingsFile {
     pub fn install(&self, principal: Option<&str>, gateway: Option<&str>) -> Result<(), String> {
         gateway.map(str::parse::<GatewayUrl>).transpose()?;
         let program = program()?;
+        if !self.dry_run {
+            eraspan_core::files::program::keep().map_err(|error| error.to_string())?;
+        }
         let path = program.to_str().ok_or("this program's path is not UTF-8; move it")?;
         let flags = [("--principal", principal), ("--gateway", gateway)];
         let flags = flags.into_iter().filter_map(|(flag, value)| Some([flag, value?])).flatten();
@@ -102,7 +105,8 @@ impl SettingsFile {
 }
 
 fn program() -> Result<PathBuf, String> {
-    std::env::current_exe().map_err(|error| format!("this program's path is unknown: {error}"))
+    eraspan_core::files::program::lasting_path()
+        .map_err(|error| format!("this program's path is unknown: {error}"))
 }
 
 /// As it is, with its own line ends. One that is absent is empty.

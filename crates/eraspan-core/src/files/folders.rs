@@ -68,7 +68,7 @@ pub fn rewrite_file(file: &Path, bytes: &[u8]) -> io::Result<()> {
     replace(file, bytes, file.metadata().ok())
 }
 
-fn replace(file: &Path, bytes: &[u8], earlier: Option<std::fs::Metadata>) -> io::Result<()> {
+pub(super) fn replace(file: &Path, bytes: &[u8], earlier: Option<std::fs::Metadata>) -> io::Result<()> {
     // A link whose target does not exist yet stays a link too.
     let target = file.read_link().map_or(file.to_owned(), |target| file.with_file_name("").join(target));
     let file = file.canonicalize().or_else(|_| std::path::absolute(target))?;

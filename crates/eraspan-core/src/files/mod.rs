@@ -3,6 +3,8 @@
 pub mod dotenv;
 #[cfg(feature = "storage")]
 pub mod folders;
+#[cfg(feature = "storage")]
+pub mod program;
 pub mod references;
 
 use std::io::Read;

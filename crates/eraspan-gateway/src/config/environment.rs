@@ -13,7 +13,8 @@ const BASE: [&str; 10] =
 
 fn is_our_secret(name: &OsString) -> bool {
     name.to_str().is_some_and(|name| {
-        matches!(name, "ERASPAN_TOKEN" | store::KEY | store::FALLBACK_KEY)
+        // The launcher's id is no secret, but it differs in every run, and so would change each catalogue's key.
+        matches!(name, "ERASPAN_TOKEN" | "ERASPAN_LAUNCHER_PID" | store::KEY | store::FALLBACK_KEY)
             || name.starts_with("ERASPAN_INPUT_")
     })
 }

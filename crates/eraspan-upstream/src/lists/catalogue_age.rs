@@ -18,7 +18,8 @@ pub fn claim_refresh(catalogue: &Path, options: &UpstreamOptions) -> bool {
         let file = OpenOptions::new().write(true).open(catalogue).ok()?;
         file.try_lock().ok()?;
         let (written, now) = (file.metadata().ok()?.modified().ok()?, SystemTime::now());
-        let is_older_than_code = code_changed_at(options).is_some_and(|changed| written < changed && changed <= now);
+        let is_older_than_code =
+            code_changed_at(options).is_some_and(|changed| written < changed && changed <= now);
         if now.duration_since(written).is_ok_and(|age| age >= MAX_AGE) {
             file.set_modified(now - MAX_AGE + CLAIM).ok()
         } else {

@@ -31,7 +31,8 @@ impl Search {
             Ok(similarities) => (similarities, None),
             Err(why) => (None, Some(why)),
         };
-        let listed = server_to_list(&view, &query, server, &caller).and_then(|listed| snapshot.source_of(listed));
+        let listed =
+            server_to_list(&view, &query, server, &caller).and_then(|listed| snapshot.source_of(listed));
         let source = server.map(|server| snapshot.source_of(server));
         // A query that names a tool or a server puts that first, whatever the scores are.
         let mut hits: Vec<Hit<'_>> = snapshot.named(&query).into_iter().collect();
@@ -44,7 +45,9 @@ impl Search {
         }
         hits.extend(search(source.flatten()));
         let mut seen = HashSet::new();
-        hits.retain(|hit| source.is_none_or(|source| source == Some(hit.source)) && seen.insert((hit.source, &hit.tool.key)));
+        hits.retain(|hit| {
+            source.is_none_or(|source| source == Some(hit.source)) && seen.insert((hit.source, &hit.tool.key))
+        });
         hits.truncate(limit);
         let matches: Vec<(&str, &Tool)> =
             hits.into_iter().filter_map(|hit| Some((snapshot.name_of(hit)?, hit.tool))).collect();
@@ -52,7 +55,8 @@ impl Search {
         let mut text =
             if matches.is_empty() { no_match(&snapshot, &query) } else { answer(&matches, DESCRIBE) };
         if listed_count > limit {
-            text += &format!("\n\nThis server has {listed_count} tools. Say what you need, or raise \"limit\".");
+            text +=
+                &format!("\n\nThis server has {listed_count} tools. Say what you need, or raise \"limit\".");
         }
         let mut meta = Object::new().with(MATCHES, Json::array(matches.iter().map(|(name, _)| *name)));
         let failures =

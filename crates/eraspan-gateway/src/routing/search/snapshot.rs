@@ -60,7 +60,11 @@ fn hidden_tools(view: &View, lists: &[(usize, Arc<Listing>)], caller: &Caller) -
 fn searched_name(view: &View, server: usize) -> String {
     let (name, prefix) = (&view.members[server].server.name, view.members[server].naming.prefix());
     let letters = |text: &str| text.replace(|character: char| !character.is_alphanumeric(), "");
-    if prefix.is_empty() || letters(prefix) == letters(name) { name.clone() } else { format!("{name} {prefix}") }
+    if prefix.is_empty() || letters(prefix) == letters(name) {
+        name.clone()
+    } else {
+        format!("{name} {prefix}")
+    }
 }
 
 impl Snapshot {
@@ -90,7 +94,8 @@ impl Snapshot {
             match listed {
                 Ok(listing) => {
                     lists.extend(listing.map(|listing| (server, listing)));
-                    failures.extend(view.members[server].server.failure_for(caller).map(|error| (server, error)));
+                    failures
+                        .extend(view.members[server].server.failure_for(caller).map(|error| (server, error)));
                 }
                 Err(error) => failures.push((server, error)),
             }
