@@ -52,7 +52,7 @@ pub fn run(arguments: &Import) -> Result<ExitCode, Failure> {
         return print("Nothing was written.\n");
     }
     if plan.target().exists() {
-        print(plan.files.iter().filter_map(pointer).collect::<String>())?;
+        print(plan.files.iter().filter_map(entry_advice).collect::<String>())?;
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -94,8 +94,8 @@ fn fate(server: &Found) -> String {
     }
 }
 
-fn pointer(file: &HostFile) -> Option<String> {
+fn entry_advice(file: &HostFile) -> Option<String> {
     let lines: String =
-        file.pointer.as_ref()?.lines().map(|line| format!("  {}\n", printable(line))).collect();
+        file.host_entry.as_ref()?.lines().map(|line| format!("  {}\n", printable(line))).collect();
     Some(format!("\nIn {}, replace the imported servers with:\n{lines}", title(file)))
 }

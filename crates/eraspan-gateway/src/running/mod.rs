@@ -20,7 +20,7 @@ use tokio_util::task::AbortOnDropHandle;
 const REPORT_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_REPORT_BYTES: u64 = 16 << 20;
 /// A gateway that was killed leaves its file. Each new one tries those that are this old.
-const DOUBTFUL_AGE: Duration = Duration::from_secs(24 * 3600);
+const STALE_CHECK_AGE: Duration = Duration::from_secs(24 * 3600);
 
 /// Keeps a gateway listed until it is dropped.
 pub struct Registration {
@@ -62,9 +62,9 @@ impl Registration {
         };
         tokio::spawn(async {
             let age = |file: &PathBuf| file.metadata().ok()?.modified().ok()?.elapsed().ok();
-            let doubtful =
-                move || Vec::from_iter(files().into_iter().filter(|file| age(file) > Some(DOUBTFUL_AGE)));
-            for file in tokio::task::spawn_blocking(doubtful).await.unwrap_or_default() {
+            let old_files =
+                move || Vec::from_iter(files().into_iter().filter(|file| age(file) > Some(STALE_CHECK_AGE)));
+            for file in tokio::task::spawn_blocking(old_files).await.unwrap_or_default() {
                 ask(&file).await;
             }
         });

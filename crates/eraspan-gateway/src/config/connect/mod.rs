@@ -222,7 +222,7 @@ impl Plan {
             Some("it is no plain HTTP server".to_owned())
         } else if let Some(key) = remote::unmovable_key(&before).filter(|_| is_remote) {
             Some(format!("only the host acts on its \"{key}\""))
-        } else if let Some(place) = rules.pinning(entry) {
+        } else if let Some(place) = rules.rule_by_command_or_url(entry) {
             Some(format!("a rule knows it by its command or URL ({place})"))
         } else if let Some(place) = rules.sandbox() {
             Some(format!("it runs in the host's sandbox ({place})"))

@@ -43,7 +43,7 @@ fn find<'n>(root: &'n Node, path: &[&str]) -> Vec<(&'n str, &'n Node)> {
 }
 
 /// Whether a rule's text names this server or one of its tools, in any host's spelling.
-fn names(text: &str, server: &str) -> bool {
+fn mentions_server(text: &str, server: &str) -> bool {
     let text = text.to_lowercase();
     [server.to_lowercase(), sanitized(server).to_lowercase()].iter().any(|name| {
         let claude = format!("mcp__{name}");
@@ -100,7 +100,7 @@ impl HostRules {
     }
 
     /// Where the host allows or denies this server by its command or its URL, which wrapping would change.
-    pub fn pinning(&self, entry: &HostEntry) -> Option<String> {
+    pub fn rule_by_command_or_url(&self, entry: &HostEntry) -> Option<String> {
         let (words, is_remote) = (launch::texts(&entry.value), launch::words(&entry.value).is_none());
         let pins = |_: &RuleFile, _: &str, rule: &Node| {
             rule.at(&["serverCommand"]).is_some_and(|command| command.texts() == words)
@@ -129,9 +129,9 @@ impl HostRules {
 
     /// Each rule about this server that `excludeTools` and `confirmTools` cannot express, with its place.
     pub fn not_carried(&self, server: &str) -> Vec<String> {
-        let says = |node: &Node| node.texts().iter().any(|text| names(text, server));
-        let named = |_: &RuleFile, key: &str, node: &Node| names(key, server) || says(node);
-        let by_key = |_: &RuleFile, key: &str, _: &Node| names(key, server);
+        let says = |node: &Node| node.texts().iter().any(|text| mentions_server(text, server));
+        let named = |_: &RuleFile, key: &str, node: &Node| mentions_server(key, server) || says(node);
+        let by_key = |_: &RuleFile, key: &str, _: &Node| mentions_server(key, server);
         let has_arguments = |node: &Node| node.as_str().is_some_and(|rule| rule.contains('('));
         let mut found =
             vec![("a hook is tied to its tools' names", self.place(&["hooks", "*", "*", "matcher"], named))];
@@ -170,13 +170,13 @@ impl HostRules {
         found.push((
             "a rule depends on a call's arguments",
             self.place(&["permission", "*"], |_, key, rule| {
-                names(key, server) && rule.members().iter().any(|(input, _)| input != "*")
+                mentions_server(key, server) && rule.members().iter().any(|(input, _)| input != "*")
             }),
         ));
         found.push((
             "a rule depends on a call's arguments",
             self.place(&["agent", "tool_permissions", "tools", "*"], |_, key, rule| {
-                names(key, server)
+                mentions_server(key, server)
                     && ["always_deny", "always_confirm"]
                         .iter()
                         .any(|list| !find(rule, &[list, "*"]).is_empty())
@@ -198,7 +198,7 @@ impl HostRules {
                 .filter_map(|(_, node)| node.as_str());
             self.dialect == Dialect::OpenCode
                 && !is_usual(file, agent, &["default_agent"], "build")
-                && rules.map(|(key, _)| key).chain(actions).any(|rule| names(rule, server))
+                && rules.map(|(key, _)| key).chain(actions).any(|rule| mentions_server(rule, server))
         };
         let in_zed = |file: &RuleFile, profile: &str, settings: &Node| {
             let tools = find(settings, &["context_servers", server, "tools", "*"]);
@@ -212,7 +212,7 @@ impl HostRules {
             // The server's bare name may be any word of a description.
             words
                 .split([' ', '\n', ',', ':', '"', '\'', '[', ']'])
-                .any(|word| word.contains('_') && names(word, server))
+                .any(|word| word.contains('_') && mentions_server(word, server))
         };
         (self.place(&["agent", "*"], in_opencode).or_else(|| self.place(&["agents", "*"], in_opencode)))
             .or_else(|| self.place(&["agent", "profiles", "*"], in_zed))
@@ -222,7 +222,7 @@ impl HostRules {
 
 #[cfg(test)]
 mod tests {
-    use super::names;
+    use super::mentions_server;
 
     #[test]
     fn a_rule_names_a_server_in_each_hosts_spelling_and_no_other_server() {
@@ -235,10 +235,10 @@ mod tests {
             "my_db_*",
             "my.db/wipe",
         ] {
-            assert!(names(rule, "my.db"), "{rule}");
+            assert!(mentions_server(rule, "my.db"), "{rule}");
         }
         for rule in ["mcp__my_db2", "mcp__my_db_two__x", "Bash(my.db)", "mcp__other__my_db"] {
-            assert!(!names(rule, "my.db"), "{rule}");
+            assert!(!mentions_server(rule, "my.db"), "{rule}");
         }
     }
 }

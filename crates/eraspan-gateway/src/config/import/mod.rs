@@ -39,7 +39,7 @@ pub struct HostFile {
     /// What the user should know of the file as a whole.
     pub notes: Vec<String>,
     /// The entry that makes this host start eraspan.
-    pub pointer: Option<String>,
+    pub host_entry: Option<String>,
 }
 
 pub struct Found {
@@ -98,7 +98,7 @@ impl Import {
         }
         self.files.retain(|file| !file.servers.is_empty() || !file.notes.is_empty());
         for source in sources {
-            self.add_pointer(source, binary);
+            self.add_host_entry(source, binary);
         }
     }
 
@@ -169,12 +169,12 @@ impl Import {
     }
 
     /// The entry serves all of our config, so it needs the variables of all its servers.
-    fn add_pointer(&mut self, source: &Source, binary: &Path) {
+    fn add_host_entry(&mut self, source: &Source, binary: &Path) {
         let (config, target) = (self.target.value(), self.target.editor.path());
         let Some(file) = self.files.iter_mut().find(|file| file.path == source.file) else { return };
         let (binary, declared_inputs) = (binary.to_string_lossy(), declared_inputs(&source.root.to_value()));
         let entry = OwnEntry { dialect: source.dialect, binary: &binary, config: target, declared_inputs };
-        file.pointer =
+        file.host_entry =
             (!file.servers.is_empty()).then(|| entry.text(&Needs::of_config(&config, target, None)));
     }
 
@@ -259,7 +259,7 @@ impl Import {
 
 impl HostFile {
     fn new(host: Option<&'static str>, path: &Path) -> HostFile {
-        HostFile { host, path: path.to_owned(), servers: Vec::new(), notes: Vec::new(), pointer: None }
+        HostFile { host, path: path.to_owned(), servers: Vec::new(), notes: Vec::new(), host_entry: None }
     }
 }
 
