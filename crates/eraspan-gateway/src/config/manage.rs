@@ -1,6 +1,6 @@
 //! Adds, removes, enables and disables the servers of the user's own config.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use eraspan::Result;
 use eraspan::upstream::UpstreamOptions;
@@ -9,7 +9,7 @@ use serde_json::{Map, Value, json};
 use super::dialect::Dialect;
 use super::edit::{Editor, table_at};
 use super::keys::near_miss;
-use super::variables::literal;
+use super::relative_paths::{absolute, with_full_paths};
 use super::{connect, host_files, invalid, own_file, quoted};
 
 /// A server to add. Its texts may use `${VAR}`.
@@ -128,8 +128,6 @@ impl NewServer {
     fn into_entry(self) -> Result<Value> {
         let table =
             |pairs: Vec<(String, String)>| Some(Value::from_iter(pairs)).filter(|table| *table != json!({}));
-        let absolute =
-            |path: &Path| std::path::absolute(path).map(|path| literal(&path.to_string_lossy())).ok();
         let members = match self {
             NewServer::Url { url, headers } => {
                 if !url.contains("${") {
@@ -138,14 +136,7 @@ impl NewServer {
                 vec![("url", Some(url.into())), ("headers", table(headers))]
             }
             NewServer::Command { words, env, cwd } => {
-                // The server will run in whichever project is open, where a relative path means another file.
-                let anchored = |(place, word): (usize, String)| {
-                    let path = Path::new(&word);
-                    let is_path = path.components().count() > 1 && !word.starts_with(['~', '$', '@']);
-                    let is_file = if place == 0 { is_path } else { cwd.is_none() && path.is_file() };
-                    absolute(path).filter(|_| is_file && path.is_relative()).unwrap_or(word)
-                };
-                let mut words = words.into_iter().enumerate().map(anchored);
+                let mut words = with_full_paths(&words, cwd.is_some()).into_iter();
                 let command = words.next().filter(|program| !program.is_empty());
                 let command = command
                     .ok_or_else(|| invalid("the command is empty; name the program after --".into()))?;

@@ -31,6 +31,7 @@ mod nesting;
 mod own_file;
 mod providers;
 mod reader;
+mod relative_paths;
 mod restrictions;
 pub(crate) mod rules;
 mod salvage;
