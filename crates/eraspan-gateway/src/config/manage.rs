@@ -10,7 +10,7 @@ use super::dialect::Dialect;
 use super::edit::{Editor, table_at};
 use super::keys::near_miss;
 use super::relative_paths::{absolute, with_full_paths};
-use super::{connect, host_files, invalid, own_file, quoted};
+use super::{connect, host_files, invalid, own_file, quoted, source};
 
 /// A server to add. Its texts may use `${VAR}`.
 pub enum NewServer {
@@ -62,6 +62,22 @@ pub fn unknown_server(name: &str, lack: &str, known: &[impl AsRef<str>]) -> Stri
         None => format!("there are {:.400}", known.join(", ")),
     };
     format!("{lack} \"{name:.80}\"; {remedy}")
+}
+
+/// Says that a server is switched off in this file, and how to switch it on.
+pub(super) fn how_to_enable(name: &str, file: &str) -> String {
+    match source::is_own_config(file.as_ref()) {
+        true => format!("\"{name}\" is disabled, so run `eraspan enable {}`", quoted(name)),
+        false => format!("\"{name}\" is disabled, so switch it on in {file}"),
+    }
+}
+
+/// Why a config runs no server at all.
+pub(super) fn none_enabled(config: &Editor) -> String {
+    let file = config.path().display().to_string();
+    let disabled = config.value()["mcpServers"].as_object().and_then(|servers| servers.keys().next());
+    let remedy = disabled.map_or("`eraspan add` adds one".into(), |name| how_to_enable(name, &file));
+    format!("{file} has no enabled server; {remedy}")
 }
 
 /// Why a config does not run a server of this name.

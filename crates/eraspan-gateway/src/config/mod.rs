@@ -84,6 +84,8 @@ pub struct Config {
     /// Whether its one server is offered as it is, with no prefix.
     pub(crate) is_transparent: bool,
     files: Vec<PathBuf>,
+    /// The servers that are left out, each with the place where it is switched off.
+    disabled: Vec<(String, String)>,
     /// Of the named files, from before they were read.
     pub(crate) stamps: Stamps,
 }

@@ -16,7 +16,7 @@ use super::listed::{self, Listed};
 use super::scope::{Input, Scope};
 use super::source::Source;
 use super::variables::{PLACES, Variables};
-use super::{Config, ServerConfig, Stamps, invalid, login, misplaced, nesting};
+use super::{Config, ServerConfig, Stamps, invalid, login, manage, misplaced, nesting};
 
 /// Asks the user for an input's value.
 type Prompt = fn(&Input) -> Option<String>;
@@ -67,6 +67,10 @@ impl Reader {
         let mut entries = Listed::all(&scopes, false);
         listed::share_restrictions(&mut entries, are_one_server_of_two_hosts);
         for entry in last_of_each_name(&entries) {
+            if let Some(place) = &entry.restrictions.off_in {
+                config.disabled.push((entry.name.to_owned(), place.clone()));
+                continue;
+            }
             let Some(mut server) = server(entry, paths, config.settings.max_name_length) else { continue };
             server.withhold_variables_of_others(&variables, &variables_of(entry.scope, entry.written));
             config.servers.push(server);
@@ -88,8 +92,12 @@ impl Reader {
             && (!may_be_empty || sources.iter().any(|source| source.misspelt_root().is_some()))
         {
             let files: Vec<String> = paths.iter().map(|path| path.display().to_string()).collect();
+            let remedy = config
+                .disabled
+                .first()
+                .map_or("add one".into(), |(name, place)| manage::how_to_enable(name, place));
             let none =
-                || format!("{} has no enabled server under \"mcpServers\"; add one", files.join(" + "));
+                || format!("{} has no enabled server under \"mcpServers\"; {remedy}", files.join(" + "));
             let why = sources.iter().find_map(Source::misspelt_root).or_else(|| match &sources[..] {
                 [only] => only.toml_without_servers(),
                 _ => None,
@@ -147,9 +155,6 @@ fn last_of_each_name<'l, 'a>(all: &'l [Listed<'a>]) -> Vec<&'l Listed<'a>> {
 /// The server that an entry describes, or nothing if it is to be left out.
 fn server(listed: &Listed<'_>, configs: &[PathBuf], max_name_length: usize) -> Option<ServerConfig> {
     let Listed { scope, name, .. } = listed;
-    if listed.restrictions.off_in.is_some() {
-        return None;
-    }
     let lookup = |name: &str| scope.lookup_in(scope.source.project(), name);
     let variables = &Variables::new(&lookup);
     let written = scope.source.field(name, listed.written, variables);

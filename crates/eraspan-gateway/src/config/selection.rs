@@ -19,6 +19,10 @@ impl Config {
 
     /// Drops all servers but this one, and the gateway's own tools.
     pub fn keep_only(&mut self, name: &str) -> Result<()> {
+        if let Some((_, place)) = self.disabled.iter().find(|(disabled, _)| disabled == name) {
+            let remedy = manage::how_to_enable(name, place);
+            return Err(invalid(format!("the config has no enabled server of this name; {remedy}")));
+        }
         let known: Vec<&str> = self.servers.iter().map(|server| server.name.as_str()).collect();
         if !known.contains(&name) {
             return Err(invalid(manage::unknown_server(name, "the config has no enabled server", &known)));

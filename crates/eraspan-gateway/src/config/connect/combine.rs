@@ -46,7 +46,7 @@ impl Plan {
             return Err(manage::not_among(unknown, &own));
         }
         if enabled.is_empty() {
-            return Err(format!("{} has no enabled server; `eraspan add` adds one", own.path().display()));
+            return Err(manage::none_enabled(&own));
         }
         for name in if names.is_empty() { &enabled } else { names } {
             if let Some(theirs) = self.entry(name).filter(|entry| !self.is_ours(entry)) {
