@@ -1,5 +1,7 @@
 //! Reads and replaces the command of a host's entry, in each of the shapes that hosts give it.
 
+use std::path::Path;
+
 use serde_json::{Map, Value};
 
 use crate::config::{command_line, nesting};
@@ -90,4 +92,19 @@ pub(super) fn starts_eraspan(entry: &Value) -> bool {
 pub(super) fn flag<'w>(words: &'w [String], name: &str) -> Option<&'w str> {
     let ours = words.split(|word| word == "--").next()?;
     ours.windows(2).find(|pair| pair[0] == name).map(|pair| pair[1].as_str())
+}
+
+/// Whether one of our own flags is set in an entry that starts eraspan.
+pub(super) fn has_flag(words: &[String], name: &str) -> bool {
+    words.iter().take_while(|word| *word != "--").any(|word| word == name)
+}
+
+/// Whether a command begins as `connect` writes a wrapped one. Another program may have the same flags.
+pub(super) fn starts_with_wrapper(words: &[String]) -> bool {
+    let [program, command, ..] = words else { return false };
+    // An earlier binary may have had its version in its name.
+    let name = Path::new(program).file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    command == "stdio"
+        && flag(words, "--from").is_some()
+        && (name.starts_with("eraspan") || nesting::is_eraspan(program))
 }

@@ -71,10 +71,20 @@ enum Outcome {
     Disconnected(Option<String>),
 }
 
-/// The files that `connect` has changed, each with its host if that was named.
+/// The files that are still connected, each with its host if that was named.
 pub fn connected_files() -> Vec<(Option<Host>, PathBuf)> {
-    let records = Record::all().into_iter().flatten();
-    records.map(|record| (record.host.as_deref().and_then(Host::named), record.file)).collect()
+    let mut records: Vec<Record> = Record::all().into_iter().flatten().collect();
+    // A file that cannot be parsed may well be connected.
+    records
+        .retain(|record| Editor::open(&record.file).map_or(true, |editor| has_our_entries(&editor, record)));
+    records.into_iter().map(|record| (record.host.as_deref().and_then(Host::named), record.file)).collect()
+}
+
+/// Whether the file has an entry that `connect` wrapped or added.
+fn has_our_entries(editor: &Editor, record: &Record) -> bool {
+    hosts::entries(editor).iter().any(|entry| {
+        wrap::is_wrapped(&entry.value) || record.has_added(entry) && launch::starts_eraspan(&entry.value)
+    })
 }
 
 impl Plan {
@@ -148,7 +158,9 @@ impl Plan {
             return Err(format!("{} is eraspan's own config; name a host's file", self.file().display()));
         }
         // A record says nothing about a file that has been replaced since, or whose entries were put back by hand.
-        if !hosts::entries(&self.editor).iter().any(|entry| launch::starts_eraspan(&entry.value)) {
+        let runs_eraspan =
+            |entry: &HostEntry| launch::starts_eraspan(&entry.value) || wrap::is_wrapped(&entry.value);
+        if !hosts::entries(&self.editor).iter().any(runs_eraspan) {
             self.record = self.record.emptied();
         }
         let before = self.editor.value().clone();
@@ -179,8 +191,14 @@ impl Plan {
             let what = self.wrap_entry(entry, &wrapper, &rules, with_remote);
             self.lines.push((entry.label(), what));
         }
-        if entries.iter().any(|entry| wrap::wrapper_length(&launch::texts(&entry.value)).is_some()) {
-            let lazy = if options.is_eager { "" } else { " --lazy" };
+        let commands = entries.iter().map(|entry| launch::texts(&entry.value));
+        let wrapped: Vec<_> = commands.filter(|words| wrap::wrapper_length(words).is_some()).collect();
+        if !wrapped.is_empty() {
+            let lazy = match wrapped.iter().filter(|words| launch::has_flag(words, "--lazy")).count() {
+                0 => "",
+                count if count == wrapped.len() => " --lazy",
+                _ => " [--lazy]",
+            };
             self.notes.push(format!(
                 "a wrapped entry runs `{} stdio --name NAME --from FILE{lazy} -- COMMAND`",
                 options.binary

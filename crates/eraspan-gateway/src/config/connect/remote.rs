@@ -30,9 +30,7 @@ const LOGIN_KEYS: [&str; 9] = [
 
 pub(super) fn is_wrapped(entry: &Value) -> bool {
     let words = launch::texts(entry);
-    words.get(1).is_some_and(|word| word == "stdio")
-        && launch::flag(&words, "--from").is_some()
-        && words.iter().take_while(|word| *word != "--").any(|word| word == "--remote")
+    launch::starts_with_wrapper(&words) && launch::has_flag(&words, "--remote")
 }
 
 /// A key that would have no effect behind eraspan.

@@ -16,9 +16,8 @@ pub(super) struct Wrapper<'a> {
 
 /// How many of a command's first words are ours, if `connect` has wrapped it.
 pub(in crate::config) fn wrapper_length(words: &[String]) -> Option<usize> {
-    let is_wrapped = words.get(1)? == "stdio" && launch::flag(words, "--from").is_some();
     let length = words.iter().position(|word| word == "--")? + 1;
-    (is_wrapped && length < words.len()).then_some(length)
+    (launch::starts_with_wrapper(words) && length < words.len()).then_some(length)
 }
 
 pub(super) fn is_wrapped(entry: &Value) -> bool {
