@@ -74,6 +74,12 @@ pub(super) fn set_words(entry: &mut Value, words: Vec<Value>) {
     }
 }
 
+/// The names in Codex's `env_vars`, which it passes on from its own environment.
+pub(super) fn forwarded_variables(entry: &Value) -> impl Iterator<Item = &str> {
+    let items = entry["env_vars"].as_array().into_iter().flatten();
+    items.filter_map(|item| item.as_str().or(item["name"].as_str()))
+}
+
 /// Whether the entry runs eraspan, itself or through `npx`, `env`, a shell or the like.
 pub(super) fn starts_eraspan(entry: &Value) -> bool {
     let words = texts(entry);

@@ -4,6 +4,7 @@
 
 mod combine;
 mod diagnose;
+mod entry_variables;
 mod hosts;
 mod launch;
 pub(super) mod own_entry;

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use serde_json::{Map, Value, json};
 
+use super::launch;
 use crate::config::dialect::Dialect;
 use crate::config::edit::{one_line, toml_text};
 use crate::config::scope::{DOTENV_FILES, input_variable};
@@ -28,8 +29,7 @@ impl Needs {
         let (mut needs, mut named) = (Needs::default(), Vec::new());
         for part in servers.map(|(_, entry)| entry).chain([&root["eraspan"]]) {
             needs.add_value(part);
-            let items = part["env_vars"].as_array().into_iter().flatten();
-            named.extend(items.filter_map(|item| item.as_str().or(item["name"].as_str())).map(String::from));
+            named.extend(launch::forwarded_variables(part).map(String::from));
         }
         let files = DOTENV_FILES.map(|name| config.with_file_name(name));
         for (name, _) in files.iter().filter_map(|file| environment::read_file(file).ok()).flatten() {

@@ -6,13 +6,10 @@ use std::time::Duration;
 
 use eraspan::Result;
 use eraspan::upstream::Command;
-use serde_json::Value;
 
+use super::entry_variables::variables_of_entry;
 use super::remote::{HEADER_VARIABLE, URL_VARIABLE};
-use super::{hosts, launch};
-use crate::config::edit::Editor;
-use crate::config::variables::{self, Variables};
-use crate::config::{Config, command_line, dialect, environment, invalid, own_file, workspace};
+use crate::config::{Config, command_line, invalid, own_file, variables};
 
 /// The host has its own timeouts for the entry, and ours must not end what those allow.
 const UNLIMITED: Duration = Duration::from_secs(365 * 24 * 3600);
@@ -71,23 +68,4 @@ fn read_as_hosts_do(command: &mut Command) {
     let in_home = program.strip_prefix("~/").and_then(|rest| Some(own_file::home()?.join(rest)));
     command.program = in_home.map_or(program.into(), Into::into);
     command.args.splice(..0, words.map(Into::into));
-}
-
-/// The names of the variables that the entries of this name set. The file is read at each start, as it may be edited.
-fn variables_of_entry(file: &Path, name: &str) -> Option<Vec<String>> {
-    let mut entries = hosts::entries(&Editor::open(file).ok()?);
-    entries.retain(|entry| entry.name == name);
-    let mut names = Vec::new();
-    for table in entries.iter().flat_map(|entry| [&entry.value, launch::place(&entry.value)]) {
-        let set = ["env", "environment"].into_iter().filter_map(|key| table[key].as_object()).flatten();
-        let passed = table["env_vars"].as_array().into_iter().flatten();
-        let passed = passed.filter_map(|item: &Value| item.as_str().or(item["name"].as_str()));
-        names.extend(set.map(|(name, _)| name.as_str()).chain(passed).map(String::from));
-        if let Some(path) = table["envFile"].as_str() {
-            let folder = dialect::workspace(file);
-            let path = Variables::none().expand(&workspace::fill_in(path, folder)).ok()?;
-            names.extend(environment::read_file(&folder.join(path)).ok()?.into_iter().map(|(name, _)| name));
-        }
-    }
-    (!entries.is_empty()).then_some(names)
 }
