@@ -20,7 +20,7 @@ pub async fn run() -> Result<ExitCode, Failure> {
     if diagnoses.is_empty() {
         return print("There is nothing to check. `eraspan connect` puts eraspan into your hosts.\n");
     }
-    for Diagnosis { title, file, mut faults, unstarted: mut sound, servers } in diagnoses {
+    for Diagnosis { title, file, mut faults, unstarted: mut sound, servers, start_hint } in diagnoses {
         let mut statuses = Vec::new();
         if let Some(config) = servers {
             let code = survey(config, &mut statuses).await?;
@@ -29,7 +29,7 @@ pub async fn run() -> Result<ExitCode, Failure> {
             }
         }
         for status in statuses {
-            match fault(&status) {
+            match fault(&status, start_hint) {
                 Some(why) => faults.push((status.name, why)),
                 None if faults.iter().any(|(name, _)| *name == status.name) => {}
                 None => sound.push((
@@ -67,15 +67,16 @@ async fn survey(mut config: Config, statuses: &mut Vec<ServerStatus>) -> Result<
     .await
 }
 
-fn fault(status: &ServerStatus) -> Option<String> {
+fn fault(status: &ServerStatus, hint: Option<&str>) -> Option<String> {
     let error = status.error.as_ref()?;
     let text = error.to_string();
     let why = without_name(&text, &status.name);
     Some(match error.kind() {
         ErrorKind::Config | ErrorKind::Unauthorized => why.to_owned(),
         _ => format!(
-            "{why}. Correct its entry or the server; `eraspan logs {}` may tell more",
-            quoted(&status.name)
+            "{why}. Correct its entry or the server; `eraspan logs {}` may tell more{}",
+            quoted(&status.name),
+            hint.map(|hint| format!(". {hint}")).unwrap_or_default()
         ),
     })
 }

@@ -194,7 +194,7 @@ impl Plan {
         hosts::entries(&self.editor).into_iter().find(|entry| entry.name == name && entry.project().is_none())
     }
 
-    fn is_ours(&self, entry: &HostEntry) -> bool {
+    pub(super) fn is_ours(&self, entry: &HostEntry) -> bool {
         self.record.has_added(entry) && launch::starts_eraspan(&entry.value)
     }
 

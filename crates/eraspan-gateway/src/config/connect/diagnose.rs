@@ -7,10 +7,17 @@ use serde_json::Value;
 use super::hosts::{self, Host, HostEntry};
 use super::own_entry::{Inheritance, Needs};
 use super::record::Record;
-use super::{launch, wrap};
+use super::{launch, started, wrap};
 use crate::config::dialect::Dialect;
 use crate::config::edit::Editor;
-use crate::config::{Config, command_line, host_files, manage, nesting, own_file, quoted};
+use crate::config::values::Word;
+use crate::config::{
+    Config, ServerConfig, command_line, environment, host_files, manage, nesting, own_file, quoted,
+};
+
+/// What a host that withholds variables still passes on, beside those that every program needs.
+const ALWAYS_PASSED: [&str; 9] =
+    ["LOGNAME", "SHELL", "TERM", "TZ", "LC_ALL", "COMSPEC", "LOCALAPPDATA", "PROGRAMFILES", "USERNAME"];
 
 /// What is known of one file before any of its servers is started.
 #[derive(Default)]
@@ -23,6 +30,8 @@ pub struct Diagnosis {
     pub unstarted: Vec<(String, String)>,
     /// The servers to start.
     pub servers: Option<Config>,
+    /// A further remedy for one of them that does not start.
+    pub start_hint: Option<&'static str>,
 }
 
 /// One for our own config, and one for each host's file in which eraspan stands.
@@ -108,7 +117,7 @@ impl Diagnosis {
             }
             match check_entry(&entry, dialect, &again) {
                 Ok(Some(known)) => self.unstarted.push((entry.label(), known.into())),
-                Ok(None) => to_start.push(entry.name),
+                Ok(None) => to_start.push(entry),
                 Err(why) => self.faults.push((entry.label(), why)),
             }
         }
@@ -116,10 +125,44 @@ impl Diagnosis {
         if let Some(mut config) =
             (!to_start.is_empty()).then(|| Config::read(std::slice::from_ref(&self.file)).ok()).flatten()
         {
-            config.servers.retain(|server| to_start.contains(&server.name));
+            config.servers.retain_mut(|server| {
+                let Some(entry) = to_start.iter().rfind(|entry| entry.name == server.name) else {
+                    return false;
+                };
+                start_as_host_does(server, entry, dialect);
+                true
+            });
+            self.start_hint = match Inheritance::of(dialect) {
+                Inheritance::Named => {
+                    Some("If it lacks a variable of your shell, name that in the entry's \"env_vars\"")
+                }
+                Inheritance::Nothing => {
+                    Some("If it lacks a variable of your shell, set that in the entry's \"env\"")
+                }
+                _ => None,
+            };
             self.servers = Some(config);
         }
         Ok(())
+    }
+}
+
+/// Gives a wrapped server the program and the variables that it has behind its host.
+fn start_as_host_does(server: &mut ServerConfig, entry: &HostEntry, dialect: Dialect) {
+    let Some(command) = server.options.as_mut().ok().and_then(|options| options.command_mut()) else {
+        return;
+    };
+    if let Some(Word(line)) = &server.entry.command
+        && line.contains(' ')
+        && !Path::new(&command.program).is_file()
+    {
+        command.program = line.into();
+        started::read_as_hosts_do(command);
+    }
+    if matches!(Inheritance::of(dialect), Inheritance::Named | Inheritance::Nothing) {
+        let passed = ALWAYS_PASSED.into_iter().chain(launch::forwarded_variables(&entry.value));
+        command.env.splice(..0, passed.map(|name| (name.into(), std::env::var_os(name))));
+        environment::inherit_base_only(command);
     }
 }
 
@@ -127,11 +170,18 @@ impl Diagnosis {
 fn check_entry(entry: &HostEntry, dialect: Dialect, again: &str) -> Result<Option<&'static str>, String> {
     let words = launch::texts(&entry.value);
     let (only, config) = (launch::flag(&words, "--server"), launch::flag(&words, "--config"));
-    let again = match (wrap::is_wrapped(&entry.value), only) {
+    let mut again = match (wrap::is_wrapped(&entry.value), only) {
         (true, _) => again.to_owned(),
         (false, Some(name)) => format!("{again} --server {}", quoted(name)),
         (false, None) => format!("{again} --combined"),
     };
+    if only.is_none() && launch::has_flag(&words, "--search") && !wrap::is_wrapped(&entry.value) {
+        again += " --search";
+    }
+    // A wrapped entry keeps its own choice, and there the flag would change all others too.
+    if !launch::has_flag(&words, "--lazy") && !wrap::is_wrapped(&entry.value) {
+        again += " --eager";
+    }
     if let Some(program) = words.first().filter(|program| is_missing(program)) {
         return Err(format!("its binary {program} is missing; run `{again}` again"));
     }
@@ -163,12 +213,15 @@ fn check_entry(entry: &HostEntry, dialect: Dialect, again: &str) -> Result<Optio
     {
         return Err(manage::not_among(name, &editor));
     }
+    // A config with only the gateway's own tools can be read, and one with nothing cannot.
+    if manage::enabled_servers(editor.value()).next().is_none()
+        && Config::read(std::slice::from_ref(&file)).is_err()
+    {
+        return Err(manage::none_enabled(&editor));
+    }
     let place = launch::place(&entry.value);
     let is_passed = |name: &&String| {
-        !place["env"][name].is_null()
-            || place["env_vars"]
-                .as_array()
-                .is_some_and(|names| names.iter().any(|item| item == *name || item["name"] == **name))
+        !place["env"][name].is_null() || launch::forwarded_variables(place).any(|passed| passed == *name)
     };
     let needs = Needs::of_config(editor.value(), &file, only);
     let withheld =

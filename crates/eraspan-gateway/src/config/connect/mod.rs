@@ -31,7 +31,7 @@ pub(super) use self::wrap::wrapper_length;
 use super::dialect::Dialect;
 use super::edit::{Editor, table_at};
 use super::import::Import;
-use super::invalid;
+use super::{invalid, nesting};
 
 /// What `connect` does to a host's file.
 pub enum Mode {
@@ -229,6 +229,15 @@ impl Plan {
                 "is wrapped already, and is brought up to date"
             }
             .into();
+        }
+        if let Some(mut words) = launch::words(&before).filter(|_| self.is_ours(entry))
+            && words[0]
+                .as_str()
+                .is_some_and(|program| program != wrapper.binary && nesting::is_eraspan(program))
+        {
+            words[0] = wrapper.binary.into();
+            launch::set_words(&mut entry.value, words);
+            return "runs eraspan's own config, and gets the binary's present path".into();
         }
         let is_remote = launch::words(&before).is_none()
             || before["type"].as_str().is_some_and(|kind| !["stdio", "local"].contains(&kind))

@@ -59,7 +59,7 @@ impl Config {
 }
 
 /// Some hosts take a whole command line for the program, or fill in a leading `~`.
-fn read_as_hosts_do(command: &mut Command) {
+pub(super) fn read_as_hosts_do(command: &mut Command) {
     let Some(program) = command.program.to_str().map(String::from) else { return };
     let words = command_line::split(&program)
         .filter(|_| program.contains(' ') && !command_line::is_program(&program, Path::new(".")));
