@@ -31,7 +31,7 @@ pub(super) use self::wrap::wrapper_length;
 use super::dialect::Dialect;
 use super::edit::{Editor, table_at};
 use super::import::Import;
-use super::{invalid, nesting};
+use super::{host_files, invalid, nesting};
 
 /// What `connect` does to a host's file.
 pub enum Mode {
@@ -147,7 +147,8 @@ impl Plan {
                 self.editor.write_text(text).and_then(|()| self.record.delete())
             }
             Outcome::Disconnected(None) => self.record.delete().and_then(|()| {
-                std::fs::remove_file(self.file())
+                // Behind a link, it is the target that `connect` made.
+                std::fs::remove_file(host_files::resolved(self.file()))
                     .map_err(|error| format!("{} cannot be deleted: {error}", self.file().display()))
             }),
         };

@@ -13,7 +13,7 @@ use serde_json::{Map, Value};
 use similar::{DiffOp, DiffTag, TextDiff};
 
 use super::hosts::{HostEntry, TableKeys};
-use crate::config::host_files;
+use crate::config::{host_files, nesting};
 
 const VERSION: u32 = 1;
 /// After this long a comparison settles for longer edits.
@@ -33,6 +33,9 @@ pub(super) struct Record {
     /// The entries that were moved into our config, each as it was written.
     pub removed: Vec<(TableKeys, String, String)>,
     pub layout: Layout,
+    /// Where it was read from.
+    #[serde(skip)]
+    stored_at: Option<PathBuf>,
 }
 
 /// What an entry had that its wrapped form does not show.
@@ -72,13 +75,20 @@ impl Record {
     /// The record of a host's file, which is empty if the file is not connected.
     pub fn of(file: &Path) -> Result<Record, String> {
         let path = Record::path(file)?;
-        let stored = if path.exists() { Record::read(&path)? } else { Record::default() };
+        let stored = if path.exists() {
+            Record::read(&path)?
+        } else {
+            // The file may have become a link since, or have ceased to be one, or its link may lead elsewhere.
+            let mut others = Record::all().into_iter().flatten();
+            others.find(|record| nesting::is_same_file(&record.file, file)).unwrap_or_default()
+        };
         Ok(Record { version: VERSION, file: file.to_owned(), ..stored })
     }
 
     /// The record of the same file before it is connected.
     pub fn emptied(&self) -> Record {
-        Record { version: VERSION, file: self.file.clone(), host: self.host.clone(), ..Record::default() }
+        let Record { file, host, stored_at, .. } = self.clone();
+        Record { version: VERSION, file, host, stored_at, ..Record::default() }
     }
 
     pub fn all() -> Vec<Result<Record, String>> {
@@ -91,7 +101,9 @@ impl Record {
 
     fn read(path: &Path) -> Result<Record, String> {
         match serde_json::from_str::<Record>(&eraspan_core::files::read_text(path)?) {
-            Ok(record) if record.version == VERSION => Ok(record),
+            Ok(record) if record.version == VERSION => {
+                Ok(Record { stored_at: Some(path.to_owned()), ..record })
+            }
             _ => Err(format!(
                 "{} is damaged, or is from a newer eraspan; use that version, or delete the file, after which \
                  `disconnect` can only unwrap entries",
@@ -104,12 +116,13 @@ impl Record {
         let (folder, path) = (folder()?, Record::path(&self.file)?);
         let text = serde_json::to_string(self).map_err(std::io::Error::other);
         let written = folders::create_private(&folder).and_then(|()| folders::replace_file(&path, &text?));
-        written.map_err(|error| format!("{} cannot be written: {error}", path.display()))
+        written.map_err(|error| format!("{} cannot be written: {error}", path.display()))?;
+        if self.stored_at.as_ref() == Some(&path) { Ok(()) } else { self.delete() }
     }
 
     pub fn delete(&self) -> Result<(), String> {
-        let path = Record::path(&self.file)?;
-        match std::fs::remove_file(&path) {
+        let Some(path) = &self.stored_at else { return Ok(()) };
+        match std::fs::remove_file(path) {
             Err(error) if path.exists() => Err(format!("{} cannot be deleted: {error}", path.display())),
             _ => Ok(()),
         }
