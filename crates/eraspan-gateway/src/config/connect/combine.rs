@@ -185,7 +185,7 @@ impl Plan {
 
     /// What importing the file's own servers would do. Wrapped entries are read as they were before.
     fn import_entries(&self, options: &Options) -> Result<Import, String> {
-        let root = undo::unwrapped(&self.editor, &self.record)?.editor.node()?;
+        let root = undo::unwrapped(&self.editor, &self.record, self.dialect)?.editor.node()?;
         let sources = Source::from_root(self.file(), root, Some(self.dialect))?;
         Import::of_sources(&sources[..1], options.binary.as_ref())
     }
@@ -200,8 +200,9 @@ impl Plan {
 
     /// Keeps an entry that is about to go, for `disconnect`.
     fn keep_source(&mut self, entry: &HostEntry) -> Result<(), String> {
-        let source =
-            undo::unwrapped(&self.editor, &self.record)?.editor.source_of(&entry.table, &entry.name)?;
+        let source = undo::unwrapped(&self.editor, &self.record, self.dialect)?
+            .editor
+            .source_of(&entry.table, &entry.name)?;
         self.record.removed.retain(|(table, name, _)| (table, name) != (&entry.table, &entry.name));
         self.record.removed.push((entry.table.clone(), entry.name.clone(), source));
         Ok(())

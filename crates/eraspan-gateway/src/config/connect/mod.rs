@@ -97,7 +97,7 @@ impl Plan {
 
     pub fn disconnect(host: Option<Host>, file: &Path) -> Result<Plan> {
         let mut plan = Plan::open(host, file).map_err(invalid)?;
-        let undone = undo::undo(&plan.editor, &plan.record).map_err(invalid)?;
+        let undone = plan.undone().map_err(invalid)?;
         if undone.editor.value() != plan.editor.value() {
             let text = undone.text(&plan.record);
             plan.outcome =
@@ -166,7 +166,7 @@ impl Plan {
             self.record = self.record.emptied();
         }
         let before = self.editor.value().clone();
-        let original = undo::undo(&self.editor, &self.record)?.text(&self.record);
+        let original = self.undone()?.text(&self.record);
         match &options.mode {
             Mode::Wrap { with_remote } => self.wrap_entries(options, *with_remote)?,
             Mode::Servers(names) => self.add_servers(names, options)?,
@@ -174,11 +174,14 @@ impl Plan {
         }
         if *self.editor.value() != before {
             self.record.is_created |= !self.editor.exists();
-            self.record.layout =
-                Layout::between(&undo::undo(&self.editor, &self.record)?.editor.text(), &original);
+            self.record.layout = Layout::between(&self.undone()?.editor.text(), &original);
             self.outcome = Outcome::Connected;
         }
         Ok(())
+    }
+
+    fn undone(&self) -> Result<undo::Undone, String> {
+        undo::undo(&self.editor, &self.record, self.dialect)
     }
 
     fn rules(&self) -> Result<HostRules, String> {
@@ -249,6 +252,8 @@ impl Plan {
             Some("it is remote; --remote wraps it too".to_owned())
         } else if is_remote && (!remote::is_http(&before) || launch::words(&before).is_some()) {
             Some("it is no plain HTTP server".to_owned())
+        } else if is_remote && remote::has_several_urls(&before) {
+            Some("it has more than one URL".to_owned())
         } else if let Some(key) = remote::unmovable_key(&before).filter(|_| is_remote) {
             Some(format!("only the host acts on its \"{key}\""))
         } else if let Some(place) = rules.rule_by_command_or_url(entry) {

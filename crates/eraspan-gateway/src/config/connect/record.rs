@@ -44,6 +44,7 @@ pub(super) struct Record {
 pub(super) struct Original {
     pub url_key: Option<String>,
     pub members: Map<String, Value>,
+    pub key_order: Vec<String>,
 }
 
 /// The edits that turn a text in which our changes are undone into the file as it was. They mostly move white space.

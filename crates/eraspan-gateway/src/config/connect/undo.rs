@@ -3,6 +3,7 @@
 use super::hosts::{self, HostEntry};
 use super::record::Record;
 use super::{launch, wrap};
+use crate::config::dialect::Dialect;
 use crate::config::edit::{Editor, at, table_at};
 
 pub(super) struct Undone {
@@ -21,21 +22,21 @@ impl Undone {
 }
 
 /// The same file, in which each wrapped entry starts its server itself.
-pub(super) fn unwrapped(editor: &Editor, record: &Record) -> Result<Undone, String> {
+pub(super) fn unwrapped(editor: &Editor, record: &Record, dialect: Dialect) -> Result<Undone, String> {
     let mut undone = Undone { editor: editor.clone(), lines: Vec::new(), notes: Vec::new() };
     undone.editor.change(|root| {
         for mut entry in hosts::entries(editor).into_iter().filter(|entry| wrap::is_wrapped(&entry.value)) {
             undone.lines.push((entry.label(), "is unwrapped".into()));
             let original = record.original(&entry);
-            wrap::unwrap(&mut entry.value, &original);
+            wrap::unwrap(&mut entry.value, &original, dialect);
             table_at(root, &entry.table).and_then(|table| table.insert(entry.name, entry.value));
         }
     })?;
     Ok(undone)
 }
 
-pub(super) fn undo(editor: &Editor, record: &Record) -> Result<Undone, String> {
-    let mut undone = unwrapped(editor, record)?;
+pub(super) fn undo(editor: &Editor, record: &Record, dialect: Dialect) -> Result<Undone, String> {
+    let mut undone = unwrapped(editor, record, dialect)?;
     let entries =
         hosts::entries(&undone.editor).into_iter().filter(|entry| launch::starts_eraspan(&entry.value));
     let (mut added, others): (Vec<HostEntry>, Vec<_>) = entries.partition(|entry| record.has_added(entry));

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::record::Original;
 use super::{launch, remote};
+use crate::config::dialect::Dialect;
 
 /// What starts every wrapped command.
 pub(super) struct Wrapper<'a> {
@@ -69,8 +70,10 @@ impl Wrapper<'_> {
 }
 
 /// Makes a wrapped entry start its server itself again. Whatever else has been changed in it stays.
-pub(super) fn unwrap(entry: &mut Value, original: &Original) {
-    let Some(length) = wrapper_length(&launch::texts(entry)) else { return remote::unwrap(entry, original) };
+pub(super) fn unwrap(entry: &mut Value, original: &Original, dialect: Dialect) {
+    let Some(length) = wrapper_length(&launch::texts(entry)) else {
+        return remote::unwrap(entry, original, dialect);
+    };
     let own = launch::words(entry).unwrap_or_default().split_off(length);
     let empty_args = original.members.get("args").filter(|_| own.len() == 1);
     launch::set_words(entry, own);
@@ -117,7 +120,7 @@ mod tests {
             let wrapped = entry.clone();
             wrapper.update("db", &mut entry);
             prop_assert!(is_wrapped(&entry) && launch::starts_eraspan(&entry) && entry == wrapped);
-            unwrap(&mut entry, &kept);
+            unwrap(&mut entry, &kept, Dialect::Common);
             prop_assert_eq!(entry, original);
         }
     }
