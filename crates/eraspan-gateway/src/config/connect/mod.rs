@@ -7,6 +7,7 @@ mod diagnose;
 mod entry_variables;
 mod hosts;
 mod launch;
+mod layout;
 pub(super) mod own_entry;
 mod record;
 mod remote;
@@ -23,7 +24,8 @@ pub use self::diagnose::{Diagnosis, diagnose};
 pub use self::hosts::Host;
 use self::hosts::HostEntry;
 pub(super) use self::hosts::entry_names;
-use self::record::{Layout, Record};
+use self::layout::Layout;
+use self::record::Record;
 use self::rules::HostRules;
 pub use self::started::remote_of_entry;
 use self::wrap::Wrapper;
@@ -166,7 +168,8 @@ impl Plan {
             self.record = self.record.emptied();
         }
         let before = self.editor.value().clone();
-        let original = self.undone()?.text(&self.record);
+        let original = self.undone()?;
+        let original_text = original.text(&self.record);
         match &options.mode {
             Mode::Wrap { with_remote } => self.wrap_entries(options, *with_remote)?,
             Mode::Servers(names) => self.add_servers(names, options)?,
@@ -174,7 +177,9 @@ impl Plan {
         }
         if *self.editor.value() != before {
             self.record.is_created |= !self.editor.exists();
-            self.record.layout = Layout::between(&self.undone()?.editor.text(), &original);
+            self.record.note_name_order(original.editor.value());
+            let undone = self.undone()?;
+            self.record.layout = Layout::between(&undone.editor.text(), &original_text, &undone.secrets);
             self.outcome = Outcome::Connected;
         }
         Ok(())

@@ -2,22 +2,20 @@
 //!
 //! It is no copy of the file. Of a wrapped entry it holds no command and no variable.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use eraspan_core::files::folders;
 use eraspan_core::seal::hashed_name;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use similar::{DiffOp, DiffTag, TextDiff};
 
 use super::hosts::{HostEntry, TableKeys};
+use super::layout::Layout;
+use crate::config::edit::at;
 use crate::config::{host_files, nesting};
 
 const VERSION: u32 = 1;
-/// After this long a comparison settles for longer edits.
-const DIFF_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Default, Deserialize, PartialEq, Serialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -32,6 +30,8 @@ pub(super) struct Record {
     pub added: Vec<(TableKeys, String)>,
     /// The entries that were moved into our config, each as it was written.
     pub removed: Vec<(TableKeys, String, String)>,
+    /// The names in each table that has lost an entry, in their order.
+    pub name_order: Vec<(TableKeys, Vec<String>)>,
     pub layout: Layout,
     /// Where it was read from.
     #[serde(skip)]
@@ -47,20 +47,11 @@ pub(super) struct Original {
     pub key_order: Vec<String>,
 }
 
-/// The edits that turn a text in which our changes are undone into the file as it was. They mostly move white space.
-#[derive(Clone, Default, Deserialize, PartialEq, Serialize)]
-pub(super) struct Layout {
-    /// Of the text that they fit.
-    digest: String,
-    /// The start and the end of what is replaced, in bytes, and the replacement.
-    edits: Vec<(usize, usize, String)>,
-}
-
 fn folder() -> Result<PathBuf, String> {
     Ok(folders::state().ok_or("there is no folder for eraspan's state; set ERASPAN_HOME")?.join("connected"))
 }
 
-fn key_of(entry: &HostEntry) -> String {
+pub(super) fn key_of(entry: &HostEntry) -> String {
     Value::from_iter(entry.table.iter().chain([&entry.name]).map(String::as_str)).to_string()
 }
 
@@ -138,61 +129,21 @@ impl Record {
         self.originals.extend((original != Original::default()).then(|| (key_of(entry), original)));
     }
 
+    /// The names that stood after this one in its table.
+    pub fn names_after(&self, table: &TableKeys, name: &str) -> &[String] {
+        let names = self.name_order.iter().find(|(own, _)| own == table).map_or(&[][..], |(_, names)| names);
+        names.iter().position(|own| own == name).map_or(&[], |place| &names[place + 1..])
+    }
+
+    /// Notes the order of the entries in the file as it was before it was connected.
+    pub fn note_name_order(&mut self, original: &Value) {
+        let tables: BTreeSet<&TableKeys> = self.removed.iter().map(|(table, _, _)| table).collect();
+        let names = |table: &TableKeys| Some(at(original, table)?.as_object()?.keys().cloned().collect());
+        self.name_order =
+            tables.into_iter().filter_map(|table| Some((table.clone(), names(table)?))).collect();
+    }
+
     pub fn has_added(&self, entry: &HostEntry) -> bool {
         self.added.iter().any(|(table, name)| (table, name) == (&entry.table, &entry.name))
-    }
-}
-
-impl Layout {
-    pub fn between(undone: &str, original: &str) -> Layout {
-        let (mut edits, config) = (Vec::new(), TextDiff::configure().timeout(DIFF_TIMEOUT).clone());
-        // Whole lines would hold the secrets that stand on them.
-        for (start, old, new) in differences(&config.diff_lines(undone, original)) {
-            let within = differences(&config.diff_chars(&old, &new));
-            edits.extend(within.into_iter().map(|(at, old, new)| (start + at, start + at + old.len(), new)));
-        }
-        Layout { digest: hashed_name(undone, 16), edits }
-    }
-
-    /// The file as it was, unless it has been edited since.
-    pub fn apply(&self, undone: &str) -> Option<String> {
-        if self.digest != hashed_name(undone, 16) {
-            return None;
-        }
-        let (mut text, mut copied) = (String::new(), 0);
-        for (start, end, replacement) in &self.edits {
-            text.extend([undone.get(copied..*start)?, replacement]);
-            copied = *end;
-        }
-        Some(text + undone.get(copied..)?)
-    }
-}
-
-/// Each stretch that differs: its offset in the old text, what stands there, and what the new text has.
-fn differences(diff: &TextDiff<'_, '_, '_, str>) -> Vec<(usize, String, String)> {
-    let (mut offset, mut found) = (0, Vec::new());
-    for (tag, old, new) in diff.ops().iter().map(DiffOp::as_tag_tuple) {
-        let (start, old) = (offset, diff.old_slices()[old].concat());
-        offset += old.len();
-        if tag != DiffTag::Equal {
-            found.push((start, old, diff.new_slices()[new].concat()));
-        }
-    }
-    found
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-
-    proptest! {
-        #[test]
-        fn a_layout_leads_from_its_own_text_to_the_original_and_fits_no_other(undone in "[aé, \r\n]{0,30}", original in "[aé, \r\n]{0,30}") {
-            let layout = Layout::between(&undone, &original);
-            prop_assert_eq!(layout.apply(&undone), Some(original));
-            prop_assert_eq!(layout.apply(&(undone + " ")), None);
-        }
     }
 }

@@ -1,8 +1,11 @@
 //! Takes all that `connect` has done out of a host's file, and keeps whatever else has changed.
 
+use serde_json::Value;
+
 use super::hosts::{self, HostEntry};
-use super::record::Record;
-use super::{launch, wrap};
+use super::layout::Secrets;
+use super::record::{Record, key_of};
+use super::{launch, remote, wrap};
 use crate::config::dialect::Dialect;
 use crate::config::edit::{Editor, at, table_at};
 
@@ -11,22 +14,29 @@ pub(super) struct Undone {
     /// What happens to each entry, by its name.
     pub lines: Vec<(String, String)>,
     pub notes: Vec<String>,
+    /// The URLs and headers of the remote entries that were wrapped, as the text spells them.
+    pub secrets: Secrets,
 }
 
 impl Undone {
-    /// The file's very bytes from before it was connected, unless it has been edited since.
+    /// The file's text from before it was connected, with the changes that have been made to it since.
     pub fn text(&self, record: &Record) -> String {
         let text = self.editor.text();
-        record.layout.apply(&text).unwrap_or(text)
+        record.layout.apply(&text, &self.secrets, |text| self.editor.has_value_of(text)).unwrap_or(text)
     }
 }
 
 /// The same file, in which each wrapped entry starts its server itself.
 pub(super) fn unwrapped(editor: &Editor, record: &Record, dialect: Dialect) -> Result<Undone, String> {
-    let mut undone = Undone { editor: editor.clone(), lines: Vec::new(), notes: Vec::new() };
+    let mut undone =
+        Undone { editor: editor.clone(), lines: Vec::new(), notes: Vec::new(), secrets: Secrets::new() };
     undone.editor.change(|root| {
         for mut entry in hosts::entries(editor).into_iter().filter(|entry| wrap::is_wrapped(&entry.value)) {
             undone.lines.push((entry.label(), "is unwrapped".into()));
+            for (variable, value) in remote::secrets(&entry.value) {
+                let quoted = Value::from(value).to_string();
+                undone.secrets.insert(key_of(&entry) + variable, quoted[1..quoted.len() - 1].to_owned());
+            }
             let original = record.original(&entry);
             wrap::unwrap(&mut entry.value, &original, dialect);
             table_at(root, &entry.table).and_then(|table| table.insert(entry.name, entry.value));
@@ -50,7 +60,7 @@ pub(super) fn undo(editor: &Editor, record: &Record, dialect: Dialect) -> Result
                 .lines
                 .push((name.clone(), "is not put back, since the file has an entry of its name".into()));
         } else {
-            undone.editor.restore(table, name, source)?;
+            undone.editor.restore(table, name, source, record.names_after(table, name))?;
             undone.lines.push((name.clone(), "is put back as it was".into()));
         }
     }

@@ -20,10 +20,18 @@ pub fn source_of(text: &str, keys: &[String], name: &str) -> Option<String> {
     Some(member(&object_at(&root, keys)?, name)?.value()?.to_string())
 }
 
-pub fn restore(text: &str, keys: &[String], name: &str, source: &str) -> Option<String> {
+pub fn restore(
+    text: &str,
+    keys: &[String],
+    name: &str,
+    source: &str,
+    following: &[String],
+) -> Option<String> {
     let root = CstRootNode::parse(text, &JSONC).ok()?;
     let object = object_at(&root, keys)?;
-    let property = member(&object, name).unwrap_or_else(|| object.append(name, CstInputValue::Null));
+    let next = following.iter().find_map(|name| member(&object, name));
+    let place = next.map_or(object.properties().len(), |next| next.property_index());
+    let property = member(&object, name).unwrap_or_else(|| object.insert(place, name, CstInputValue::Null));
     // The tree takes no written value, but prints a string's raw text as it is.
     property.set_value("".into());
     property.value()?.as_string_lit()?.set_raw_value(source.to_owned());

@@ -57,6 +57,12 @@ impl Editor {
         document::parse(self.path(), self.text_to_parse())
     }
 
+    /// Whether another text holds the same value.
+    pub fn has_value_of(&self, text: &str) -> bool {
+        let text = eraspan_core::files::with_plain_line_ends(text);
+        document::parse(self.path(), &text).is_ok_and(|root| root.to_value() == self.value)
+    }
+
     fn text_to_parse(&self) -> &str {
         if self.text.trim().is_empty() && !self.is_toml { "{}\n" } else { &self.text }
     }
@@ -89,10 +95,18 @@ impl Editor {
     }
 
     /// Gives the table at `keys` a member that [`Editor::source_of`] gave earlier.
-    pub fn restore(&mut self, keys: &[String], name: &str, source: &str) -> Result<(), String> {
+    ///
+    /// A new member goes before the first of the `following` ones that the table has.
+    pub fn restore(
+        &mut self,
+        keys: &[String],
+        name: &str,
+        source: &str,
+        following: &[String],
+    ) -> Result<(), String> {
         self.change(|root| table_at(root, keys).map(drop))?;
         let restore = if self.is_toml { toml::restore } else { json::restore };
-        let text = restore(&self.text, keys, name, source).ok_or_else(|| self.cannot_edit())?;
+        let text = restore(&self.text, keys, name, source, following).ok_or_else(|| self.cannot_edit())?;
         self.set_text(text)
     }
 
@@ -190,7 +204,7 @@ mod tests {
             let ((_folder, mut editor), keys) = (open(name, text.as_bytes()), ["s".to_owned()]);
             let (before, source) = (editor.value().clone(), editor.source_of(&keys, "db").unwrap());
             editor.change(|root| root.as_object_mut().unwrap().remove("s")).unwrap();
-            editor.restore(&keys, "db", &source).unwrap();
+            editor.restore(&keys, "db", &source, &[]).unwrap();
             assert!(*editor.value() == before && editor.text().contains("why"), "{}", editor.text());
         }
     }

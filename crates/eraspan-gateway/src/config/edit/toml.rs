@@ -30,11 +30,22 @@ pub fn source_of(text: &str, keys: &[String], name: &str) -> Option<String> {
     Some(DocumentMut::from(Table::from_iter([(HOLDER, holder)])).to_string())
 }
 
-pub fn restore(text: &str, keys: &[String], name: &str, source: &str) -> Option<String> {
+pub fn restore(
+    text: &str,
+    keys: &[String],
+    name: &str,
+    source: &str,
+    following: &[String],
+) -> Option<String> {
     let (mut document, source) = (text.parse::<DocumentMut>().ok()?, source.parse::<DocumentMut>().ok()?);
     let (key, item) = source.get(HOLDER)?.as_table()?.get_key_value(name)?;
+    let table = item_at(&mut document, keys)?;
+    let position_of = |name: &str| table.get(name)?.as_table()?.position();
+    let position = position_of(name).or_else(|| following.iter().find_map(|name| position_of(name)));
+    if let Some(position) = position {
+        free_position(document.as_table_mut(), position);
+    }
     let (table, mut item) = (item_at(&mut document, keys)?, item.clone());
-    let position = table.get(name).and_then(Item::as_table).and_then(Table::position);
     forget_positions(&mut item);
     if let Some(restored) = item.as_table_mut() {
         restored.set_position(position);
@@ -48,6 +59,18 @@ pub fn restore(text: &str, keys: &[String], name: &str, source: &str) -> Option<
 
 fn item_at<'d>(document: &'d mut DocumentMut, keys: &[String]) -> Option<&'d mut Item> {
     keys.iter().try_fold(document.as_item_mut(), |item, key| item.as_table_like_mut()?.get_mut(key))
+}
+
+/// Moves each table from this position on one further down.
+fn free_position(table: &mut Table, position: isize) {
+    table.set_position(table.position().map(|own| own + isize::from(own >= position)));
+    for (_, item) in table.iter_mut() {
+        match item {
+            Item::Table(inner) => free_position(inner, position),
+            Item::ArrayOfTables(tables) => tables.iter_mut().for_each(|inner| free_position(inner, position)),
+            _ => {}
+        }
+    }
 }
 
 /// A table's position counts within the text that it was parsed from.
