@@ -203,8 +203,7 @@ impl Plan {
         let source = undo::unwrapped(&self.editor, &self.record, self.dialect)?
             .editor
             .source_of(&entry.table, &entry.name)?;
-        self.record.removed.retain(|(table, name, _)| (table, name) != (&entry.table, &entry.name));
-        self.record.removed.push((entry.table.clone(), entry.name.clone(), source));
+        self.record.note_removed(entry, source);
         Ok(())
     }
 
@@ -270,9 +269,9 @@ fn keep_settings(earlier: &Value, is_ours: bool, new: &mut Value) {
                 names.retain(|name| !own.contains(name));
                 names.splice(..0, own.clone());
             }
-            (_, slot @ Value::Null, _) if is_ours || !TARGET_KEYS.contains(&key.as_str()) => {
-                *slot = value.clone()
-            }
+            // This also keeps Copilot's list of tools, for which a new entry has "*".
+            (key, slot, _) if !TARGET_KEYS.contains(&key) && !value.is_null() => *slot = value.clone(),
+            (_, slot @ Value::Null, _) if is_ours => *slot = value.clone(),
             _ => {}
         }
     }

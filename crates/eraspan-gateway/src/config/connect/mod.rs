@@ -14,11 +14,13 @@ mod remote;
 mod rules;
 mod started;
 mod undo;
+mod user_edits;
 mod wrap;
 
 use std::path::{Path, PathBuf};
 
 use eraspan::Result;
+use serde_json::Value;
 
 pub use self::diagnose::{Diagnosis, diagnose};
 pub use self::hosts::Host;
@@ -31,7 +33,7 @@ pub use self::started::remote_of_entry;
 use self::wrap::Wrapper;
 pub(super) use self::wrap::wrapper_length;
 use super::dialect::Dialect;
-use super::edit::{Editor, table_at};
+use super::edit::{Editor, at, table_at};
 use super::import::Import;
 use super::{host_files, invalid, nesting};
 
@@ -177,6 +179,10 @@ impl Plan {
         }
         if *self.editor.value() != before {
             self.record.is_created |= !self.editor.exists();
+            for entry in hosts::entries(&self.editor) {
+                let earlier = at(&before, &entry.table).map_or(&Value::Null, |table| &table[&entry.name]);
+                self.record.note_written(&entry, earlier);
+            }
             self.record.note_name_order(original.editor.value());
             let undone = self.undone()?;
             self.record.layout = Layout::between(&undone.editor.text(), &original_text, &undone.secrets);

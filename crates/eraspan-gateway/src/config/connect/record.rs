@@ -12,6 +12,7 @@ use serde_json::{Map, Value};
 
 use super::hosts::{HostEntry, TableKeys};
 use super::layout::Layout;
+use super::user_edits;
 use crate::config::edit::at;
 use crate::config::{host_files, nesting};
 
@@ -30,6 +31,8 @@ pub(super) struct Record {
     pub added: Vec<(TableKeys, String)>,
     /// The entries that were moved into our config, each as it was written.
     pub removed: Vec<(TableKeys, String, String)>,
+    /// Each entry of ours that stands in place of a removed one, without its user's changes. It has the keys of `originals`.
+    written: BTreeMap<String, Value>,
     /// The names in each table that has lost an entry, in their order.
     pub name_order: Vec<(TableKeys, Vec<String>)>,
     pub layout: Layout,
@@ -141,6 +144,29 @@ impl Record {
         let names = |table: &TableKeys| Some(at(original, table)?.as_object()?.keys().cloned().collect());
         self.name_order =
             tables.into_iter().filter_map(|table| Some((table.clone(), names(table)?))).collect();
+    }
+
+    pub fn as_written(&self, entry: &HostEntry) -> Option<&Value> {
+        self.written.get(&key_of(entry))
+    }
+
+    /// Notes what `connect` has just made of an entry of ours, so that its user's changes can be told from ours.
+    pub fn note_written(&mut self, entry: &HostEntry, before: &Value) {
+        if self.has_added(entry)
+            && self.removed.iter().any(|(table, name, _)| (table, name) == (&entry.table, &entry.name))
+        {
+            self.written
+                .entry(key_of(entry))
+                .and_modify(|written| user_edits::repeat_changes(written, before, &entry.value))
+                .or_insert(entry.value.clone());
+        }
+    }
+
+    /// Keeps the text of an entry that is about to go.
+    pub fn note_removed(&mut self, entry: &HostEntry, source: String) {
+        self.removed.retain(|(table, name, _)| (table, name) != (&entry.table, &entry.name));
+        self.removed.push((entry.table.clone(), entry.name.clone(), source));
+        self.written.remove(&key_of(entry));
     }
 
     pub fn has_added(&self, entry: &HostEntry) -> bool {

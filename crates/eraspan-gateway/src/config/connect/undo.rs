@@ -4,8 +4,9 @@ use serde_json::Value;
 
 use super::hosts::{self, HostEntry};
 use super::layout::Secrets;
+use super::own_entry::COMBINED;
 use super::record::{Record, key_of};
-use super::{launch, remote, wrap};
+use super::{launch, remote, user_edits, wrap};
 use crate::config::dialect::Dialect;
 use crate::config::edit::{Editor, at, table_at};
 
@@ -55,17 +56,35 @@ pub(super) fn undo(editor: &Editor, record: &Record, dialect: Dialect) -> Result
     for (table, name, source) in removed {
         let ours = added.iter().position(|entry| (&entry.table, &entry.name) == (table, name));
         let is_taken = at(undone.editor.value(), table).is_some_and(|table| table.get(name).is_some());
-        if is_taken && ours.map(|place| added.remove(place)).is_none() {
+        let ours = ours.map(|place| added.remove(place));
+        if is_taken && ours.is_none() {
             undone
                 .lines
                 .push((name.clone(), "is not put back, since the file has an entry of its name".into()));
         } else {
             undone.editor.restore(table, name, source, record.names_after(table, name))?;
-            undone.lines.push((name.clone(), "is put back as it was".into()));
+            let edited = ours.as_ref().and_then(|ours| Some((record.as_written(ours)?, &ours.value)));
+            let what = match edited.filter(|(written, current)| written != current) {
+                Some((written, current)) => {
+                    undone.editor.change(|root| {
+                        if let Some(original) = table_at(root, table).and_then(|table| table.get_mut(name)) {
+                            user_edits::carry_over(original, written, current);
+                        }
+                    })?;
+                    "is put back, with the changes to its settings"
+                }
+                None => "is put back as it was",
+            };
+            undone.lines.push((name.clone(), what.into()));
         }
     }
     if !removed.is_empty() {
         undone.notes.push("eraspan's own config keeps its copies; `eraspan remove NAME` deletes one".into());
+    }
+    if added.iter().any(|entry| entry.name == COMBINED) {
+        undone.notes.push(format!(
+            "the tools get their own names again, so a rule that you wrote for a tool of \"{COMBINED}\" must be written anew"
+        ));
     }
     undone.editor.change(|root| {
         for entry in &added {
