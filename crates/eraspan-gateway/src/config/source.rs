@@ -114,6 +114,11 @@ impl Source {
         for repeated in servers.members()?.iter().filter(|entry| !seen.insert(entry.key)) {
             repeated.warn("is named twice, and the later entry counts");
         }
+        Ok(Source { entries: servers.node.members().to_vec(), ..self.clone() }.with_rules_of(dialect))
+    }
+
+    /// The same source as a file of this host, whose other files are read for their rules.
+    pub fn with_rules_of(self, dialect: Dialect) -> Source {
         let read = |file: PathBuf| {
             let has_content = file.metadata().is_ok_and(|file| file.is_file() && file.len() > 0);
             let content = has_content.then(|| document::read(&file));
@@ -123,7 +128,7 @@ impl Source {
         others.dedup();
         let others = others.into_iter();
         let rule_files = others.filter(|file| !nesting::is_same_file(file, &self.file)).map(read).collect();
-        Ok(Source { entries: servers.node.members().to_vec(), dialect, rule_files, ..self.clone() })
+        Source { dialect, rule_files, ..self }
     }
 
     /// The folder in which its host would run.

@@ -40,7 +40,10 @@ const TIMEOUT_KEYS: [&str; 4] = ["timeout", "tool_timeout_sec", "startup_timeout
 
 impl Plan {
     pub(super) fn add_servers(&mut self, names: &[String], options: &Options) -> Result<(), String> {
-        let (own, import) = (manage::open()?, self.import_entries(options)?);
+        let (own, source) = (manage::open()?, self.source()?);
+        let import = Import::of_sources(std::slice::from_ref(&source), options.binary.as_ref())?;
+        // That import only tells which servers are the same. This one is written.
+        let mut changes = Import::of_sources(&[], options.binary.as_ref())?;
         let enabled: Vec<String> = enabled_servers(own.value()).map(|(name, _)| name.clone()).collect();
         if let Some(unknown) = names.iter().find(|name| !enabled.contains(name)) {
             return Err(manage::not_among(unknown, &own));
@@ -62,20 +65,29 @@ impl Plan {
                     continue;
                 }
                 self.keep_source(&theirs)?;
+                let written = source.entries.iter().rfind(|(own, _)| own == name);
+                if written.is_some_and(|(_, entry)| changes.pass_variables(name, entry)) {
+                    self.notes.push(format!(
+                        "{name} keeps its \"env_vars\", which are added to {}",
+                        own.path().display()
+                    ));
+                }
             }
             self.put_own_entry(
                 name,
                 &["--server", name],
-                &Needs::of_config(own.value(), own.path(), Some(name)),
+                &Needs::of_config(&changes.target_value(), own.path(), Some(name)),
                 own.path(),
                 options,
             )?;
         }
+        self.import = Some(changes);
         Ok(())
     }
 
     pub(super) fn combine(&mut self, options: &Options, with_search: bool) -> Result<(), String> {
-        let (import, rules) = (self.import_entries(options)?, self.rules()?);
+        let (source, rules) = (self.source()?, self.rules()?);
+        let import = Import::of_sources(std::slice::from_ref(&source), options.binary.as_ref())?;
         let config = import.target_value();
         let mut refusals = Vec::from_iter(rules.allowlist_without_us().map(|place| {
             format!("the host allows only some servers, and \"{COMBINED}\" is not among them ({place})")
@@ -183,11 +195,12 @@ impl Plan {
         Ok(())
     }
 
-    /// What importing the file's own servers would do. Wrapped entries are read as they were before.
-    fn import_entries(&self, options: &Options) -> Result<Import, String> {
+    /// The file's servers for all projects, with its host's rules. Wrapped entries are read as they were before.
+    fn source(&self) -> Result<Source, String> {
         let root = undo::unwrapped(&self.editor, &self.record, self.dialect)?.editor.node()?;
-        let sources = Source::from_root(self.file(), root, Some(self.dialect))?;
-        Import::of_sources(&sources[..1], options.binary.as_ref())
+        let mut sources = Source::from_root(self.file(), root, Some(self.dialect))?;
+        // A file with no servers yet has its host's rules too.
+        Ok(sources.swap_remove(0).with_rules_of(self.dialect))
     }
 
     fn entry(&self, name: &str) -> Option<HostEntry> {

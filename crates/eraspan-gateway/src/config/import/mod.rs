@@ -147,6 +147,11 @@ impl Import {
         self.target.value()
     }
 
+    /// Gives a server of the user's own config the `env_vars` of a host's entry, and says whether it lacked any.
+    pub(super) fn pass_variables(&mut self, name: &str, entry: &Node) -> bool {
+        self.target.servers.pass_variables(name, entry)
+    }
+
     pub(super) fn fate_of(&self, name: &str) -> Option<&Fate> {
         self.files
             .iter()

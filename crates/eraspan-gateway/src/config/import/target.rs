@@ -82,11 +82,18 @@ impl Entries {
         has_changed
     }
 
-    /// Gives a known entry the `env_vars` of this one, and says whether it had none.
+    /// Gives a known entry the `env_vars` of this one too, and says whether it lacked any.
     pub fn pass_variables(&mut self, name: &str, node: &Node) -> bool {
-        let known = self.known.get_mut(name).filter(|known| known.member("env_vars").is_none());
-        let Some((known, names)) = known.zip(node.at(&["env_vars"])) else { return false };
-        known.set("env_vars", names.value.clone());
+        let Some((known, wanted)) = self.known.get_mut(name).zip(node.at(&["env_vars"])) else {
+            return false;
+        };
+        let own = known.at(&["env_vars"]).map_or(&[][..], Node::items);
+        let is_missing = |item: &&Node| !own.iter().any(|own| own.to_value() == item.to_value());
+        let all: Vec<Node> = own.iter().chain(wanted.items().iter().filter(is_missing)).cloned().collect();
+        if all.len() == own.len() {
+            return false;
+        }
+        known.set("env_vars", Value::List(all));
         self.note_tightened(name);
         true
     }
