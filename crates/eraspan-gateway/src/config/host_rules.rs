@@ -52,6 +52,24 @@ pub(super) fn in_entry(entry: &Field<'_>) -> Read<Restrictions> {
     Ok(found)
 }
 
+/// What an entry's own lists of tools say, under each host's names for them.
+pub(super) fn in_tool_lists(entry: &Field<'_>) -> Read<Restrictions> {
+    let mut found = Restrictions::default();
+    for key in ["enabled_tools", "includeTools"].into_iter().filter(|key| entry.get(key).is_some()) {
+        found.decide("*", Deny);
+        for tool in strings(entry, &[key])? {
+            // Gemini lets `name(arguments)` stand for a tool.
+            found.decide(&glob(tool.split_once('(').map_or(tool, |(name, _)| name)), Allow);
+        }
+    }
+    for key in ["disabled_tools", "disabledTools", "excludeTools"] {
+        for tool in strings(entry, &[key])? {
+            found.decide(&glob(tool), Deny);
+        }
+    }
+    Ok(found)
+}
+
 /// What one of a host's files says of this entry, when the host runs in a project with these folders.
 pub(super) fn in_file(
     file: &Field<'_>,
@@ -62,6 +80,7 @@ pub(super) fn in_file(
     let mut rules = Rules { entry, found: Restrictions::default(), is_off: false };
     match dialect {
         Dialect::ClaudeCode => rules.claude_code(file, project)?,
+        Dialect::Codex if file.file != entry.file => rules.codex(file)?,
         Dialect::Copilot => rules.is_off = strings(file, &["disabledMcpServers"])?.contains(&entry.key),
         Dialect::Gemini => rules.gemini(file)?,
         Dialect::OpenCode => {
@@ -141,6 +160,15 @@ impl Rules<'_> {
                     self.decide(if rule == server { "*" } else { rule }, &format!("{server}__"), decision);
                 }
             }
+        }
+        Ok(())
+    }
+
+    /// Codex merges the tables of its files, so another file can restrict the tools of this entry.
+    fn codex(&mut self, file: &Field<'_>) -> Read {
+        if let Some(settings) = at(file, &["mcp_servers", self.entry.key]) {
+            self.found = in_entry(&settings)?;
+            self.found.tighten(&in_tool_lists(&settings)?);
         }
         Ok(())
     }
