@@ -25,7 +25,7 @@ pub(super) struct Restrictions {
 }
 
 /// Whether `wide` surely matches every name that `narrow` matches.
-fn covers(wide: &str, narrow: &str) -> bool {
+pub(super) fn covers(wide: &str, narrow: &str) -> bool {
     let is_comparable =
         !narrow.contains(['?', '[', '{']) && (!narrow.contains('*') || !wide.contains(['?', '[']));
     let matches =
@@ -52,6 +52,11 @@ impl Restrictions {
             exclude: exclude.unwrap_or_default(),
             confirm: confirm.unwrap_or_default(),
         }
+    }
+
+    /// Every pattern that decides about a tool.
+    pub fn patterns(&self) -> impl Iterator<Item = &String> {
+        self.include.iter().flatten().chain(&self.exclude).chain(&self.confirm)
     }
 
     /// Adds a rule that wins over the earlier ones. An exception that our keys cannot express is left out.

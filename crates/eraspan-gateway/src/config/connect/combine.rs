@@ -4,12 +4,14 @@ use std::path::Path;
 
 use serde_json::Value;
 
+use super::carry::{self, RuleCarrier};
 use super::hosts::{self, HostEntry};
 use super::own_entry::{COMBINED, Inheritance, Needs, OwnEntry, declared_inputs};
 use super::{Options, Plan, launch, undo};
 use crate::config::edit::table_at;
 use crate::config::import::{Fate, Import};
 use crate::config::manage::{self, enabled_servers};
+use crate::config::restrictions::TOOL_KEYS;
 use crate::config::source::Source;
 
 /// The keys of a host's entry that say which server it is. All others are the host's settings for that server.
@@ -87,39 +89,54 @@ impl Plan {
 
     pub(super) fn combine(&mut self, options: &Options, with_search: bool) -> Result<(), String> {
         let (source, rules) = (self.source()?, self.rules()?);
-        let import = Import::of_sources(std::slice::from_ref(&source), options.binary.as_ref())?;
+        let mut import = Import::of_sources(std::slice::from_ref(&source), options.binary.as_ref())?;
         let config = import.target_value();
         let mut refusals = Vec::from_iter(rules.allowlist_without_us().map(|place| {
             format!("the host allows only some servers, and \"{COMBINED}\" is not among them ({place})")
         }));
-        let mut moved = Vec::new();
+        // Each entry that moves, with its name in our config.
+        let mut moved: Vec<(HostEntry, String)> = Vec::new();
         for entry in hosts::entries(&self.editor) {
             if entry.name == COMBINED && entry.project().is_none() && launch::starts_eraspan(&entry.value) {
                 continue;
             }
-            let fate = import.fate_of(&entry.name).filter(|_| entry.project().is_none());
-            let stays = |why: &str| format!("stays with the host, since {why}");
-            let what = match fate {
-                _ if self.is_ours(&entry) => stays("it starts eraspan"),
+            let why = match import.fate_of(&entry.name).filter(|_| entry.project().is_none()) {
+                _ if self.is_ours(&entry) => "it starts eraspan",
                 Some(Fate::Added { name, .. } | Fate::Known(name) | Fate::Restricted(name)) => {
-                    refusals.extend(
-                        rules.not_carried(&entry.name).iter().map(|why| format!("{}: {why}", entry.name)),
-                    );
-                    if manage::is_disabled(&config["mcpServers"][name]) {
-                        stays("it is disabled in eraspan's config")
-                    } else {
-                        moved.push(entry.clone());
-                        describe_move(&entry.name, name, &config["mcpServers"][name])
+                    if !manage::is_disabled(&config["mcpServers"][name]) {
+                        refusals.extend(rules.addition_to_entry(&entry.name).map(|place| {
+                            format!("{}: another file adds settings to its entry ({place}); move them into the entry", entry.name)
+                        }));
+                        moved.push((entry, name.clone()));
+                        continue;
                     }
+                    "it is disabled in eraspan's config"
                 }
-                Some(Fate::Disabled { .. }) => stays("it is disabled"),
-                Some(Fate::Skipped(why)) => stays(why),
-                None => stays("it is for one project only"),
+                // Disabling it in our config would take it from the other hosts too.
+                Some(Fate::Disabled { name, place }) => {
+                    refusals.push(carry::switched_off(name, place));
+                    continue;
+                }
+                Some(Fate::Skipped(why)) => why,
+                None => "it is for one project only",
             };
-            self.lines.push((entry.label(), what));
+            self.lines.push((entry.label(), format!("stays with the host, since {why}")));
         }
+        let has_search =
+            with_search || config["eraspan"]["search"].is_object() || config["eraspan"]["search"] == true;
+        let was_moved = |name: &&String| {
+            let host_name = carry::without_number(name);
+            moved.iter().any(|(_, own)| own == *name)
+                || self.record.removed.iter().any(|(_, removed, _)| host_name == Some(removed))
+        };
+        let from_host: Vec<String> =
+            enabled_servers(&config).map(|(name, _)| name).filter(was_moved).cloned().collect();
+        let carrier = RuleCarrier { source: &source, rules: &rules, moved: &from_host, has_search };
+        refusals.extend(carrier.carry_into(&mut import));
         refusals.extend(rules.unreadable.iter().cloned());
         if !refusals.is_empty() {
+            refusals.sort();
+            refusals.dedup();
             return Err(format!(
                 "{} was not changed, since these rules of its host would stop holding:\n  {}\nConnect without \
                  --combined, which keeps every rule, or change them first",
@@ -131,7 +148,24 @@ impl Plan {
             self.notes.push("neither this file nor eraspan's own config has a server to combine".into());
             return Ok(());
         }
+        for (name, server) in enabled_servers(&import.target_value()) {
+            self.lines.push(match moved.iter().find(|(_, own)| own == name) {
+                Some((entry, _)) => (entry.label(), describe_move(&entry.name, name, server)),
+                None => (
+                    name.clone(),
+                    format!("is in eraspan's config, so the host gets it too{}", describe_rules(server)),
+                ),
+            });
+        }
+        let moved: Vec<HostEntry> = moved.into_iter().map(|(entry, _)| entry).collect();
         self.move_behind_one_entry(&moved, &import, with_search, options)?;
+        if has_search {
+            self.notes.push(
+                "behind tool search, the host's rules and hooks for single tools stop applying; write any new rule \
+                 as \"excludeTools\" or \"confirmTools\" in eraspan's config"
+                    .into(),
+            );
+        }
         self.import = Some(import);
         Ok(())
     }
@@ -296,13 +330,14 @@ fn describe_move(name: &str, own_name: &str, entry: &Value) -> String {
     if own_name != name {
         what += &format!(", as \"{own_name}\"");
     }
-    for key in
-        ["includeTools", "excludeTools", "confirmTools"].into_iter().filter(|key| !entry[key].is_null())
-    {
-        what += &format!(", with {key} {}", entry[key]);
-    }
+    what += &describe_rules(entry);
     if entry["url"].is_string() && entry["headers"].is_null() {
         what += &format!("; if it needs a login, run `eraspan login {}`", crate::config::quoted(own_name));
     }
     what
+}
+
+fn describe_rules(entry: &Value) -> String {
+    let keys = TOOL_KEYS.into_iter().filter(|key| !entry[key].is_null());
+    keys.map(|key| format!(", with {key} {}", entry[key])).collect()
 }

@@ -2,6 +2,7 @@
 //!
 //! A [`Plan`] is worked out first and written only on request, so that its user can be shown the change.
 
+mod carry;
 mod combine;
 mod diagnose;
 mod entry_variables;
@@ -11,6 +12,7 @@ mod layout;
 pub(super) mod own_entry;
 mod record;
 mod remote;
+mod renaming;
 mod rules;
 mod started;
 mod undo;
@@ -186,6 +188,9 @@ impl Plan {
             self.record.note_name_order(original.editor.value());
             let undone = self.undone()?;
             self.record.layout = Layout::between(&undone.editor.text(), &original_text, &undone.secrets);
+            self.outcome = Outcome::Connected;
+        } else if self.import.as_ref().is_some_and(|import| import.changes() != (0, 0)) {
+            // The host may have got further rules since it was connected.
             self.outcome = Outcome::Connected;
         }
         Ok(())

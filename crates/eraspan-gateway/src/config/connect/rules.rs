@@ -8,11 +8,21 @@ use serde_json::Value;
 use super::hosts::HostEntry;
 use super::launch;
 use super::own_entry::COMBINED;
+use super::renaming::Renaming;
 use crate::config::dialect::{self, Dialect};
 use crate::config::document::Node;
 use crate::config::edit::Editor;
-use crate::config::globs::sanitized;
 use crate::config::host_files;
+
+/// The keys with which Codex's and Gemini's entries hide tools, or have the host ask about them.
+const TOOL_RULE_KEYS: [&str; 6] = [
+    "enabled_tools",
+    "disabled_tools",
+    "tools",
+    "default_tools_approval_mode",
+    "includeTools",
+    "excludeTools",
+];
 
 /// The settings of one host, for the servers of one of its files.
 pub(super) struct HostRules {
@@ -39,24 +49,6 @@ fn find<'n>(root: &'n Node, path: &[&str]) -> Vec<(&'n str, &'n Node)> {
             members.chain(node.items().iter().map(|item| ("", item)))
         });
         inner.filter(|(key, _)| *step == "*" || key == step).collect()
-    })
-}
-
-/// Whether a rule's text names this server or one of its tools, in any host's spelling.
-fn mentions_server(text: &str, server: &str) -> bool {
-    let text = text.to_lowercase();
-    [server.to_lowercase(), sanitized(server).to_lowercase()].iter().any(|name| {
-        let claude = format!("mcp__{name}");
-        let is_whole = |rest: &str| {
-            rest.starts_with("__")
-                || !rest.starts_with(|next: char| next.is_alphanumeric() || "_-".contains(next))
-        };
-        text == *name
-            || text.split(&claude).skip(1).any(is_whole)
-            || [format!("mcp_{name}_"), format!("mcp:{name}:"), format!("mcp({name}:")]
-                .iter()
-                .any(|part| text.contains(part))
-            || text.strip_prefix(name).is_some_and(|rest| rest.starts_with(['_', '/']))
     })
 }
 
@@ -128,14 +120,26 @@ impl HostRules {
     }
 
     /// Each rule about this server that `excludeTools` and `confirmTools` cannot express, with its place.
-    pub fn not_carried(&self, server: &str) -> Vec<String> {
-        let says = |node: &Node| node.texts().iter().any(|text| mentions_server(text, server));
-        let named = |_: &RuleFile, key: &str, node: &Node| mentions_server(key, server) || says(node);
-        let by_key = |_: &RuleFile, key: &str, _: &Node| mentions_server(key, server);
+    pub fn not_carried(&self, renaming: &Renaming<'_>) -> Vec<String> {
+        let server = renaming.server;
+        let says = |node: &Node| node.texts().iter().any(|text| renaming.breaks_rule(text));
+        let by_key = |_: &RuleFile, key: &str, _: &Node| renaming.breaks_rule(key);
         let has_arguments = |node: &Node| node.as_str().is_some_and(|rule| rule.contains('('));
-        let mut found =
-            vec![("a hook is tied to its tools' names", self.place(&["hooks", "*", "*", "matcher"], named))];
-        for path in [["permissions", "deny", "*"], ["permissions", "ask", "*"], ["tools", "exclude", "*"]] {
+        let is_tied = |_: &RuleFile, event: &str, groups: &Node| {
+            // The matchers of other events are for the names of files, agents and the like.
+            let is_about_tools = event.contains("Tool") || event.starts_with("Permission");
+            let mut matchers = find(groups, &["*", "matcher"]).into_iter().flat_map(|(_, node)| node.texts());
+            matchers.any(|matcher| {
+                renaming.is_mentioned_in(matcher) || is_about_tools && renaming.breaks_hook(matcher)
+            })
+        };
+        let mut found = vec![("a hook is tied to its tools' names", self.place(&["hooks", "*"], is_tied))];
+        for path in [
+            ["permissions", "deny", "*"],
+            ["permissions", "ask", "*"],
+            ["tools", "exclude", "*"],
+            ["tools", "confirmationRequired", "*"],
+        ] {
             let is_conditional =
                 |file: &RuleFile, _: &str, rule: &Node| file.is_carried && has_arguments(rule) && says(rule);
             found.push(("a rule depends on a call's arguments", self.place(&path, is_conditional)));
@@ -145,7 +149,8 @@ impl HostRules {
                 self.place(&path, is_elsewhere),
             ));
         }
-        let switches_off = |_: &RuleFile, _: &str, list: &Node| list.texts().contains(&server);
+        let switches_off =
+            |_: &RuleFile, _: &str, list: &Node| !renaming.is_own_entry() && list.texts().contains(&server);
         found.push((
             "it is switched off in one project only",
             self.place(&["projects", "*", "disabledMcpServers"], switches_off),
@@ -161,7 +166,11 @@ impl HostRules {
                 let has_conditions = ["argsPattern", "toolAnnotations", "interactive", "subagent", "modes"]
                     .into_iter()
                     .any(has);
-                let is_about_it = says(rule) || rule.at(&["mcpName"]).and_then(Node::as_str) == Some("*");
+                let named = rule.at(&["mcpName"]).and_then(Node::as_str);
+                let tools = rule.at(&["toolName"]).map(Node::texts).unwrap_or_default();
+                let is_about_it = says(rule)
+                    || named == Some("*")
+                    || named == Some(server) && tools.iter().any(|tool| renaming.breaks_rule_for_tool(tool));
                 is_about_it
                     && rule.at(&["decision"]).and_then(Node::as_str) != Some("allow")
                     && (has_conditions || !file.is_carried)
@@ -170,24 +179,54 @@ impl HostRules {
         found.push((
             "a rule depends on a call's arguments",
             self.place(&["permission", "*"], |_, key, rule| {
-                mentions_server(key, server) && rule.members().iter().any(|(input, _)| input != "*")
+                renaming.breaks_rule(key) && rule.members().iter().any(|(input, _)| input != "*")
             }),
         ));
         found.push((
             "a rule depends on a call's arguments",
             self.place(&["agent", "tool_permissions", "tools", "*"], |_, key, rule| {
-                mentions_server(key, server)
+                renaming.breaks_rule(key)
                     && ["always_deny", "always_confirm"]
                         .iter()
                         .any(|list| !find(rule, &[list, "*"]).is_empty())
             }),
         ));
-        found.push(("a rule holds for one agent or profile only", self.for_other_agents(server)));
+        found.push(("a rule holds for one agent or profile only", self.for_other_agents(renaming)));
+        found.push(("another file or profile restricts its entry", self.restricted_elsewhere(renaming)));
         found.into_iter().filter_map(|(why, place)| Some(format!("{why} ({})", place?))).collect()
     }
 
+    /// Where an entry of the server's name has rules that are not carried, such as in another project.
+    fn restricted_elsewhere(&self, renaming: &Renaming<'_>) -> Option<String> {
+        let restricts = |entry: &Node| {
+            let is_off = entry.at(&["enabled"]).is_some_and(|flag| flag.to_value() == Value::Bool(false));
+            is_off && !renaming.is_own_entry() || TOOL_RULE_KEYS.iter().any(|key| entry.at(&[key]).is_some())
+        };
+        let in_codex = |file: &RuleFile, _: &str, entry: &Node| !file.is_carried && restricts(entry);
+        // In Gemini a project's entry takes the place of the user's, which the combined entry would bring back.
+        let in_gemini = |file: &RuleFile, _: &str, entry: &Node| {
+            self.dialect == Dialect::Gemini && !self.is_connected_file(file) && restricts(entry)
+        };
+        self.place(&["mcp_servers", renaming.server], in_codex)
+            .or_else(|| {
+                self.place(&["profiles", "*", "mcp_servers", renaming.server], |_, _, entry| restricts(entry))
+            })
+            .or_else(|| self.place(&["mcpServers", renaming.server], in_gemini))
+    }
+
+    /// Where another of Codex's files adds to this entry, and would be left with a table that names no server.
+    pub fn addition_to_entry(&self, server: &str) -> Option<String> {
+        self.place(&["mcp_servers", server], |file, _, entry| {
+            !self.is_connected_file(file) && entry.at(&["command"]).or(entry.at(&["url"])).is_none()
+        })
+    }
+
+    fn is_connected_file(&self, file: &RuleFile) -> bool {
+        self.files.first().is_some_and(|first| first.path == file.path)
+    }
+
     /// The rules of the agent or profile that the host starts with are carried.
-    fn for_other_agents(&self, server: &str) -> Option<String> {
+    fn for_other_agents(&self, renaming: &Renaming<'_>) -> Option<String> {
         let is_usual = |file: &RuleFile, agent: &str, keys: &[&str], default: &str| {
             agent == file.root.at(keys).and_then(Node::as_str).unwrap_or(default)
         };
@@ -198,12 +237,14 @@ impl HostRules {
                 .filter_map(|(_, node)| node.as_str());
             self.dialect == Dialect::OpenCode
                 && !is_usual(file, agent, &["default_agent"], "build")
-                && rules.map(|(key, _)| key).chain(actions).any(|rule| mentions_server(rule, server))
+                && rules.map(|(key, _)| key).chain(actions).any(|rule| renaming.breaks_rule(rule))
         };
         let in_zed = |file: &RuleFile, profile: &str, settings: &Node| {
-            let tools = find(settings, &["context_servers", server, "tools", "*"]);
+            let tools = find(settings, &["context_servers", renaming.server, "tools", "*"]);
             !is_usual(file, profile, &["agent", "default_profile"], "write")
-                && tools.iter().any(|(_, is_on)| is_on.to_value() == Value::Bool(false))
+                && tools.iter().any(|(tool, is_on)| {
+                    is_on.to_value() == Value::Bool(false) && renaming.breaks_rule_for_tool(tool)
+                })
         };
         let in_front_matter = |file: &&PathBuf| {
             let text = eraspan_core::files::read_text(file).unwrap_or_default();
@@ -212,33 +253,10 @@ impl HostRules {
             // The server's bare name may be any word of a description.
             words
                 .split([' ', '\n', ',', ':', '"', '\'', '[', ']'])
-                .any(|word| word.contains('_') && mentions_server(word, server))
+                .any(|word| word.contains('_') && renaming.breaks_rule(word))
         };
         (self.place(&["agent", "*"], in_opencode).or_else(|| self.place(&["agents", "*"], in_opencode)))
             .or_else(|| self.place(&["agent", "profiles", "*"], in_zed))
             .or_else(|| self.agents.iter().find(in_front_matter).map(|file| file.display().to_string()))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::mentions_server;
-
-    #[test]
-    fn a_rule_names_a_server_in_each_hosts_spelling_and_no_other_server() {
-        for rule in [
-            "mcp__my_db",
-            "Bash|mcp__my_db__.*",
-            "mcp_my.db_wipe",
-            "mcp:my.db:wipe",
-            "Mcp(my.db:*)",
-            "my_db_*",
-            "my.db/wipe",
-        ] {
-            assert!(mentions_server(rule, "my.db"), "{rule}");
-        }
-        for rule in ["mcp__my_db2", "mcp__my_db_two__x", "Bash(my.db)", "mcp__other__my_db"] {
-            assert!(!mentions_server(rule, "my.db"), "{rule}");
-        }
     }
 }

@@ -14,6 +14,7 @@ use super::document::{Node, Value};
 use super::entry::Entry;
 use super::field::Field;
 use super::listed::{self, Listed};
+use super::restrictions::Restrictions;
 use super::scope::{DOTENV_FILES, Scope};
 use super::source::Source;
 use super::values::Word;
@@ -150,6 +151,11 @@ impl Import {
     /// Gives a server of the user's own config the `env_vars` of a host's entry, and says whether it lacked any.
     pub(super) fn pass_variables(&mut self, name: &str, entry: &Node) -> bool {
         self.target.servers.pass_variables(name, entry)
+    }
+
+    /// Gives a server of the user's own config these restrictions on its tools too.
+    pub(super) fn tighten(&mut self, name: &str, restrictions: &Restrictions) {
+        self.target.servers.tighten(name, restrictions);
     }
 
     pub(super) fn fate_of(&self, name: &str) -> Option<&Fate> {
