@@ -225,3 +225,24 @@ fn combining_refuses_a_rule_that_it_cannot_carry() {
         assert!(sandbox.json(host_file) == servers && !sandbox.path("home/mcp.json").exists());
     }
 }
+
+#[test]
+fn entries_that_stay_eager_are_not_shown_as_lazy() {
+    let sandbox = Sandbox::new();
+    sandbox.write("user/.cursor/mcp.json", json!({"mcpServers": {"db": {"command": "x"}}}));
+    sandbox.expect(0, &["connect", "--eager", "--yes"]);
+    assert!(!sandbox.expect(0, &["connect", "--yes"]).stdout.contains("--lazy"));
+}
+
+#[test]
+fn a_combined_entry_keeps_its_flags_when_the_binary_has_moved() {
+    let (sandbox, file) = (Sandbox::new(), "user/.cursor/mcp.json");
+    sandbox.write(file, json!({"mcpServers": {"db": {"command": "x"}}}));
+    sandbox.expect(0, &["connect", "--combined", "--search", "--eager", "--yes"]);
+    let connected = sandbox.text(file);
+    sandbox.write(file, connected.replace(BINARY, "/gone/eraspan"));
+    let said = sandbox.expect(1, &["doctor"]).stdout.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert!(said.contains("connect cursor --combined --search --eager"), "{said}");
+    sandbox.expect(0, &["connect", "--yes"]);
+    assert_eq!(sandbox.text(file), connected);
+}

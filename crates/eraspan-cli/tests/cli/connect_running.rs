@@ -131,3 +131,39 @@ fn a_server_of_our_config_has_its_own_names_and_follows_disable_and_enable() {
     sandbox.expect(0, &["enable", "db"]);
     eventually("the server", || window.echo("echo")["result"].is_object());
 }
+
+#[test]
+fn an_env_file_of_the_open_project_decides_the_catalogue_and_other_variables_do_not() {
+    let sandbox = Sandbox::new();
+    let mut entry = sandbox.counted_entry("legacy");
+    entry["envFile"] = "${workspaceFolder}/.env".into();
+    sandbox.write("user/.cursor/mcp.json", json!({"mcpServers": {"db": entry}}));
+    sandbox.write("app/.env", "REGION=eu\n");
+    sandbox.expect(0, &["connect", "--yes"]);
+    let (entry, home) = (&sandbox.json("user/.cursor/mcp.json")["mcpServers"]["db"], sandbox.path("user"));
+    for (window, region) in [("1", "eu"), ("2", "eu"), ("3", "us")] {
+        let variables = [("WINDOW", window), ("REGION", region), ("HOME", home.to_str().unwrap())];
+        Window::open(&sandbox, entry, "app", &variables).tools();
+    }
+    assert_eq!(sandbox.starts(), ["eu app", "us app"]);
+}
+
+#[test]
+fn a_large_host_file_costs_a_wrapped_gateway_little_memory() {
+    let sandbox = Sandbox::new();
+    let entry = connected(&sandbox, sandbox.counted_entry("legacy"), &[]);
+    let peak_kilobytes = || {
+        let mut window = Window::open(&sandbox, &entry, "app", &[]);
+        window.tools();
+        let status = std::fs::read_to_string(format!("/proc/{}/status", window.child.id())).unwrap();
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        peak.trim_end_matches("kB").trim().parse::<usize>().unwrap()
+    };
+    let small = peak_kilobytes();
+    let project = json!({"history": vec![json!({"display": "x".repeat(100)}); 40], "mcpServers": {}});
+    let projects = Value::from_iter((0..1000).map(|number| (format!("/p/{number}"), project.clone())));
+    sandbox.write(FILE, json!({"mcpServers": {"db": entry}, "projects": projects}));
+    let large = peak_kilobytes();
+    assert!(large < small + 15_000, "{small} kB became {large} kB");
+    assert_eq!(sandbox.starts().len(), 1);
+}

@@ -12,7 +12,11 @@ mod commands;
 #[cfg(target_os = "linux")]
 mod connect_files;
 #[cfg(target_os = "linux")]
+mod connect_rules;
+#[cfg(target_os = "linux")]
 mod connect_running;
+#[cfg(target_os = "linux")]
+mod connect_undo;
 #[cfg(unix)]
 mod context;
 #[cfg(unix)]

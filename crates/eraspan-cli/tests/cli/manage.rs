@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader};
 
 use serde_json::json;
 
-use crate::support::{BINARY, Sandbox, demo_entry};
+use crate::support::{BINARY, Ran, Sandbox, demo_entry};
 
 const OWN: &str = "home/mcp.json";
 
@@ -103,4 +103,68 @@ fn a_log_is_followed_and_an_unknown_name_is_refused() {
     let second = lines.next();
     following.kill().and_then(|()| following.wait()).unwrap();
     assert_eq!([first.unwrap(), second.unwrap()], ["last \\u{1b}[2J", "new"]);
+}
+
+#[test]
+fn only_the_words_that_are_paths_get_their_full_path() {
+    let sandbox = Sandbox::new();
+    for file in ["run", "server.py", "srv/server.py"] {
+        sandbox.write(file, "");
+    }
+    for (command, expected) in [
+        ("docker run -i img server.py", "run -i img server.py"),
+        ("uv run server.py", "run @/server.py"),
+        ("uv --directory ./srv run server.py", "--directory @/srv run server.py"),
+        ("uv --directory=srv run server.py", "--directory=@/srv run server.py"),
+        ("sh run ./srv srv", "@/run @/srv srv"),
+    ] {
+        sandbox.expect(0, &[vec!["add", "a", "--"], command.split(' ').collect()].concat());
+        let expected = expected.split(' ').map(|word| word.replace('@', sandbox.0.path().to_str().unwrap()));
+        assert_eq!(sandbox.json(OWN)["mcpServers"]["a"]["args"], json!(expected.collect::<Vec<_>>()));
+        sandbox.expect(0, &["remove", "a"]);
+    }
+}
+
+#[test]
+fn a_disabled_server_is_to_be_enabled_and_not_added() {
+    let sandbox = Sandbox::new();
+    sandbox.write("user/.cursor/mcp.json", json!({"mcpServers": {"db": {"command": "x"}}}));
+    sandbox.expect(0, &["connect", "--combined", "--yes"]);
+    sandbox.expect(0, &["disable", "db"]);
+    let says_enable = |code, arguments: &[&str]| {
+        let ran = sandbox.expect(code, arguments);
+        let said = format!("{} {}", ran.stdout, ran.stderr).split_whitespace().collect::<Vec<_>>().join(" ");
+        assert!(said.contains("`eraspan enable db`"), "{said}");
+    };
+    says_enable(1, &["doctor"]);
+    says_enable(2, &["status", "db"]);
+    says_enable(2, &["connect", "codex", "--all", "--yes"]);
+    sandbox.expect(0, &["add", "other", "--", "x"]);
+    says_enable(2, &["stdio", "--server", "db"]);
+}
+
+#[test]
+fn doctor_starts_a_wrapped_server_with_the_variables_that_codex_passes_on() {
+    let (sandbox, file) = (Sandbox::new(), "user/.codex/config.toml");
+    sandbox.write("server", format!("test -n \"$TOKEN\" && exec '{BINARY}' demo"));
+    sandbox.write(
+        file,
+        format!("[mcp_servers.db]\ncommand = 'sh'\nargs = ['{}']\n", sandbox.path("server").display()),
+    );
+    sandbox.expect(0, &["connect", "--yes"]);
+    let doctor = || Ran::of(sandbox.as_user(&["doctor"]).env("TOKEN", "abc"), "");
+    let withheld = doctor();
+    assert!(withheld.code == Some(1) && withheld.stdout.contains("env_vars"), "{withheld:?}");
+    sandbox.write(file, sandbox.text(file) + "env_vars = ['TOKEN']\n");
+    assert_eq!(doctor().code, Some(0));
+}
+
+#[test]
+fn doctor_accepts_a_whole_command_line_beside_arguments() {
+    let sandbox = Sandbox::new();
+    let script = sandbox.counted_entry("legacy")["args"][0].take();
+    let entry = json!({"command": format!("sh {}", script.as_str().unwrap()), "args": ["legacy"]});
+    sandbox.write("user/.cursor/mcp.json", json!({"mcpServers": {"db": entry}}));
+    sandbox.expect(0, &["connect", "--yes"]);
+    assert!(sandbox.expect(0, &["doctor"]).stdout.contains("starts, and has 4 tools"));
 }
