@@ -6,6 +6,7 @@
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a failed step fails its test")]
 
 mod catalogues;
+mod connected;
 mod context;
 mod fixtures;
 mod gateway;
