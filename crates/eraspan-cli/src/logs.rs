@@ -42,9 +42,11 @@ pub fn run(Logs { name, follow, lines }: &Logs) -> Result<ExitCode, Failure> {
     for line in log.tail(*lines, u64::MAX).map_err(unreadable)? {
         show(&(line + "\n"))?;
     }
-    while *follow {
+    if !follow {
+        return Ok(ExitCode::SUCCESS);
+    }
+    loop {
         std::thread::sleep(POLL);
         show(&log.news().map_err(unreadable)?)?;
     }
-    Ok(ExitCode::SUCCESS)
 }
