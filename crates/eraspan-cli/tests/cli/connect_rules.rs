@@ -172,3 +172,27 @@ fn a_server_that_the_host_has_switched_off_is_neither_served_nor_disabled_for_ot
         combine(&sandbox, 0, &[]);
     }
 }
+
+#[test]
+fn a_second_hosts_servers_get_the_rules_of_the_host_that_was_combined_first() {
+    let sandbox = with_db(CLAUDE);
+    sandbox.write(SETTINGS, json!({"permissions": {"deny": ["mcp__db__wipe", "mcp__git__push(force)"]}}));
+    sandbox.write("user/.cursor/mcp.json", servers(json!({"db": {"command": "another"}})));
+    combine(&sandbox, 0, &[]);
+    assert_eq!(sandbox.json(OWN)["mcpServers"]["db-2"]["excludeTools"], json!(["wipe"]));
+    sandbox.write(CODEX, "[mcp_servers.git]\ncommand = 'x'\n");
+    assert!(combine(&sandbox, 2, &["codex"]).contains(".claude.json, which is combined too"));
+}
+
+#[test]
+fn doctor_finds_a_rule_that_a_server_added_since_does_not_have() {
+    let sandbox = Sandbox::new();
+    sandbox.write(CLAUDE, servers(json!({"db": sandbox.counted_entry("modern")})));
+    sandbox.write(SETTINGS, json!({"permissions": {"deny": ["mcp__later__work"]}}));
+    combine(&sandbox, 0, &[]);
+    sandbox.expect(0, &["doctor"]);
+    sandbox.expect(0, &["add", "later", "--", "sh", "server", "legacy"]);
+    assert!(sandbox.expect(1, &["doctor"]).stdout.contains("--combined"));
+    combine(&sandbox, 0, &[]);
+    sandbox.expect(0, &["doctor"]);
+}

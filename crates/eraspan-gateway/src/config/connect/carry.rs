@@ -3,8 +3,10 @@
 use serde_json::Value;
 
 use super::own_entry::COMBINED;
+use super::record::Record;
 use super::renaming::{CALL_TOOLS, Renaming, SEARCH_TOOLS};
 use super::rules::HostRules;
+use super::{Plan, launch};
 use crate::config::document::{self, Node};
 use crate::config::globs::sanitized;
 use crate::config::import::Import;
@@ -12,7 +14,7 @@ use crate::config::manage::enabled_servers;
 use crate::config::restrictions::{Restrictions, covers};
 use crate::config::source::Source;
 use crate::config::variables::Variables;
-use crate::config::{host_rules, quoted};
+use crate::config::{host_rules, nesting, quoted};
 
 /// No rule names this server, so only the rules for all servers apply to it.
 const UNNAMED_SERVER: &str = "0";
@@ -24,10 +26,12 @@ pub(super) struct RuleCarrier<'a> {
     /// Our names for the servers that come from this host.
     pub moved: &'a [String],
     pub has_search: bool,
+    /// The servers of our config to look at, if not all.
+    pub only: Option<&'a [String]>,
 }
 
 /// The name that a server had in its host, if `import` has given it a number.
-pub(super) fn without_number(name: &str) -> Option<&str> {
+fn without_number(name: &str) -> Option<&str> {
     let (start, number) = name.rsplit_once('-')?;
     number.parse::<u32>().is_ok().then_some(start)
 }
@@ -41,11 +45,65 @@ pub(super) fn switched_off(name: &str, place: &str) -> String {
     )
 }
 
+/// Whether the combined entry offers tool search, by its own flag or by our config.
+pub(super) fn has_search(with_flag: bool, config: &Value) -> bool {
+    with_flag || config["eraspan"]["search"].is_object() || config["eraspan"]["search"] == true
+}
+
+impl Plan {
+    /// The other hosts that have a combined entry gain these new servers too, so their rules are carried as well.
+    pub(super) fn carry_rules_of_other_hosts(
+        &self,
+        import: &mut Import,
+        new_servers: &[String],
+    ) -> Vec<String> {
+        let mut refusals = Vec::new();
+        for record in Record::all().into_iter().flatten() {
+            let is_combined = record.added.iter().any(|(_, name)| name == COMBINED);
+            if is_combined && !new_servers.is_empty() && !nesting::is_same_file(&record.file, self.file()) {
+                let lost = Plan::open(None, &record.file)
+                    .and_then(|other| other.carry_rules_again(import, Some(new_servers)))
+                    .unwrap_or_else(|why| vec![why]);
+                refusals.extend(
+                    lost.iter()
+                        .map(|why| format!("for {}, which is combined too, {why}", record.file.display())),
+                );
+            }
+        }
+        refusals
+    }
+
+    /// For a file that has the combined entry already. `only` limits it to some servers of our config.
+    pub(super) fn carry_rules_again(
+        &self,
+        import: &mut Import,
+        only: Option<&[String]>,
+    ) -> Result<Vec<String>, String> {
+        let Some(own) = self.entry(COMBINED).filter(|entry| self.is_ours(entry)) else {
+            return Ok(Vec::new());
+        };
+        let config = import.target_value();
+        let has_search = has_search(launch::has_flag(&launch::texts(&own.value), "--search"), &config);
+        let (source, rules, moved) = (&self.source()?, &self.rules()?, &self.moved_earlier(&config));
+        Ok(RuleCarrier { source, rules, moved, has_search, only }.carry_into(import))
+    }
+
+    /// The servers that got a number when they moved from this host into our config.
+    pub(super) fn moved_earlier(&self, config: &Value) -> Vec<String> {
+        let was_moved = |name: &&String| {
+            self.record.removed.iter().any(|(_, removed, _)| without_number(name) == Some(removed))
+        };
+        enabled_servers(config).map(|(name, _)| name).filter(was_moved).cloned().collect()
+    }
+}
+
 impl RuleCarrier<'_> {
     /// Adds the host's rules to each enabled server of our config, and returns those that cannot be added.
     pub fn carry_into(&self, import: &mut Import) -> Vec<String> {
         let (config, dialect, mut refusals) = (import.target_value(), self.source.dialect, Vec::new());
-        for (name, entry) in enabled_servers(&config) {
+        for (name, entry) in
+            enabled_servers(&config).filter(|(name, _)| self.only.is_none_or(|only| only.contains(name)))
+        {
             let is_moved = self.moved.contains(name);
             for host_name in [name.as_str()].into_iter().chain(without_number(name)) {
                 match self.restrictions(host_name, entry) {
@@ -68,7 +126,7 @@ impl RuleCarrier<'_> {
                 refusals.extend(self.rules.not_carried(&renaming).iter().map(|why| format!("{name}: {why}")));
             }
         }
-        if self.has_search {
+        if self.has_search && self.only.is_none() {
             let mut lost = self.rules.not_carried(&Renaming::behind_search(dialect, COMBINED));
             lost.extend(self.rules_hidden_by_search(&config).unwrap_or_else(|why| vec![why]));
             refusals.extend(lost.iter().map(|why| format!("{COMBINED}: {why}")));

@@ -122,26 +122,25 @@ impl Plan {
             };
             self.lines.push((entry.label(), format!("stays with the host, since {why}")));
         }
-        let has_search =
-            with_search || config["eraspan"]["search"].is_object() || config["eraspan"]["search"] == true;
-        let was_moved = |name: &&String| {
-            let host_name = carry::without_number(name);
-            moved.iter().any(|(_, own)| own == *name)
-                || self.record.removed.iter().any(|(_, removed, _)| host_name == Some(removed))
-        };
-        let from_host: Vec<String> =
-            enabled_servers(&config).map(|(name, _)| name).filter(was_moved).cloned().collect();
-        let carrier = RuleCarrier { source: &source, rules: &rules, moved: &from_host, has_search };
+        let has_search = carry::has_search(with_search, &config);
+        let mut from_host = self.moved_earlier(&config);
+        from_host.extend(moved.iter().map(|(_, name)| name.clone()));
+        let carrier =
+            RuleCarrier { source: &source, rules: &rules, moved: &from_host, has_search, only: None };
         refusals.extend(carrier.carry_into(&mut import));
+        let is_new = |entry: &HostEntry| matches!(import.fate_of(&entry.name), Some(Fate::Added { .. }));
+        let new_servers: Vec<String> =
+            moved.iter().filter(|(entry, _)| is_new(entry)).map(|(_, name)| name.clone()).collect();
+        refusals.extend(self.carry_rules_of_other_hosts(&mut import, &new_servers));
         refusals.extend(rules.unreadable.iter().cloned());
         if !refusals.is_empty() {
             refusals.sort();
             refusals.dedup();
             return Err(format!(
-                "{} was not changed, since these rules of its host would stop holding:\n  {}\nConnect without \
+                "{} was not changed, since these rules would stop holding. {}. Connect without \
                  --combined, which keeps every rule, or change them first",
                 self.file().display(),
-                refusals.join("\n  ")
+                refusals.join(". ")
             ));
         }
         if enabled_servers(&config).next().is_none() {
@@ -230,14 +229,14 @@ impl Plan {
     }
 
     /// The file's servers for all projects, with its host's rules. Wrapped entries are read as they were before.
-    fn source(&self) -> Result<Source, String> {
+    pub(super) fn source(&self) -> Result<Source, String> {
         let root = undo::unwrapped(&self.editor, &self.record, self.dialect)?.editor.node()?;
         let mut sources = Source::from_root(self.file(), root, Some(self.dialect))?;
         // A file with no servers yet has its host's rules too.
         Ok(sources.swap_remove(0).with_rules_of(self.dialect))
     }
 
-    fn entry(&self, name: &str) -> Option<HostEntry> {
+    pub(super) fn entry(&self, name: &str) -> Option<HostEntry> {
         hosts::entries(&self.editor).into_iter().find(|entry| entry.name == name && entry.project().is_none())
     }
 

@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::hosts::{self, Host, HostEntry};
-use super::own_entry::{Inheritance, Needs};
+use super::own_entry::{COMBINED, Inheritance, Needs};
 use super::record::Record;
-use super::{launch, started, wrap};
+use super::{Plan, launch, started, wrap};
 use crate::config::dialect::Dialect;
 use crate::config::edit::Editor;
+use crate::config::import::Import;
 use crate::config::values::Word;
 use crate::config::{
     Config, ServerConfig, command_line, environment, host_files, manage, nesting, own_file, quoted,
@@ -121,6 +122,7 @@ impl Diagnosis {
                 Err(why) => self.faults.push((entry.label(), why)),
             }
         }
+        self.faults.extend(lost_rules(host, &self.file, &again).map(|why| (COMBINED.into(), why)));
         // Where the host has switched all of them off, there is nothing to read.
         if let Some(mut config) =
             (!to_start.is_empty()).then(|| Config::read(std::slice::from_ref(&self.file)).ok()).flatten()
@@ -147,6 +149,39 @@ impl Diagnosis {
     }
 }
 
+/// Our config may have got a server, or the host a rule, since the host got its combined entry.
+fn lost_rules(host: Option<Host>, file: &Path, again: &str) -> Option<String> {
+    let plan = Plan::open(host, file).ok()?;
+    let own = plan.entry(COMBINED).filter(|entry| !manage::is_disabled(&entry.value))?;
+    let mut import = Import::of_sources(&[], Path::new("")).ok()?;
+    let lost = plan.carry_rules_again(&mut import, None).ok()?;
+    if !lost.is_empty() {
+        return Some(format!(
+            "these rules of the host do not hold behind it. {}. Change them, or run `eraspan disconnect`",
+            lost.join(". ")
+        ));
+    }
+    let again = command_to_rewrite(&own, again);
+    (import.changes() != (0, 0))
+        .then(|| format!("the host has deny or ask rules that eraspan's config lacks; run `{again}`"))
+}
+
+/// The command that writes this entry again as it is. `connect` is its start, with the host or the file.
+fn command_to_rewrite(entry: &HostEntry, connect: &str) -> String {
+    // A wrapped entry keeps its own flags.
+    if wrap::is_wrapped(&entry.value) {
+        return connect.to_owned();
+    }
+    let words = launch::texts(&entry.value);
+    let mode = match launch::flag(&words, "--server") {
+        Some(name) => format!("--server {}", quoted(name)),
+        None if launch::has_flag(&words, "--search") => "--combined --search".into(),
+        None => "--combined".into(),
+    };
+    let eager = if launch::has_flag(&words, "--lazy") { "" } else { " --eager" };
+    format!("{connect} {mode}{eager}")
+}
+
 /// Gives a wrapped server the program and the variables that it has behind its host.
 fn start_as_host_does(server: &mut ServerConfig, entry: &HostEntry, dialect: Dialect) {
     let Some(command) = server.options.as_mut().ok().and_then(|options| options.command_mut()) else {
@@ -170,18 +205,7 @@ fn start_as_host_does(server: &mut ServerConfig, entry: &HostEntry, dialect: Dia
 fn check_entry(entry: &HostEntry, dialect: Dialect, again: &str) -> Result<Option<&'static str>, String> {
     let words = launch::texts(&entry.value);
     let (only, config) = (launch::flag(&words, "--server"), launch::flag(&words, "--config"));
-    let mut again = match (wrap::is_wrapped(&entry.value), only) {
-        (true, _) => again.to_owned(),
-        (false, Some(name)) => format!("{again} --server {}", quoted(name)),
-        (false, None) => format!("{again} --combined"),
-    };
-    if only.is_none() && launch::has_flag(&words, "--search") && !wrap::is_wrapped(&entry.value) {
-        again += " --search";
-    }
-    // A wrapped entry keeps its own choice, and there the flag would change all others too.
-    if !launch::has_flag(&words, "--lazy") && !wrap::is_wrapped(&entry.value) {
-        again += " --eager";
-    }
+    let again = command_to_rewrite(entry, again);
     if let Some(program) = words.first().filter(|program| is_missing(program)) {
         return Err(format!("its binary {program} is missing; run `{again}` again"));
     }
