@@ -198,3 +198,16 @@ fn a_project_that_was_reverted_by_hand_is_no_longer_reported() {
     sandbox.write(".mcp.json", &servers);
     assert!(!is_reported());
 }
+
+#[test]
+fn mixed_line_ends_come_back_also_on_the_lines_that_were_removed() {
+    let ends = ["\r\n", "\n"].into_iter().cycle();
+    let text: String = COMMENTED_JSON.lines().zip(ends).flat_map(|(line, end)| [line, end]).collect();
+    for mode in ["--remote", "--combined"] {
+        let sandbox = Sandbox::new();
+        sandbox.write(CURSOR, &text);
+        sandbox.expect(0, &["connect", mode, "--yes"]);
+        sandbox.expect(0, &["disconnect", "--yes"]);
+        assert_eq!(sandbox.text(CURSOR), text, "{mode}");
+    }
+}

@@ -186,7 +186,7 @@ impl Plan {
                 self.record.note_written(&entry, earlier);
             }
             self.record.note_name_order(original.editor.value());
-            let undone = self.undone()?;
+            let undone = undo::undo(&self.editor.reopened(), &self.record, self.dialect)?;
             self.record.layout = Layout::between(&undone.editor.text(), &original_text, &undone.secrets);
             self.outcome = Outcome::Connected;
         } else if self.import.as_ref().is_some_and(|import| import.changes() != (0, 0)) {

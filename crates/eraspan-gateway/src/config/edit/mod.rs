@@ -119,6 +119,11 @@ impl Editor {
         self.file.with_line_ends(&self.text)
     }
 
+    /// The same file as it would be opened after it is written, when the line ends of its removed lines are gone.
+    pub fn reopened(&self) -> Editor {
+        Editor { file: self.file.with_text(self.text()), ..self.clone() }
+    }
+
     pub fn write(&self) -> Result<(), String> {
         self.write_text(&self.text())
     }

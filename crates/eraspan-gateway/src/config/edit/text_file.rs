@@ -34,6 +34,11 @@ impl TextFile {
         self.bytes.is_some()
     }
 
+    /// The same file as it would be read after this text is written.
+    pub fn with_text(&self, text: String) -> TextFile {
+        TextFile { text, ..self.clone() }
+    }
+
     /// Its text with `\n` for every line end.
     pub fn plain_text(&self) -> String {
         files::with_plain_line_ends(&self.text)
