@@ -1,6 +1,6 @@
 //! Adds, removes, enables and disables the servers of the user's own config.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use eraspan::Result;
 use eraspan::upstream::UpstreamOptions;
@@ -9,8 +9,8 @@ use serde_json::{Map, Value, json};
 use super::dialect::Dialect;
 use super::edit::{Editor, table_at};
 use super::keys::near_miss;
-use super::variables::literal;
-use super::{connect, host_files, invalid, own_file, quoted};
+use super::relative_paths::{absolute, with_full_paths};
+use super::{connect, host_files, invalid, own_file, quoted, source};
 
 /// A server to add. Its texts may use `${VAR}`.
 pub enum NewServer {
@@ -62,6 +62,22 @@ pub fn unknown_server(name: &str, lack: &str, known: &[impl AsRef<str>]) -> Stri
         None => format!("there are {:.400}", known.join(", ")),
     };
     format!("{lack} \"{name:.80}\"; {remedy}")
+}
+
+/// Says that a server is switched off in this file, and how to switch it on.
+pub(super) fn how_to_enable(name: &str, file: &str) -> String {
+    match source::is_own_config(file.as_ref()) {
+        true => format!("\"{name}\" is disabled, so run `eraspan enable {}`", quoted(name)),
+        false => format!("\"{name}\" is disabled, so switch it on in {file}"),
+    }
+}
+
+/// Why a config runs no server at all.
+pub(super) fn none_enabled(config: &Editor) -> String {
+    let file = config.path().display().to_string();
+    let disabled = config.value()["mcpServers"].as_object().and_then(|servers| servers.keys().next());
+    let remedy = disabled.map_or("`eraspan add` adds one".into(), |name| how_to_enable(name, &file));
+    format!("{file} has no enabled server; {remedy}")
 }
 
 /// Why a config does not run a server of this name.
@@ -128,8 +144,6 @@ impl NewServer {
     fn into_entry(self) -> Result<Value> {
         let table =
             |pairs: Vec<(String, String)>| Some(Value::from_iter(pairs)).filter(|table| *table != json!({}));
-        let absolute =
-            |path: &Path| std::path::absolute(path).map(|path| literal(&path.to_string_lossy())).ok();
         let members = match self {
             NewServer::Url { url, headers } => {
                 if !url.contains("${") {
@@ -138,14 +152,7 @@ impl NewServer {
                 vec![("url", Some(url.into())), ("headers", table(headers))]
             }
             NewServer::Command { words, env, cwd } => {
-                // The server will run in whichever project is open, where a relative path means another file.
-                let anchored = |(place, word): (usize, String)| {
-                    let path = Path::new(&word);
-                    let is_path = path.components().count() > 1 && !word.starts_with(['~', '$', '@']);
-                    let is_file = if place == 0 { is_path } else { cwd.is_none() && path.is_file() };
-                    absolute(path).filter(|_| is_file && path.is_relative()).unwrap_or(word)
-                };
-                let mut words = words.into_iter().enumerate().map(anchored);
+                let mut words = with_full_paths(&words, cwd.is_some()).into_iter();
                 let command = words.next().filter(|program| !program.is_empty());
                 let command = command
                     .ok_or_else(|| invalid("the command is empty; name the program after --".into()))?;

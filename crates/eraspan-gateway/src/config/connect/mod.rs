@@ -2,35 +2,42 @@
 //!
 //! A [`Plan`] is worked out first and written only on request, so that its user can be shown the change.
 
+mod carry;
 mod combine;
 mod diagnose;
+mod entry_variables;
 mod hosts;
 mod launch;
+mod layout;
 pub(super) mod own_entry;
 mod record;
 mod remote;
+mod renaming;
 mod rules;
 mod started;
 mod undo;
+mod user_edits;
 mod wrap;
 
 use std::path::{Path, PathBuf};
 
 use eraspan::Result;
+use serde_json::Value;
 
 pub use self::diagnose::{Diagnosis, diagnose};
 pub use self::hosts::Host;
 use self::hosts::HostEntry;
 pub(super) use self::hosts::entry_names;
-use self::record::{Layout, Record};
+use self::layout::Layout;
+use self::record::Record;
 use self::rules::HostRules;
 pub use self::started::remote_of_entry;
 use self::wrap::Wrapper;
 pub(super) use self::wrap::wrapper_length;
 use super::dialect::Dialect;
-use super::edit::{Editor, table_at};
+use super::edit::{Editor, at, table_at};
 use super::import::Import;
-use super::invalid;
+use super::{host_files, invalid, nesting};
 
 /// What `connect` does to a host's file.
 pub enum Mode {
@@ -71,10 +78,20 @@ enum Outcome {
     Disconnected(Option<String>),
 }
 
-/// The files that `connect` has changed, each with its host if that was named.
+/// The files that are still connected, each with its host if that was named.
 pub fn connected_files() -> Vec<(Option<Host>, PathBuf)> {
-    let records = Record::all().into_iter().flatten();
-    records.map(|record| (record.host.as_deref().and_then(Host::named), record.file)).collect()
+    let mut records: Vec<Record> = Record::all().into_iter().flatten().collect();
+    // A file that cannot be parsed may well be connected.
+    records
+        .retain(|record| Editor::open(&record.file).map_or(true, |editor| has_our_entries(&editor, record)));
+    records.into_iter().map(|record| (record.host.as_deref().and_then(Host::named), record.file)).collect()
+}
+
+/// Whether the file has an entry that `connect` wrapped or added.
+fn has_our_entries(editor: &Editor, record: &Record) -> bool {
+    hosts::entries(editor).iter().any(|entry| {
+        wrap::is_wrapped(&entry.value) || record.has_added(entry) && launch::starts_eraspan(&entry.value)
+    })
 }
 
 impl Plan {
@@ -86,7 +103,7 @@ impl Plan {
 
     pub fn disconnect(host: Option<Host>, file: &Path) -> Result<Plan> {
         let mut plan = Plan::open(host, file).map_err(invalid)?;
-        let undone = undo::undo(&plan.editor, &plan.record).map_err(invalid)?;
+        let undone = plan.undone().map_err(invalid)?;
         if undone.editor.value() != plan.editor.value() {
             let text = undone.text(&plan.record);
             plan.outcome =
@@ -136,7 +153,8 @@ impl Plan {
                 self.editor.write_text(text).and_then(|()| self.record.delete())
             }
             Outcome::Disconnected(None) => self.record.delete().and_then(|()| {
-                std::fs::remove_file(self.file())
+                // Behind a link, it is the target that `connect` made.
+                std::fs::remove_file(host_files::resolved(self.file()))
                     .map_err(|error| format!("{} cannot be deleted: {error}", self.file().display()))
             }),
         };
@@ -148,11 +166,14 @@ impl Plan {
             return Err(format!("{} is eraspan's own config; name a host's file", self.file().display()));
         }
         // A record says nothing about a file that has been replaced since, or whose entries were put back by hand.
-        if !hosts::entries(&self.editor).iter().any(|entry| launch::starts_eraspan(&entry.value)) {
+        let runs_eraspan =
+            |entry: &HostEntry| launch::starts_eraspan(&entry.value) || wrap::is_wrapped(&entry.value);
+        if !hosts::entries(&self.editor).iter().any(runs_eraspan) {
             self.record = self.record.emptied();
         }
         let before = self.editor.value().clone();
-        let original = undo::undo(&self.editor, &self.record)?.text(&self.record);
+        let original = self.undone()?;
+        let original_text = original.text(&self.record);
         match &options.mode {
             Mode::Wrap { with_remote } => self.wrap_entries(options, *with_remote)?,
             Mode::Servers(names) => self.add_servers(names, options)?,
@@ -160,11 +181,23 @@ impl Plan {
         }
         if *self.editor.value() != before {
             self.record.is_created |= !self.editor.exists();
-            self.record.layout =
-                Layout::between(&undo::undo(&self.editor, &self.record)?.editor.text(), &original);
+            for entry in hosts::entries(&self.editor) {
+                let earlier = at(&before, &entry.table).map_or(&Value::Null, |table| &table[&entry.name]);
+                self.record.note_written(&entry, earlier);
+            }
+            self.record.note_name_order(original.editor.value());
+            let undone = undo::undo(&self.editor.reopened(), &self.record, self.dialect)?;
+            self.record.layout = Layout::between(&undone.editor.text(), &original_text, &undone.secrets);
+            self.outcome = Outcome::Connected;
+        } else if self.import.as_ref().is_some_and(|import| import.changes() != (0, 0)) {
+            // The host may have got further rules since it was connected.
             self.outcome = Outcome::Connected;
         }
         Ok(())
+    }
+
+    fn undone(&self) -> Result<undo::Undone, String> {
+        undo::undo(&self.editor, &self.record, self.dialect)
     }
 
     fn rules(&self) -> Result<HostRules, String> {
@@ -179,8 +212,14 @@ impl Plan {
             let what = self.wrap_entry(entry, &wrapper, &rules, with_remote);
             self.lines.push((entry.label(), what));
         }
-        if entries.iter().any(|entry| wrap::wrapper_length(&launch::texts(&entry.value)).is_some()) {
-            let lazy = if options.is_eager { "" } else { " --lazy" };
+        let commands = entries.iter().map(|entry| launch::texts(&entry.value));
+        let wrapped: Vec<_> = commands.filter(|words| wrap::wrapper_length(words).is_some()).collect();
+        if !wrapped.is_empty() {
+            let lazy = match wrapped.iter().filter(|words| launch::has_flag(words, "--lazy")).count() {
+                0 => "",
+                count if count == wrapped.len() => " --lazy",
+                _ => " [--lazy]",
+            };
             self.notes.push(format!(
                 "a wrapped entry runs `{} stdio --name NAME --from FILE{lazy} -- COMMAND`",
                 options.binary
@@ -211,6 +250,15 @@ impl Plan {
             }
             .into();
         }
+        if let Some(mut words) = launch::words(&before).filter(|_| self.is_ours(entry))
+            && words[0]
+                .as_str()
+                .is_some_and(|program| program != wrapper.binary && nesting::is_eraspan(program))
+        {
+            words[0] = wrapper.binary.into();
+            launch::set_words(&mut entry.value, words);
+            return "runs eraspan's own config, and gets the binary's present path".into();
+        }
         let is_remote = launch::words(&before).is_none()
             || before["type"].as_str().is_some_and(|kind| !["stdio", "local"].contains(&kind))
                 && launch::url_key(&before).is_some();
@@ -220,9 +268,11 @@ impl Plan {
             Some("it is remote; --remote wraps it too".to_owned())
         } else if is_remote && (!remote::is_http(&before) || launch::words(&before).is_some()) {
             Some("it is no plain HTTP server".to_owned())
+        } else if is_remote && remote::has_several_urls(&before) {
+            Some("it has more than one URL".to_owned())
         } else if let Some(key) = remote::unmovable_key(&before).filter(|_| is_remote) {
             Some(format!("only the host acts on its \"{key}\""))
-        } else if let Some(place) = rules.pinning(entry) {
+        } else if let Some(place) = rules.rule_by_command_or_url(entry) {
             Some(format!("a rule knows it by its command or URL ({place})"))
         } else if let Some(place) = rules.sandbox() {
             Some(format!("it runs in the host's sandbox ({place})"))
