@@ -66,7 +66,9 @@ for (const [host, setUp] of Object.entries(SETUPS)) {
 
     await t.test("calls a server of each era", async () => assert.equal(await session(STEPS), 2));
     await t.test("starts no server when it opens again", async () => assert.equal(await session([]), 0));
-    await t.test("starts only the server that it calls", async () => assert.equal(await session(STEPS.slice(0, 1)), 1));
+    await t.test("starts only the server that it calls", async () =>
+      assert.equal(await session(STEPS.slice(0, 1)), 1),
+    );
     await t.test("is rid of eraspan after disconnect", async () => {
       await run(binary, "disconnect", host, "--yes");
       assert(!(await readFile(file, "utf8")).includes(binary));

@@ -38,7 +38,13 @@ function offered(request: Request): Tool[] {
 
 function anthropicEvents(request: Request, reply: Reply): object[] {
   const usage = { input_tokens: 1, output_tokens: 1 };
-  const message = { id: `msg_${crypto.randomUUID()}`, type: "message", role: "assistant", content: [], usage };
+  const message = {
+    id: `msg_${crypto.randomUUID()}`,
+    type: "message",
+    role: "assistant",
+    content: [],
+    usage,
+  };
   const [content_block, delta] = reply
     ? [
         { type: "tool_use", id: reply.id, name: reply.tool.name, input: {} },
@@ -99,7 +105,9 @@ export async function startModel(): Promise<Model> {
     const text = JSON.stringify(request);
     missing = missing.filter((step) => !text.includes(step.expected));
     const [step] = missing;
-    const tool = offered(request).find(({ namespace, name }) => step?.tool.test(`${namespace ?? ""}_${name}`));
+    const tool = offered(request).find(({ namespace, name }) =>
+      step?.tool.test(`${namespace ?? ""}_${name}`),
+    );
     return step && tool && calls < MAX_CALLS ? { tool, input: step.input, id: `call_${++calls}` } : undefined;
   };
   const server = createServer(async (incoming, response) => {

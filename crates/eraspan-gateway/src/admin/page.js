@@ -72,7 +72,12 @@ const REPLY_LIMIT_MS = 5000;
 const FEW_SERVERS = 8;
 const STATES = ["ready", "starting", "idle", "login", "failed"];
 const ABSENT = "–";
-const CLIENT_KINDS = { stream: "Stream", session: "Session", named: "Named requests", anonymous: "Anonymous requests" };
+const CLIENT_KINDS = {
+  stream: "Stream",
+  session: "Session",
+  named: "Named requests",
+  anonymous: "Anonymous requests",
+};
 
 // A proxy may serve this page at a sub-path, with or without the last slash.
 const base = location.origin + location.pathname.replace(/\/?$/, "/");
@@ -193,7 +198,9 @@ function fillServer(row, server) {
 /** Shows a server's tools and log, if they are open. @param {HTMLElement} row */
 async function refreshDetails(row) {
   if (find(".details", row).hidden) return;
-  const response = await send("GET", `servers/${encodeURIComponent(row.dataset.key ?? "")}/details`).catch(() => null);
+  const response = await send("GET", `servers/${encodeURIComponent(row.dataset.key ?? "")}/details`).catch(
+    () => null,
+  );
   if (!response?.ok) return;
   /** @type {Details} */
   const { tools, log } = await response.json();
@@ -238,7 +245,9 @@ function fillCall(row, call) {
 /** Why a server is down stands in its own row. @param {LoggedEvent[]} events Newest first. */
 function withoutRepeats(events) {
   const down = new Set(servers.filter((server) => server.error).map((server) => server.name));
-  return events.filter((event) => !(event.level === "error" && event.category === "lifecycle" && down.has(event.server ?? "")));
+  return events.filter(
+    (event) => !(event.level === "error" && event.category === "lifecycle" && down.has(event.server ?? "")),
+  );
 }
 
 /** @param {HTMLElement} row @param {LoggedEvent} event */
@@ -272,7 +281,9 @@ function showStatus(status) {
   const calls = new Map(status.calls.toReversed().map((call) => [String(call.id), call]));
   showRows(find("#calls"), "#call-template", calls, fillCall);
   setText("#no-calls", calls.size === 0 ? "Nothing has been called yet." : "");
-  const events = new Map(withoutRepeats(status.events.toReversed()).map((event) => [String(event.id), event]));
+  const events = new Map(
+    withoutRepeats(status.events.toReversed()).map((event) => [String(event.id), event]),
+  );
   showRows(find("#events"), "#event-template", events, fillEvent);
   setText("#no-events", events.size === 0 ? "Nothing has happened yet." : "");
   setText("#version", status.version);
