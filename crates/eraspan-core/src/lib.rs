@@ -4,6 +4,8 @@
 
 #![warn(missing_docs)]
 
+#[allow(missing_docs, reason = "the facade exports only `set_max_buffered_bytes`")]
+pub mod budget;
 #[allow(missing_docs, reason = "the facade exports only `Caller` and `ClientAddress`")]
 pub mod caller;
 mod changes;
@@ -26,6 +28,7 @@ mod session;
 pub mod settings;
 pub mod task;
 pub mod text;
+pub mod time_slice;
 mod tool;
 pub mod types;
 pub mod wait;

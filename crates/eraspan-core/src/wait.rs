@@ -35,6 +35,22 @@ pub async fn within<T>(wait_limit: Duration, work: impl Future<Output = T>) -> O
     }
 }
 
+/// Repeats `attempt` until it gives a value or `wait_limit` has passed.
+///
+/// It is for room that seldom runs out, so that those who give room back need not notify anyone.
+pub async fn retry<T>(wait_limit: Duration, mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
+    const INTERVAL: Duration = Duration::from_millis(50);
+    let attempts = async {
+        loop {
+            if let Some(value) = attempt() {
+                return value;
+            }
+            tokio::time::sleep(INTERVAL).await;
+        }
+    };
+    within(wait_limit, attempts).await
+}
+
 /// Jittered waits that double from 1 s to 60 s.
 #[derive(Debug, Default)]
 pub struct Backoff {

@@ -154,7 +154,7 @@ impl Duplex {
         let outbox = self.outbox.clone();
         self.tasks.spawn(async move {
             if let Some(response) = work.await {
-                outbox.send(response.into()).await;
+                outbox.send(response).await;
             }
         });
     }

@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use eraspan_core::Service;
+use eraspan_core::budget::BUDGET;
 use eraspan_proto::Revision;
 use tokio_util::sync::CancellationToken;
 
@@ -25,6 +26,7 @@ impl Edge {
         closing: CancellationToken,
         replica_label: Arc<OnceLock<ReplicaLabel>>,
     ) -> Arc<Edge> {
+        BUDGET.allow_messages_of(options.max_message_bytes);
         let revisions: Vec<Revision> =
             Revision::ALL.iter().copied().filter(|revision| options.revisions.contains(revision)).collect();
         let parking = Arc::new(Parking::new(replica_label));

@@ -2,11 +2,19 @@
 
 use std::sync::Once;
 
+use eraspan_core::time_slice;
 use eraspan_proto::framing::Frame;
 use eraspan_proto::message::{Invalid, Payload};
 use eraspan_proto::repair;
 
-pub(crate) fn parse(frame: Frame) -> Result<Payload, Invalid> {
+pub(crate) async fn parse(frame: Frame) -> Result<Payload, Invalid> {
+    if time_slice::is_long(&frame) {
+        return Box::pin(time_slice::off_thread(|| parse_here(frame))).await;
+    }
+    parse_here(frame)
+}
+
+fn parse_here(frame: Frame) -> Result<Payload, Invalid> {
     static WARNING: Once = Once::new();
     let (payload, was_repaired) = repair::parse(frame);
     if was_repaired {

@@ -60,6 +60,10 @@ impl Gateway {
         use_setting_names();
         let stamps = config.stamps.extended_to(config.files());
         let Config { servers, mut settings, is_transparent, .. } = config;
+        eraspan_edge::http::allow_many_files();
+        if let Some(limit) = settings.max_buffered_bytes {
+            eraspan::set_max_buffered_bytes(limit);
+        }
         if settings.authenticates() && !is_for_one_client {
             settings.give_providers_base_only();
         }
@@ -80,7 +84,9 @@ impl Gateway {
     }
 
     /// Runs this config's servers from now on. Only the entries that changed are restarted.
-    pub fn reload(&self, config: Config) {
+    ///
+    /// Calls go on meanwhile. One reload must have ended before the next begins.
+    pub async fn reload(&self, config: Config) {
         let Shared { server_set, settings, store, is_for_one_client, .. } = &*self.0;
         // With no token left, the gate stays and refuses everyone.
         if self.gate().is_some_and(|gate| gate.reload(&config.settings)) {
@@ -91,7 +97,8 @@ impl Gateway {
             tracing::warn!("{why}");
             self.events().record(Category::Config, LogLevel::Warning, None, why);
         }
-        server_set.lock().update(prepare(config.servers, settings, store.as_ref(), *is_for_one_client));
+        ServerSet::update(server_set, prepare(config.servers, settings, store.as_ref(), *is_for_one_client))
+            .await;
     }
 
     /// Reloads with what `load` gives, whenever a file of the config changes.
@@ -108,7 +115,7 @@ impl Gateway {
         tokio::spawn(async move {
             while let (Some(config), Some(gateway)) = (configs.recv().await, gateway.upgrade().map(Gateway)) {
                 match config {
-                    Ok(config) => gateway.reload(config),
+                    Ok(config) => gateway.reload(config).await,
                     Err((why, limits)) => gateway.reject_config(&why, limits),
                 }
             }

@@ -115,7 +115,9 @@ impl Naming {
     /// The same for as many aliases as have this length.
     pub fn strip_aliases(&self, uri: &str, length: usize) -> Option<String> {
         let (scheme, rest) = split_view_scheme(uri);
-        Some([scheme, rest.strip_prefix(&self.alias.repeat(self.aliases_of_length(length)))?].concat())
+        let own =
+            (0..self.aliases_of_length(length)).try_fold(rest, |rest, _| rest.strip_prefix(&self.alias))?;
+        Some([scheme, own].concat())
     }
 
     pub fn aliases_of_length(&self, length: usize) -> usize {

@@ -57,6 +57,25 @@ pub(crate) struct Facilities {
     pub list_timeout: Duration,
 }
 
+/// A server's entry, with what has to be read from disk before it can start.
+pub(crate) struct LoadedServer {
+    pub config: ServerConfig,
+    /// There is none if the entry is wrong.
+    catalogue: Option<Arc<Catalogue>>,
+    former_catalogue: Option<Arc<Catalogue>>,
+}
+
+impl LoadedServer {
+    /// Blocks.
+    pub fn load(config: ServerConfig, pools: &PoolSet) -> LoadedServer {
+        let catalogue =
+            config.options.as_ref().ok().map(|options| pools.open_catalogue(&config.name, options));
+        let is_known = catalogue.as_ref().is_some_and(|catalogue| !catalogue.is_empty());
+        let former_catalogue = if is_known { None } else { pools.former_catalogue(&config.name) };
+        LoadedServer { config, catalogue, former_catalogue }
+    }
+}
+
 fn bad_entry(name: &str, why: &str) -> Error {
     Error::new(ErrorKind::Config, format!("server \"{name}\": {why}"))
 }
@@ -64,7 +83,7 @@ fn bad_entry(name: &str, why: &str) -> Error {
 impl ManagedServer {
     /// The calls that `replaced` has open go on with their own processes.
     pub fn start(
-        config: ServerConfig,
+        LoadedServer { config, catalogue, former_catalogue }: LoadedServer,
         facilities: &Facilities,
         replaced: Option<&ManagedServer>,
     ) -> ManagedServer {
@@ -82,7 +101,7 @@ impl ManagedServer {
                 return ManagedServer {
                     prefix,
                     entry,
-                    former_catalogue: facilities.pools.former_catalogue(&name),
+                    former_catalogue,
                     ..ManagedServer::new(name, meter, inner, Kind::Misconfigured(error))
                 };
             }
@@ -93,8 +112,10 @@ impl ManagedServer {
             reporter.observer(move |tool| rules.hides(tool))
         });
         let open_rounds = replaced.and_then(ManagedServer::pool).map(|pool| pool.open_rounds.clone());
+        let catalogue = catalogue.unwrap_or_else(|| facilities.pools.open_catalogue(&name, &options));
         let pool = Pool::start(
             options,
+            catalogue,
             isolation,
             reporter,
             observer,
@@ -138,11 +159,7 @@ impl ManagedServer {
             list_timeout: entry.list_timeout.unwrap_or(facilities.list_timeout),
             entry,
             remainders,
-            former_catalogue: pool
-                .has_resources()
-                .is_none()
-                .then(|| facilities.pools.former_catalogue(&name))
-                .flatten(),
+            former_catalogue,
             ..ManagedServer::new(name, meter, inner, Kind::Running(pool, rules))
         }
     }

@@ -46,6 +46,7 @@ impl Peer {
     pub(crate) fn in_pool(name: String, options: UpstreamOptions, make_room: Option<MakeRoom>) -> Arc<Peer> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
+        eraspan_core::budget::BUDGET.allow_messages_of(options.max_message_bytes);
         let (stopping, tasks) = (CancellationToken::new(), TaskTracker::new());
         let oauth = match (&options.target, &options.oauth) {
             (Target::Url { url, .. }, Some(settings)) => {

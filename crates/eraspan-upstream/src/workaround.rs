@@ -1,7 +1,9 @@
 //! The faults of real servers that we work around. Each is told once.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
+use eraspan_core::time_slice;
 use eraspan_proto::framing::Frame;
 use eraspan_proto::message::{Invalid, Payload};
 use eraspan_proto::{LogLevel, Object, repair};
@@ -69,6 +71,15 @@ impl Peer {
             self.work_around(Workaround::EmptyArray);
         }
         payload
+    }
+
+    /// The same, on another thread if the message is long.
+    pub(crate) async fn parse_any_size(self: &Arc<Peer>, frame: Frame) -> Result<Payload, Invalid> {
+        if !time_slice::is_long(&frame) {
+            return self.parse(frame);
+        }
+        let peer = self.clone();
+        Box::pin(time_slice::off_thread(move || peer.parse(frame))).await
     }
 
     /// Repairs the capabilities in the result of `initialize` or `server/discover`.

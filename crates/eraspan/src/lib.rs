@@ -37,6 +37,7 @@ pub mod edge {
 #[cfg(feature = "client")]
 pub mod upstream;
 
+pub use eraspan_core::budget::set_max_buffered_bytes;
 pub use eraspan_core::{
     Announcement, BoxFuture, Caller, Change, ChangeHub, ChangeSink, ClientAddress, ClientCapabilities,
     Description, Entry, Era, Error, ErrorKind, Extensions, Filter, InputRound, Json, ListKind, Listing,

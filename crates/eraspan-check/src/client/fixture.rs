@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use eraspan::{Era, Json, Object, Request, Revision, RpcError, code, method};
+use eraspan_core::budget::Source;
 use eraspan_core::io::collect::{self, Unread};
 use eraspan_proto::detect::{HANDSHAKE, MODERN};
 use eraspan_proto::message::{Answer, Id, Message, Payload, encode_response};
@@ -99,7 +100,7 @@ impl Fixture {
                 encode_response(None, &Err(RpcError::new(code::INVALID_REQUEST, fault))),
             )
         };
-        match collect::body(&mut body, MAX_BODY, None).await.map(Payload::parse) {
+        match collect::body(&mut body, MAX_BODY, Source::Client, None).await.map(Payload::parse) {
             Ok(Ok(Payload::Single(Message::Request(id, request)))) => {
                 self.answer(&head.headers, &id, &request)
             }

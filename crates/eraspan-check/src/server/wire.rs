@@ -1,11 +1,11 @@
 //! Sends and receives raw messages on each transport.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use eraspan::{Error, ErrorKind, Result};
+use eraspan_core::budget::Source;
 use eraspan_core::io::collect::{self, Unread};
 use eraspan_core::io::pipe::LineReader;
 use eraspan_proto::detect;
@@ -19,7 +19,7 @@ const EXIT_LAG: Duration = Duration::from_secs(1);
 
 /// Where messages arrive.
 pub(super) enum Inbox {
-    Lines(LineReader<Box<dyn AsyncRead + Send + Unpin>>, VecDeque<Frame>),
+    Lines(LineReader<Box<dyn AsyncRead + Send + Unpin>>),
     Events(EventStream, Box<EventDecoder>),
 }
 
@@ -31,11 +31,12 @@ impl Inbox {
     /// The next line, or the next event of this name. It is safe to cancel.
     pub async fn next(&mut self, name: &str) -> Option<Frame> {
         match self {
-            Inbox::Lines(reader, unread) => {
-                while unread.is_empty() && reader.read(|line| unread.push_back(line)).await.unwrap_or(false) {
+            Inbox::Lines(reader) => loop {
+                let line = reader.next().await;
+                if line.is_some() || !reader.fill().await.unwrap_or(false) {
+                    return line;
                 }
-                unread.pop_front()
-            }
+            },
             Inbox::Events(stream, decoder) => loop {
                 let event = stream.next(decoder).await.ok()??;
                 // An empty event only primes the stream for resuming.
@@ -55,8 +56,8 @@ pub(super) struct Pipe {
 impl Pipe {
     pub fn open(peer: &Arc<Peer>) -> Result<(Pipe, Inbox)> {
         let pipes = peer.spawn(&[], Diagnostics::Kept)?;
-        let lines = LineReader::new(pipes.stdout, peer.options.max_message_bytes);
-        Ok((Pipe { stdin: Some(pipes.stdin), child: pipes.child }, Inbox::Lines(lines, VecDeque::new())))
+        let lines = LineReader::new(pipes.stdout, peer.options.max_message_bytes, Source::Server);
+        Ok((Pipe { stdin: Some(pipes.stdin), child: pipes.child }, Inbox::Lines(lines)))
     }
 
     /// A child that is gone shows at its stdout, so a failed write is not reported.
@@ -110,9 +111,12 @@ pub(super) fn has_type(response: &Response<Incoming>, media_type: &str) -> bool 
 
 /// A whole body, or a description of why there is none.
 pub(super) async fn read_body(peer: &Arc<Peer>, body: &mut Incoming) -> Result<Bytes, String> {
-    collect::body(body, peer.options.max_message_bytes, None).await.map_err(|unread| match unread {
-        Unread::TooLarge => "a body larger than maxMessageBytes".into(),
-        _ => "a body that broke off".into(),
+    collect::body(body, peer.options.max_message_bytes, Source::Server, None).await.map_err(|unread| {
+        match unread {
+            Unread::TooLarge => "a body larger than maxMessageBytes".into(),
+            Unread::NoRoom => "a body that does not fit into maxBufferedBytes".into(),
+            _ => "a body that broke off".into(),
+        }
     })
 }
 

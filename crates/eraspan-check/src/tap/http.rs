@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
 use eraspan::{Object, Result};
+use eraspan_core::budget::Source;
 use eraspan_core::io::collect::{self, Unread};
 use eraspan_core::io::is_loopback;
 use eraspan_upstream::raw::{self, Http, Peer};
@@ -94,7 +95,7 @@ impl Tap {
             .with("method", head.method.as_str())
             .with("url", mask::url(&head.uri.to_string()))
             .with("headers", mask::headers(&head.headers));
-        let body = collect::body(&mut body, self.limit, None).await;
+        let body = collect::body(&mut body, self.limit, Source::Client, None).await;
         let is_form = mask::has_type(&head.headers, mask::FORM);
         let shown = mask::body(body.as_ref().cloned().unwrap_or_default(), is_form);
         self.record.write(Side::Client, with_content(fields, Some(&shown)));
@@ -111,6 +112,10 @@ impl Tap {
             Unread::TooLarge => {
                 (StatusCode::PAYLOAD_TOO_LARGE, format!("the body is larger than {} bytes", self.limit))
             }
+            Unread::NoRoom => (
+                StatusCode::SERVICE_UNAVAILABLE,
+                "too many large bodies are in memory; try again later".into(),
+            ),
             _ => (StatusCode::BAD_REQUEST, "the body broke off".into()),
         })?;
         head.uri = self

@@ -28,6 +28,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use bytes::Bytes;
+use eraspan_core::outbox::Priority;
 use eraspan_core::text::Throttle;
 use eraspan_core::{BoxFuture, Error, ErrorKind, Result};
 use eraspan_edge::http::body::Parsed;
@@ -91,7 +92,10 @@ struct Standalone {
 }
 
 impl Standalone {
-    fn offer(&self, frame: Frame) {
+    fn offer(&self, frame: Frame, priority: Priority) {
+        if priority.is_optional() && self.queue.capacity() < self.queue.max_capacity() / 2 {
+            return self.complain(&"the room that is left is kept for changes and questions");
+        }
         if let Err(error) = self.queue.try_send(frame) {
             self.complain(&error);
         }

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use bytes::Bytes;
-use eraspan_core::outbox::Outbox;
+use eraspan_core::outbox::{Outbox, Priority};
 use eraspan_core::{Error, ErrorKind, Result};
 use eraspan_edge::ReplicaId;
 use eraspan_edge::http::HttpServer;
@@ -167,7 +167,9 @@ impl Replicas {
     /// Sends what a session here says outside any call to its owner.
     pub(super) fn divert(&self, id: &str, session: &LegacySession) {
         let (id, outside) = (Bytes::copy_from_slice(id.as_bytes()), self.outside.clone());
-        session.divert(Some(Box::new(move |message| outside.offer(Frame::Standalone(id.clone(), message)))));
+        session.divert(Some(Box::new(move |message, priority| {
+            outside.offer(Frame::Standalone(id.clone(), message), priority)
+        })));
     }
 
     /// Watches for what the record says. What cannot be had now is tried again later.
@@ -196,9 +198,9 @@ impl Replicas {
 pub(super) fn queue(standalone: &Outbox, message: Bytes) {
     match Payload::parse(message.clone()) {
         Ok(Payload::Single(Message::Notification(it))) if Change::from_notification(&it).is_some() => {
-            standalone.offer_change(message);
+            standalone.push(message, Priority::Change);
         }
-        Ok(Payload::Single(Message::Notification(_))) => standalone.offer(message),
+        Ok(Payload::Single(Message::Notification(it))) => standalone.push(message, Priority::of(&it)),
         _ => standalone.put(message),
     }
 }

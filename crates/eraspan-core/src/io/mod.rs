@@ -2,6 +2,7 @@
 
 #[cfg(feature = "http")]
 pub mod collect;
+pub mod frame_charge;
 pub mod gather;
 pub mod pipe;
 pub mod write_batch;

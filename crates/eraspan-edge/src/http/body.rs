@@ -3,12 +3,14 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use eraspan_core::budget::{BUDGET, Source};
 use eraspan_core::io::collect::{self, Readable, Unread};
+use eraspan_core::time_slice::TimeSlice;
 use eraspan_core::wait;
 use eraspan_proto::message::{Invalid, Payload};
 use eraspan_proto::{detect, framing};
 use http::StatusCode;
-use http::header::CONTENT_TYPE;
+use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use http::request::Parts;
 use http_body_util::BodyExt;
 
@@ -28,6 +30,16 @@ pub fn is_json(head: &Parts) -> bool {
         .is_some_and(|value| detect::is_media_type(value.as_bytes(), "application/json"))
 }
 
+/// Most clients read no response until they have sent it all.
+fn discard(mut body: impl Readable) {
+    tokio::spawn(tokio::time::timeout(DISCARD_TIMEOUT, async move {
+        let mut slice = TimeSlice::default();
+        while let Some(Ok(_)) = body.frame().await {
+            slice.step().await;
+        }
+    }));
+}
+
 pub async fn read(head: &Parts, mut body: impl Readable, limit: usize) -> Result<Bytes, Refusal> {
     if !is_json(head) {
         return Err(Refusal::new(
@@ -35,15 +47,19 @@ pub async fn read(head: &Parts, mut body: impl Readable, limit: usize) -> Result
             "send the message with \"Content-Type: application/json\"",
         ));
     }
-    let read = wait::within(BODY_TIMEOUT, collect::body(&mut body, limit, Some(PAUSE_TIMEOUT))).await;
+    let read =
+        wait::within(BODY_TIMEOUT, collect::body(&mut body, limit, Source::Client, Some(PAUSE_TIMEOUT)))
+            .await;
     match read.unwrap_or(Err(Unread::Stalled)) {
         Ok(bytes) => Ok(bytes),
         Err(Unread::TooLarge) => {
-            // Most clients read no response until they have sent it all.
-            tokio::spawn(tokio::time::timeout(DISCARD_TIMEOUT, async move {
-                while let Some(Ok(_)) = body.frame().await {}
-            }));
+            discard(body);
             Err(Refusal::rpc(StatusCode::PAYLOAD_TOO_LARGE, None, framing::too_large(limit)))
+        }
+        Err(Unread::NoRoom) => {
+            discard(body);
+            let refusal = Refusal::rpc(StatusCode::SERVICE_UNAVAILABLE, None, BUDGET.refusal());
+            Err(refusal.with_header(RETRY_AFTER, "1"))
         }
         Err(Unread::Stalled) => Err(Refusal::new(
             StatusCode::REQUEST_TIMEOUT,

@@ -10,8 +10,8 @@ use std::time::Duration;
 
 use eraspan_core::io::gather;
 use eraspan_core::io::write_timeout::WriteTimeout;
-use eraspan_core::settings;
 use eraspan_core::text::Throttle;
+use eraspan_core::{settings, time_slice};
 use eraspan_proto::message;
 use http::StatusCode;
 use hyper::body::Body;
@@ -31,6 +31,8 @@ const MAX_HEAD_BYTES: usize = 64 << 10;
 const HEAD_TOO_LARGE: &str =
     "a request's head holds at most 64 KiB and 100 headers; send fewer or shorter ones";
 const WRITE_TIMEOUT: Duration = Duration::from_secs(60);
+/// A client that reads as fast as we write gets this much before other tasks run.
+const MAX_BURST_BYTES: usize = 4 << 20;
 /// How long a refused client may go on sending. Closing at once would reset the connection, refusal and all.
 const LINGER: Duration = Duration::from_secs(2);
 /// Beyond this many, a connection over the limit is closed without a word.
@@ -90,8 +92,12 @@ impl HttpServer {
                 Err(error) => return tracing::debug!("a client's TLS handshake failed: {error}"),
             },
         };
-        let mut socket =
-            Socket { stream, write_timeout: WriteTimeout::new(WRITE_TIMEOUT), phase: Phase::Answered };
+        let mut socket = Socket {
+            stream,
+            write_timeout: WriteTimeout::new(WRITE_TIMEOUT),
+            phase: Phase::Answered,
+            burst_bytes: 0,
+        };
         let Err(error) = self.serve_requests(&mut socket, &peer).await else { return };
         tracing::debug!("a client's connection ended: {error}");
         match socket.phase {
@@ -178,6 +184,8 @@ struct Socket {
     stream: Stream,
     write_timeout: WriteTimeout,
     phase: Phase,
+    /// What was written since it last yielded.
+    burst_bytes: usize,
 }
 
 enum Phase {
@@ -224,7 +232,15 @@ impl AsyncWrite for Socket {
             self.phase = Phase::HeadTooLarge;
             return Poll::Ready(Err(io::Error::other(HEAD_TOO_LARGE)));
         }
+        if self.burst_bytes > MAX_BURST_BYTES {
+            self.burst_bytes = 0;
+            time_slice::wake_after_io(context);
+            return Poll::Pending;
+        }
         let written = gather::poll_write(&mut self.stream, context, pieces);
+        if let Poll::Ready(Ok(count)) = written {
+            self.burst_bytes += count;
+        }
         let written = self.write_timeout.check(context, written);
         let is_stalled =
             matches!(&written, Poll::Ready(Err(error)) if error.kind() == io::ErrorKind::TimedOut);

@@ -165,10 +165,11 @@ impl HttpServer {
             None => (self.sessions.first_number, client.session.standalone.clone()),
             Some((number, _)) => (number, session.stream(number).ok_or_else(gone)?),
         };
-        if let Some((_, last_seen)) = last_seen {
-            stream.rewind(last_seen);
-        }
+        let has_lost_some = last_seen.is_some_and(|(_, last_seen)| !stream.rewind(last_seen));
         if stream.is_delivered() {
+            if has_lost_some && !sessions::is_standalone(number) {
+                return Err(gone());
+            }
             // This is how SSE says "do not reconnect".
             return Ok(response::empty(StatusCode::NO_CONTENT));
         }
@@ -227,7 +228,7 @@ impl Drop for LegacyCall {
             stream.finish();
         }
         runtime.spawn(async move {
-            work.await.into_iter().for_each(|response| stream.put(response.into()));
+            work.await.into_iter().for_each(|response| stream.put(response));
             stream.finish();
             number.into_iter().for_each(|number| session.end_stream(number));
         });

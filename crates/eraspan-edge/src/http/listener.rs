@@ -28,7 +28,6 @@ pub async fn bind(scheme: &str, address: &str, remedy: Option<&str>) -> Result<T
             format!("cannot listen on {address}: {error}; choose another address"),
         )
     };
-    #[cfg(unix)]
     allow_many_files();
     let listener = TcpListener::bind(&addresses[..]).await.map_err(taken)?;
     let line = format!("listening on {scheme}://{}/mcp", listener.local_addr().map_err(taken)?);
@@ -43,9 +42,13 @@ pub async fn bind(scheme: &str, address: &str, remedy: Option<&str>) -> Result<T
     Ok(listener)
 }
 
-/// The usual 1,024 descriptors would run out long before our own limits are reached.
+/// Windows has no such limit.
+#[cfg(not(unix))]
+pub fn allow_many_files() {}
+
+/// Raises the limit on open files. The usual 1,024 descriptors would run out long before our own limits are reached.
 #[cfg(unix)]
-fn allow_many_files() {
+pub fn allow_many_files() {
     use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
     let Rlimit { current: Some(current), maximum } = getrlimit(Resource::Nofile) else { return };

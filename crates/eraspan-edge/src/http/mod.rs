@@ -32,7 +32,7 @@ use tokio_util::task::TaskTracker;
 pub use self::gate::{Denial, Gate, Grant, Prepaid};
 pub use self::guard::HttpOptions;
 pub use self::hooks::{Action, Hooks, Router};
-pub use self::listener::bind;
+pub use self::listener::{allow_many_files, bind};
 pub use self::mounts::Mounts;
 pub use self::pages::{Access, EdgeCounts, Page, PageHandler};
 pub use self::server::{ConnectionInfo, HttpRequest, HttpServer};

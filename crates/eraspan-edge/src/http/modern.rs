@@ -76,7 +76,7 @@ pub async fn post(
             Some(answered) => answered,
             None => work.await,
         };
-        stream.put(message::encode_response(Some(&id), &answer));
+        stream.put(message::response_in_pieces(Some(&id), &answer));
         stream.finish();
     });
     Ok(Events::new(reader, AbortOnDropHandle::new(rest)).into())

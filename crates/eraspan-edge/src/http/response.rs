@@ -6,6 +6,7 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
+use eraspan_core::budget::BUDGET;
 use eraspan_core::outbox::Reader;
 use eraspan_core::settings;
 use eraspan_proto::message::{self, Id, Pieces};
@@ -139,6 +140,7 @@ impl Events {
             return Poll::Ready(Some(opening));
         }
         if let Some(early_end) = &mut self.early_end
+            && !self.reader.is_within_message()
             && let Poll::Ready(last_message) = early_end.as_mut().poll(context)
         {
             *early_end = Box::pin(std::future::ready(None));
@@ -152,13 +154,10 @@ impl Events {
             Poll::Ready(false) => return Poll::Ready(None),
             Poll::Ready(true) => {
                 let mut out = Vec::new();
-                self.reader.take_into(&mut out, |out, number, message| {
-                    framing::write_event(
-                        out,
-                        self.stream.map(|stream| event_id(stream, number)).as_deref(),
-                        message,
-                    );
-                });
+                let start = |out: &mut Vec<u8>, number| {
+                    framing::start_event(out, self.stream.map(|stream| event_id(stream, number)).as_deref());
+                };
+                self.reader.take_into(&mut out, start, framing::EVENT_END);
                 out.into()
             }
             Poll::Pending => {
@@ -201,7 +200,7 @@ impl hyper::body::Body for Body {
         context: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
         let next = match self.get_mut() {
-            Body::Whole(pieces) => pieces.pop(),
+            Body::Whole(pieces) => pieces.pop().map(|piece| BUDGET.track(piece)),
             Body::Events(events) => ready!(events.poll_next(context)),
             Body::Relayed(events) => ready!(events.as_mut().poll_next(context)),
         };

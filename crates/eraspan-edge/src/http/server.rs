@@ -146,7 +146,7 @@ impl HttpServer {
         let mut response = match (endpoint, &incoming.head.method) {
             ("mcp" | "messages", &Method::POST) => {
                 let body = body::read(&incoming.head, body, self.edge.options.max_message_bytes).await?;
-                let payload = crate::parse::parse(Ok(body.clone()));
+                let payload = crate::parse::parse(Ok(body.clone())).await;
                 if let Some(limit) = &mut limit {
                     limit.note_request(&incoming, &payload);
                 }

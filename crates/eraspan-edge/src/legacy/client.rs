@@ -5,7 +5,7 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use eraspan_core::caller::{self, Profile};
-use eraspan_core::outbox::Outbox;
+use eraspan_core::outbox::{Outbox, Priority};
 use eraspan_core::{BoxFuture, Caller, ChangeSink, Error, KnownClient, Result, Watch, rounds, settings};
 use eraspan_proto::message::{self, Answer, Id, Invalid, Message, Pieces};
 use eraspan_proto::{
@@ -337,7 +337,7 @@ impl LegacyClient {
     pub(super) fn sink(&self) -> ChangeSink {
         let session = self.session.clone();
         Arc::new(move |announcement| {
-            session.send(message::encode_notification(announcement.notification()), Outbox::offer_change);
+            session.send(message::encode_notification(announcement.notification()), Priority::Change);
         })
     }
 }

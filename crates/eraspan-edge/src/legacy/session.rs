@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
 use eraspan_core::caller::{self, Link, Profile};
-use eraspan_core::outbox::Outbox;
+use eraspan_core::outbox::{Outbox, Priority};
 use eraspan_core::{BoxFuture, KnownClient, Question, Result, Session};
 use eraspan_proto::message::{self, Answer, Id};
 use eraspan_proto::{Json, LogLevel, Notification, Object, convert};
@@ -14,6 +14,8 @@ use tokio::sync::oneshot;
 
 /// How many messages wait for a client to finish its handshake.
 const MAX_EARLY_MESSAGES: usize = 256;
+
+type Diversion = Box<dyn Fn(Bytes, Priority) + Send>;
 
 /// A legacy client's session, from `initialize` until it is deleted, expires or its pipe closes.
 pub struct LegacySession {
@@ -32,7 +34,7 @@ struct State {
     last_question: u64,
     questions: BTreeMap<u64, oneshot::Sender<Answer>>,
     /// Where messages outside any call go while another replica has the stream for them.
-    diversion: Option<Box<dyn Fn(Bytes) + Send>>,
+    diversion: Option<Diversion>,
     cannot_answer: bool,
 }
 
@@ -46,7 +48,7 @@ impl LegacySession {
         }
     }
 
-    pub fn divert(&self, diversion: Option<Box<dyn Fn(Bytes) + Send>>) {
+    pub fn divert(&self, diversion: Option<Diversion>) {
         self.state.lock().diversion = diversion;
     }
 
@@ -70,11 +72,11 @@ impl LegacySession {
     }
 
     /// Sends a message outside any call.
-    pub fn send(&self, message: Bytes, deliver: fn(&Outbox, Bytes)) {
+    pub fn send(&self, message: Bytes, priority: Priority) {
         match &mut *self.state.lock() {
-            State { diversion: Some(diversion), .. } => diversion(message),
+            State { diversion: Some(diversion), .. } => diversion(message, priority),
             State { early: Some(early), .. } if early.len() < MAX_EARLY_MESSAGES => early.push(message),
-            _ => deliver(&self.standalone, message),
+            _ => self.standalone.push(message, priority),
         }
     }
 
@@ -111,10 +113,10 @@ pub struct SessionLink {
 }
 
 impl SessionLink {
-    fn send(&self, message: Bytes, deliver: fn(&Outbox, Bytes)) {
+    fn send(&self, message: Bytes, priority: Priority) {
         match self.stream.as_ref().filter(|stream| !stream.is_finished()) {
-            Some(stream) => deliver(stream, message),
-            None => self.session.send(message, deliver),
+            Some(stream) => stream.push(message, priority),
+            None => self.session.send(message, priority),
         }
     }
 }
@@ -147,7 +149,7 @@ impl Link for SessionLink {
         // Until a legacy client sets a level, the server chooses what to send.
         let lowest = self.log_level().or(Some(LogLevel::Debug));
         if caller::fit_notification(&mut notification, self.progress_token.upgrade().as_deref(), lowest) {
-            self.send(message::encode_notification(&notification), Outbox::offer);
+            self.send(message::encode_notification(&notification), Priority::of(&notification));
         }
     }
 
@@ -169,7 +171,7 @@ impl Link for SessionLink {
             state.questions.insert(id, sender);
             id
         };
-        self.send(message::encode_request_as(&question_id(id), &request), Outbox::put);
+        self.send(message::encode_request_as(&question_id(id), &request), Priority::Owed);
         let open = OpenQuestion { link: self.clone(), id };
         Ok(Box::pin(async move {
             let _open = open;
@@ -195,7 +197,7 @@ impl Drop for OpenQuestion {
         if unanswered {
             let cancellation =
                 message::encode_cancellation(question_id(self.id), "the answer is no longer needed");
-            self.link.send(cancellation, Outbox::offer);
+            self.link.send(cancellation, Priority::Notice);
         }
     }
 }

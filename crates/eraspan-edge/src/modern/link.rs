@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use eraspan_core::caller::{self, Link, Profile};
-use eraspan_core::outbox::Outbox;
+use eraspan_core::outbox::{Outbox, Priority};
 use eraspan_core::{BoxFuture, Question, Result};
 use eraspan_proto::{
     ClientCapabilities, Json, LogLevel, Notification, Object, Request, RpcError, code, convert, message,
@@ -124,7 +124,7 @@ impl Link for ModernLink {
             && convert::exists_in_modern(&notification)
             && caller::fit_notification(&mut notification, progress_token.as_ref(), *log_level)
         {
-            stream.offer(message::encode_notification(&notification));
+            stream.push(message::encode_notification(&notification), Priority::of(&notification));
         }
     }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use eraspan_core::outbox::Outbox;
+use eraspan_core::outbox::{Outbox, Priority};
 use eraspan_core::{Announcement, Caller, Result};
 use eraspan_proto::message::{self, Id};
 use eraspan_proto::{Change, Filter, Json, Notification, Object, Request, RpcError, meta, method};
@@ -31,9 +31,9 @@ impl Subscription {
         container.edit(meta::KEY, |meta| meta.set(meta::SUBSCRIPTION_ID, &self.id));
     }
 
-    fn send(&self, mut notification: Notification) {
+    fn send(&self, mut notification: Notification, priority: Priority) {
         self.stamp(notification.params_mut());
-        self.stream.offer(message::encode_notification(&notification));
+        self.stream.push(message::encode_notification(&notification), priority);
     }
 
     fn deliver(&self, phase: &mut Phase, announcement: &Announcement) {
@@ -45,7 +45,10 @@ impl Subscription {
             Phase::Open { honoured_lists }
                 if !Filter::lists().contains(change) || honoured_lists.contains(change) =>
             {
-                self.send(announcement.notification().clone());
+                // A task's notification holds its state, so an earlier copy cannot stand for a later one.
+                let priority =
+                    if matches!(change, Change::Task(_)) { Priority::Notice } else { Priority::Change };
+                self.send(announcement.notification().clone(), priority);
             }
             _ => {}
         }
@@ -53,7 +56,7 @@ impl Subscription {
 
     fn acknowledge(&self, honoured: &Filter) {
         let mut phase = self.phase.lock();
-        self.send(Notification::new(method::ACKNOWLEDGED, honoured.to_params()));
+        self.send(Notification::new(method::ACKNOWLEDGED, honoured.to_params()), Priority::Notice);
         if let Phase::Opening(waiting) =
             std::mem::replace(&mut *phase, Phase::Open { honoured_lists: honoured.only_lists() })
         {

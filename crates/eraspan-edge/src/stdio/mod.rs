@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use eraspan_core::Service;
+use eraspan_core::budget::Source;
 use eraspan_core::io::pipe::{self, LineReader};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::sync::CancellationToken;
@@ -38,8 +39,11 @@ pub async fn serve_streams(
     let edge = Edge::new(service, &options, CancellationToken::new(), Arc::default());
     let duplex = Duplex::new(edge.clone());
     let read = async {
-        let mut lines = LineReader::new(input, options.max_message_bytes);
-        while lines.read(|frame| duplex.receive(crate::parse::parse(frame), &Identity::default())).await? {
+        let mut lines = LineReader::new(input, options.max_message_bytes, Source::Client);
+        while lines.fill().await? {
+            while let Some(frame) = lines.next().await {
+                duplex.receive(crate::parse::parse(frame).await, &Identity::default());
+            }
             duplex.has_room().await;
         }
         // First, because a parked call may hold a turn that another call waits for.

@@ -55,6 +55,7 @@ const NAMES: &[(&str, &str)] = &[
     ("`probe_timeout`", "probeTimeout"),
     ("`startup_timeout`", "startupTimeout"),
     ("`idle_timeout`", "idleTimeout"),
+    ("`max_buffered_bytes`", "maxBufferedBytes"),
     ("`max_children`", "maxChildren"),
     ("`max_connections`", "maxConnections"),
     ("`max_message_bytes`", "maxMessageBytes"),

@@ -21,12 +21,15 @@ use crate::tls::Tls;
 /// Room for a hash and a few characters before it.
 const SHORTEST_NAME_LIMIT: usize = 16;
 const SMALLEST_MESSAGE_LIMIT: usize = 1_024;
+const SMALLEST_BUDGET: usize = 1 << 20;
 
 keys! {
     /// The settings of one file. The object is ours alone, so an unknown key is a mistake.
     Closed struct Written {
         /// The largest message, in bytes. The default is 64 MiB.
         "maxMessageBytes" max_message_bytes: Count<SMALLEST_MESSAGE_LIMIT>,
+        /// How many bytes all messages in memory may take together. The default is 512 MiB, or four times "maxMessageBytes" if that is more.
+        "maxBufferedBytes" max_buffered_bytes: Count<SMALLEST_BUDGET>,
         /// How many legacy sessions may be open. The default is 10000.
         "maxSessions" max_sessions: Count<1>,
         /// How many clients' connections may be open. Each open stream holds one. The default is 20000.
@@ -86,6 +89,7 @@ pub(crate) struct Settings {
     pub search: Option<SearchSettings>,
     /// Of two with one key the later counts.
     pub providers: Vec<ProviderConfig>,
+    pub max_buffered_bytes: Option<usize>,
     max_children: Option<usize>,
     written: Vec<Written>,
 }
@@ -108,6 +112,7 @@ impl Default for Settings {
             builtins: Vec::new(),
             search: None,
             providers: Vec::new(),
+            max_buffered_bytes: None,
             max_children: None,
             written: Vec::new(),
         }
@@ -156,6 +161,7 @@ impl Settings {
         set(&mut self.edge.max_message_bytes, written.max_message_bytes.map(|count| count.0));
         set(&mut self.edge.max_sessions, written.max_sessions.map(|count| count.0));
         set(&mut self.edge.max_connections, written.max_connections.map(|count| count.0));
+        self.max_buffered_bytes = written.max_buffered_bytes.map(|count| count.0).or(self.max_buffered_bytes);
         self.max_children = written.max_children.map(|count| count.0).or(self.max_children);
         set(&mut self.edge.session_idle_timeout, written.session_idle_timeout);
         set(&mut self.max_name_length, written.max_name_length.map(|count| count.0));

@@ -54,6 +54,11 @@ impl PoolSet {
         Arc::new(PoolSet { catalogue_folder, ..PoolSet::default() })
     }
 
+    /// Reads a server's catalogue, if it has a file.
+    pub fn open_catalogue(&self, server: &str, options: &UpstreamOptions) -> Arc<Catalogue> {
+        Catalogue::open(server, options, self.catalogue_folder.as_deref())
+    }
+
     /// See [`Catalogue::last_with_resources`].
     pub fn former_catalogue(&self, server: &str) -> Option<Arc<Catalogue>> {
         Catalogue::last_with_resources(self.catalogue_folder.as_deref()?, server)
@@ -105,6 +110,7 @@ impl Pool {
     /// `open_rounds` are those of the pool that this one replaces, if there is one.
     pub fn start(
         options: UpstreamOptions,
+        catalogue: Arc<Catalogue>,
         isolation: Isolation,
         reporter: &Reporter,
         observer: ObserverFactory,
@@ -112,7 +118,7 @@ impl Pool {
         set: &Arc<PoolSet>,
     ) -> Arc<Pool> {
         let pool = Arc::new_cyclic(|me: &Weak<Pool>| Pool {
-            catalogue: Catalogue::open(reporter.server(), &options, set.catalogue_folder.as_deref()),
+            catalogue,
             takes_anonymous_roots: Declaration::shared_with(&options, true, None).has_client_roots(),
             options,
             open_rounds,

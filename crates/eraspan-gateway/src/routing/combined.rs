@@ -17,7 +17,7 @@ use parking_lot::RwLock;
 use super::links::may_have_links;
 use super::table::Route;
 use super::tenants::Tenants;
-use super::view::{View, ViewSettings};
+use super::view::{Rearranged, View, ViewSettings};
 use crate::access::audit;
 use crate::pool::PoolSet;
 use crate::server::ManagedServer;
@@ -50,12 +50,14 @@ impl Combined {
         let builtin = self.servers.read().iter().find(|server| server.is_builtin()).cloned();
         let servers: Arc<[_]> = builtin.iter().chain(configured).cloned().collect();
         let _previous = std::mem::replace(&mut *self.servers.write(), servers.clone());
-        self.views.update(|view| Arc::new(View::new(&servers, self.settings, Some(view))));
+        let mut rearranged = Rearranged::default();
+        self.views.update(|view| Arc::new(View::new(&servers, self.settings, Some(view), &mut rearranged)));
     }
 
     /// The caller's view, and the caller as the servers are to see it.
     pub fn view<'a>(&self, caller: &'a Caller) -> (Arc<View>, Cow<'a, Caller>) {
-        let new = || Arc::new(View::new(&self.servers.read(), self.settings, None));
+        let new =
+            || Arc::new(View::new(&self.servers.read(), self.settings, None, &mut Rearranged::default()));
         let of_principal = || self.views.of_principal(caller, new);
         let view = match known_client(caller).filter(|client| client.has_own_process()) {
             Some(client) => self.views.of_client(client, || Arc::new(of_principal().fork())),

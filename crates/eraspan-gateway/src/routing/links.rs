@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use eraspan::{Caller, Json, ListKind, Object};
 use eraspan_core::FastMap;
+use eraspan_core::time_slice::{self, TimeSlice};
 use eraspan_proto::convert::convert_each;
 use parking_lot::Mutex;
 
@@ -42,11 +43,50 @@ impl LinkSources {
 }
 
 /// Whether a result may hold a link, an embedded resource or a view. Most are ruled out without being parsed.
+///
+/// A long one is not searched here, where that would hold the thread.
 pub(super) fn may_have_links(result: &Object) -> bool {
-    let mentions = |key, text| result.get(key).is_some_and(|value: Json| value.contains_text(text));
+    mentions_links(result, is_long)
+}
+
+fn mentions_links(result: &Object, is_assumed_to: impl Fn(&Json) -> bool) -> bool {
+    let mentions =
+        |key, text| result.get(key).is_some_and(|value| is_assumed_to(&value) || value.contains_text(text));
     mentions("content", "\"resource")
         || mentions("messages", "\"resource")
         || mentions("_meta", "resourceUri")
+}
+
+fn is_long(value: &Json) -> bool {
+    value.as_bytes().len() >= time_slice::LONG_MESSAGE_BYTES
+}
+
+fn has_long_content(result: &Object) -> bool {
+    ["content", "contents", "messages"].iter().filter_map(|key| result.get(key)).any(|value| is_long(&value))
+}
+
+/// Goes through a result, on another thread if it is long.
+async fn go_through<T: Send + 'static>(
+    result: &mut Object,
+    work: impl FnOnce(&mut Object) -> T + Send + 'static,
+) -> T {
+    if !has_long_content(result) {
+        return work(result);
+    }
+    let mut copy = result.clone();
+    let output;
+    (output, *result) = time_slice::off_thread(move || (work(&mut copy), copy)).await;
+    output
+}
+
+/// The URIs that `walk` finds, which it leaves as they are.
+fn uris_in(result: &mut Object, walk: Walk) -> Vec<String> {
+    let mut uris = Vec::new();
+    walk(result, &mut |uri| {
+        uris.push(uri.to_owned());
+        None
+    });
+    uris
 }
 
 impl View {
@@ -58,15 +98,15 @@ impl View {
     /// Goes through the result of a tool call or of a prompt.
     pub async fn offer_links(&self, server: usize, result: &mut Object, caller: &Caller) {
         let views = apps::views(result);
-        let mut has_links = false;
-        for_each_link(result, &mut |_| {
-            has_links = true;
-            None
-        });
-        if has_links || !views.is_empty() {
+        let find = |result: &mut Object| match mentions_links(result, |_| false) {
+            true => uris_in(result, for_each_link),
+            false => Vec::new(),
+        };
+        let links = go_through(result, find).await;
+        if !links.is_empty() || !views.is_empty() {
             self.learn_resources(&self.allowed(caller).collect::<Vec<_>>(), Wait::Routing, caller).await;
             self.claim_views(server, &views);
-            for_each_link(result, &mut |uri| self.offer(server, uri, caller));
+            replace_found(result, for_each_link, &links, |uri| self.offer(server, uri, caller)).await;
             apps::rename_views(result, |uri| self.offer(server, uri, caller));
         }
     }
@@ -123,8 +163,37 @@ impl View {
     }
 }
 
+/// Gives another URI in place of one, or nothing if it can stay.
+pub(super) type Offer<'a> = dyn FnMut(&str) -> Option<String> + 'a;
+/// Asks the offer about each URI in one sort of result, always in the same order.
+type Walk = fn(&mut Object, &mut Offer<'_>);
+
+/// Replaces each URI that `walk` finds and for which `offer` gives another.
+pub(super) async fn replace_uris(result: &mut Object, walk: Walk, offer: impl Fn(&str) -> Option<String>) {
+    let uris = go_through(result, move |result| uris_in(result, walk)).await;
+    replace_found(result, walk, &uris, offer).await;
+}
+
+/// A walk cannot yield, and each offer may try every template, so all offers are made before the walk that applies them.
+async fn replace_found(
+    result: &mut Object,
+    walk: Walk,
+    uris: &[String],
+    offer: impl Fn(&str) -> Option<String>,
+) {
+    let (mut slice, mut offers) = (TimeSlice::default(), Vec::with_capacity(uris.len()));
+    for uri in uris {
+        slice.step().await;
+        offers.push(offer(uri));
+    }
+    if offers.iter().any(Option::is_some) {
+        let mut offers = offers.into_iter();
+        go_through(result, move |result| walk(result, &mut |_| offers.next().flatten())).await;
+    }
+}
+
 /// Replaces the URI of each link and embedded resource for which `offer` gives another.
-fn for_each_link(result: &mut Object, offer: &mut dyn FnMut(&str) -> Option<String>) {
+fn for_each_link(result: &mut Object, offer: &mut Offer<'_>) {
     let mut in_block = |block: &mut Object| {
         let holder = match block.str("type").as_deref() {
             Some("resource_link") => Some(block),
@@ -137,7 +206,24 @@ fn for_each_link(result: &mut Object, offer: &mut dyn FnMut(&str) -> Option<Stri
     convert_each(result, "messages", |message| message.object_mut("content").is_some_and(&mut in_block));
 }
 
-pub(super) fn replace_uri(holder: &mut Object, offer: &mut dyn FnMut(&str) -> Option<String>) -> bool {
+pub(super) fn replace_uri(holder: &mut Object, offer: &mut Offer<'_>) -> bool {
     let offered = holder.str("uri").and_then(|uri| offer(&uri));
     offered.map(|uri| holder.set("uri", uri)).is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn the_right_links_are_replaced_in_a_short_result_and_in_a_long_one() {
+        for name in ["short".to_owned(), "x".repeat(time_slice::LONG_MESSAGE_BYTES)] {
+            let link =
+                |uri| Object::new().with("type", "resource_link").with("name", &*name).with("uri", uri);
+            let mut result = Object::new().with("content", Json::array(["x://1", "x://2"].map(link)));
+            replace_uris(&mut result, for_each_link, |uri| (uri == "x://2").then(|| format!("a+{uri}")))
+                .await;
+            assert!(result.get("content") == Some(Json::array(["x://1", "a+x://2"].map(link))));
+        }
+    }
 }

@@ -7,11 +7,12 @@ use eraspan::{
     Announcement, Caller, Change, ChangeSink, Error, ErrorKind, Filter, ListKind, Object, Outcome, Request,
     Result, Watch, code,
 };
+use eraspan_core::time_slice::TimeSlice;
 use eraspan_proto::convert::convert_each;
 use futures_util::future::join_all;
 
 use super::instructions;
-use super::links::replace_uri;
+use super::links::{Offer, replace_uri, replace_uris};
 use super::table::Route;
 use super::view::View;
 use crate::access;
@@ -80,12 +81,12 @@ impl View {
             && (self.only.is_none() || *route.key != *uri)
         {
             let (naming, aliases) = (&self.members[server].naming, self.aliases_in(uri, route));
-            let mut offer = |own: &str| match aliases {
+            let offer = |own: &str| match aliases {
                 0 if own == uri => None,
                 0 => self.offer(server, own, caller),
                 _ => Some(naming.name(ListKind::Resources, own, aliases)),
             };
-            convert_each(reply.result_mut(), "contents", |content| replace_uri(content, &mut offer));
+            replace_uris(reply.result_mut(), for_each_content, offer).await;
         }
         Ok(outcome)
     }
@@ -103,7 +104,9 @@ impl View {
         watch: &mut Watch,
     ) {
         let mut groups: BTreeMap<(usize, usize), Filter> = BTreeMap::new();
+        let mut slice = TimeSlice::default();
         for uri in filter.uris() {
+            slice.step().await;
             match self.route_uri(uri, caller).await {
                 Ok(route) => {
                     let group = groups.entry((route.server, self.aliases_in(uri, &route))).or_default();
@@ -137,6 +140,10 @@ impl View {
             }
         }
     }
+}
+
+fn for_each_content(result: &mut Object, offer: &mut Offer<'_>) {
+    convert_each(result, "contents", |content| replace_uri(content, offer));
 }
 
 /// Legacy servers often say "not found" with the modern era's code.

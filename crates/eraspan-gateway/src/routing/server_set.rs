@@ -7,7 +7,9 @@ use std::time::Duration;
 use eraspan::{LogLevel, Service};
 use eraspan_cluster::SharedStore;
 use eraspan_core::printable;
+use eraspan_core::time_slice::{self, TimeSlice};
 use eraspan_edge::http::Mounts;
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -17,7 +19,7 @@ use super::search::{Search, UnwrapCalls};
 use super::view::ViewSettings;
 use crate::config::{Builtin, ServerConfig, Settings};
 use crate::pool::PoolSet;
-use crate::server::{Facilities, ManagedServer};
+use crate::server::{Facilities, LoadedServer, ManagedServer};
 use crate::tasks::{Ids, TaskTable, Tasks};
 use crate::telemetry::{Category, Events};
 use crate::{builtins, context};
@@ -75,7 +77,9 @@ impl ServerSet {
         let Facilities { runtime, events, pools, tasks, .. } = &facilities;
         let servers: Arc<[_]> = configs
             .into_iter()
-            .map(|config| Arc::new(ManagedServer::start(config, &facilities, None)))
+            .map(|config| {
+                Arc::new(ManagedServer::start(LoadedServer::load(config, pools), &facilities, None))
+            })
             .collect();
         let (root, combined): (Arc<dyn Service>, _) = match &*servers {
             [only] if is_transparent => (only.stack.clone(), None),
@@ -135,55 +139,78 @@ impl ServerSet {
     }
 
     /// Starts what is new or changed and stops what it replaces. Nothing else is touched.
-    pub fn update(&mut self, configs: Vec<ServerConfig>) {
+    ///
+    /// Calls go on between the steps, and reach a replaced server's successor. The lists change once, at the end.
+    pub async fn update(set: &Mutex<ServerSet>, mut configs: Vec<ServerConfig>) {
+        let names: Vec<String> = configs.iter().map(|config| config.name.clone()).collect();
+        let (earlier, pools) = {
+            let set = set.lock();
+            (set.servers.clone(), set.facilities.pools.clone())
+        };
+        let running = earlier.clone();
+        let load = move || {
+            configs.retain(|config| {
+                !running.iter().any(|server| server.name == config.name && server.runs(config))
+            });
+            configs.into_iter().map(|config| LoadedServer::load(config, &pools)).collect::<Vec<_>>()
+        };
+        let mut slice = TimeSlice::default();
+        for loaded in time_slice::off_thread(load).await {
+            slice.step().await;
+            set.lock().start_server(loaded);
+        }
+        set.lock().finish_update(&names, &earlier);
+    }
+
+    /// Keeps the servers with these names, in this order, and routes to them if they differ from `earlier`.
+    fn finish_update(&mut self, names: &[String], earlier: &[Arc<ManagedServer>]) {
         if self.stopping.is_cancelled() {
             return;
         }
-        let earlier = self.servers.clone();
+        let all = self.servers.clone();
         let mut left: HashMap<&str, &Arc<ManagedServer>> =
-            earlier.iter().map(|server| (server.name.as_str(), server)).collect();
-        let keep_or_start = |config: ServerConfig| match left.remove(config.name.as_str()) {
-            Some(server) if server.runs(&config) => server.clone(),
-            replaced => self.start_server(config, replaced),
-        };
-        let servers: Arc<[_]> = configs.into_iter().map(keep_or_start).collect();
+            all.iter().map(|server| (server.name.as_str(), server)).collect();
+        self.servers = names.iter().filter_map(|name| left.remove(name.as_str())).cloned().collect();
         for server in left.into_values() {
             self.note(&server.name, "it is no longer in the config, and is stopped");
             self.own_endpoints.remove(&server.name);
             self.mounts.iter().for_each(|mounts| mounts.remove(&base(&server.name)));
             self.retire(server, REMOVAL_GRACE);
         }
-        if !servers.iter().map(Arc::as_ptr).eq(earlier.iter().map(Arc::as_ptr)) {
+        if !self.servers.iter().map(Arc::as_ptr).eq(earlier.iter().map(Arc::as_ptr)) {
             match &self.combined {
                 Some(combined) => {
-                    combined.set_servers(&servers);
+                    combined.set_servers(&self.servers);
                     match &self.search {
                         Some(search) => self.root.replace(search.clone()),
                         None => self.root.replace(combined.clone()),
                     }
                 }
-                None => servers.iter().take(1).for_each(|only| self.root.replace(only.stack.clone())),
+                None => self.servers.iter().take(1).for_each(|only| self.root.replace(only.stack.clone())),
             }
-            self.servers = servers;
         }
     }
 
-    fn start_server(
-        &mut self,
-        config: ServerConfig,
-        replaced: Option<&Arc<ManagedServer>>,
-    ) -> Arc<ManagedServer> {
+    /// The new server is among `servers` at once, so that a shutdown in the middle of an update stops it too.
+    fn start_server(&mut self, loaded: LoadedServer) {
+        if self.stopping.is_cancelled() {
+            return;
+        }
+        let mut servers = self.servers.to_vec();
+        let place = servers.iter().position(|server| server.name == loaded.config.name);
+        let replaced = place.map(|place| servers.remove(place));
         let what = if replaced.is_some() {
             "its entry changed, so it is restarted"
         } else {
             "it is new in the config"
         };
-        self.note(&config.name, what);
-        let server =
-            Arc::new(ManagedServer::start(config, &self.facilities, replaced.map(|server| &**server)));
+        self.note(&loaded.config.name, what);
+        let server = Arc::new(ManagedServer::start(loaded, &self.facilities, replaced.as_deref()));
+        servers.insert(place.unwrap_or(servers.len()), server.clone());
+        self.servers = servers.into();
         if let Some(replaced) = replaced {
             _ = replaced.successor.set(server.clone());
-            self.retire(replaced, REPLACEMENT_GRACE);
+            self.retire(&replaced, REPLACEMENT_GRACE);
         }
         match self.own_endpoints.get(&server.name) {
             Some(endpoint) => endpoint.replace(server.stack.clone()),
@@ -193,7 +220,6 @@ impl ServerSet {
                 self.own_endpoints.insert(server.name.clone(), endpoint);
             }
         }
-        server
     }
 
     fn note(&self, server: &str, what: &str) {

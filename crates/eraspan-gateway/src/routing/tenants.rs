@@ -52,7 +52,7 @@ impl<T: Clone + Send + 'static> Tenants<T> {
     }
 
     /// Replaces each value with what `next` makes of it.
-    pub fn update(&self, next: impl Fn(&T) -> T) {
+    pub fn update(&self, mut next: impl FnMut(&T) -> T) {
         let mut replaced: Vec<T> = Vec::new();
         let mut replace = |value: &mut T| replaced.push(std::mem::replace(value, next(value)));
         self.by_principal.lock().values_mut().for_each(&mut replace);

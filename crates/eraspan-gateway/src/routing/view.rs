@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use eraspan::upstream::Listing;
 use eraspan::{Caller, Error, ErrorKind, ListKind, Outcome, Request, Result, Service, code};
+use eraspan_core::time_slice;
 use eraspan_upstream::Deadline;
 use futures_util::StreamExt;
 use futures_util::future::join_all;
@@ -24,6 +25,9 @@ use crate::server::ManagedServer;
 use crate::telemetry::Category;
 use crate::{access, apps};
 
+/// Naming this many items takes a millisecond or two.
+const MANY_ITEMS: usize = 1_000;
+
 pub(super) struct View {
     pub members: Vec<Member>,
     /// The place of the one configured server, if there is no other.
@@ -35,6 +39,8 @@ pub(super) struct View {
     ///
     /// A client's view shares each table with its principal's, until their lists differ.
     tables: Vec<Mutex<Arc<Table>>>,
+    /// Held while lists are entered on another thread, so that those who want the same lists share the work.
+    entering: tokio::sync::Mutex<()>,
 }
 
 /// The gateway's settings that bear on a view.
@@ -79,9 +85,31 @@ pub(super) enum Wait {
 /// A server's list, or nothing if it offers none.
 pub(super) type Listed = Result<Option<Arc<Listing>>>;
 
+/// The tables that one reload has rearranged, so that views which shared a table go on sharing one.
+#[derive(Default)]
+pub(super) struct Rearranged(Vec<(Arc<Table>, Arc<Table>)>);
+
+impl Rearranged {
+    fn of(&mut self, table: &Arc<Table>, origins: &[Option<usize>]) -> Arc<Table> {
+        if let Some((_, new)) = self.0.iter().find(|(old, _)| Arc::ptr_eq(old, table)) {
+            return new.clone();
+        }
+        let new = Arc::new(table.rearranged(origins));
+        if Arc::strong_count(table) > 1 {
+            self.0.push((table.clone(), new.clone()));
+        }
+        new
+    }
+}
+
 impl View {
     /// Each name in `earlier` keeps its owner, if that is among these servers.
-    pub fn new(servers: &[Arc<ManagedServer>], settings: ViewSettings, earlier: Option<&View>) -> View {
+    pub fn new(
+        servers: &[Arc<ManagedServer>],
+        settings: ViewSettings,
+        earlier: Option<&View>,
+        rearranged: &mut Rearranged,
+    ) -> View {
         let origin = |new: &Arc<ManagedServer>| {
             let is_same = |Member { server: old, .. }: &Member| {
                 (&old.name, &old.prefix, old.is_builtin()) == (&new.name, &new.prefix, new.is_builtin())
@@ -89,11 +117,13 @@ impl View {
             earlier?.members.iter().position(is_same)
         };
         let origins: Vec<Option<usize>> = servers.iter().map(origin).collect();
-        let tables: Vec<Table> = match earlier {
-            Some(earlier) => earlier.tables.iter().map(|table| table.lock().rearranged(&origins)).collect(),
+        let tables: Vec<Arc<Table>> = match earlier {
+            Some(earlier) => {
+                earlier.tables.iter().map(|table| rearranged.of(&table.lock(), &origins)).collect()
+            }
             None => {
                 let tables = ListKind::ALL.iter().map(|kind| Table::new(*kind, servers.len()));
-                tables.chain([Table::for_apps(servers.len())]).collect()
+                tables.chain([Table::for_apps(servers.len())]).map(Arc::new).collect()
             }
         };
         let member = |server: &Arc<ManagedServer>| Member {
@@ -109,7 +139,8 @@ impl View {
             link_sources: earlier.map(|earlier| earlier.link_sources.clone()).unwrap_or_default(),
             settings,
             snapshots: Snapshots::default(),
-            tables: tables.into_iter().map(|table| Mutex::new(Arc::new(table))).collect(),
+            tables: tables.into_iter().map(Mutex::new).collect(),
+            entering: tokio::sync::Mutex::default(),
         }
     }
 
@@ -122,6 +153,7 @@ impl View {
             settings: self.settings,
             snapshots: Snapshots::default(),
             tables: self.tables.iter().map(|table| Mutex::new(table.lock().clone())).collect(),
+            entering: tokio::sync::Mutex::default(),
         }
     }
 
@@ -192,6 +224,9 @@ impl View {
         let lists = self.read_from_servers(kind, servers, request, wait, caller).await;
         if self.only.is_none() && self.have_new_views(kind, servers, &lists, caller) {
             Box::pin(self.name_views(Wait::Routing, caller)).await;
+        }
+        if self.are_long_to_enter(kind, servers, &lists, caller) {
+            Box::pin(self.enter_off_thread(kind, servers, &lists, caller)).await;
         }
         for ((server, listed), change_count) in servers.iter().zip(&lists).zip(change_counts) {
             if self.allows(*server, caller) && !is_late(listed) {
@@ -277,6 +312,48 @@ impl View {
             }
         }
         table
+    }
+
+    fn are_long_to_enter(
+        &self,
+        kind: ListKind,
+        servers: &[usize],
+        lists: &[Listed],
+        caller: &Caller,
+    ) -> bool {
+        let table = self.table_for(kind, caller);
+        let new_items = servers.iter().zip(lists).map(|(server, listed)| match listed {
+            Ok(Some(listing)) if !table.has(*server, listing) => listing.entries().len(),
+            _ => 0,
+        });
+        new_items.sum::<usize>() >= MANY_ITEMS
+    }
+
+    /// Enters lists into a copy of the tables, and keeps the result unless the same tables have changed meanwhile.
+    ///
+    /// Either way [`View::enter`] must follow, which usually finds nothing left to do.
+    async fn enter_off_thread(&self, kind: ListKind, servers: &[usize], lists: &[Listed], caller: &Caller) {
+        let _entering = self.entering.lock().await;
+        if !self.are_long_to_enter(kind, servers, lists, caller) {
+            return;
+        }
+        let tables_of =
+            |view: &View| view.tables.iter().map(|table| table.lock().clone()).collect::<Vec<_>>();
+        let (copy, servers, lists, caller) = (self.fork(), servers.to_vec(), lists.to_vec(), caller.clone());
+        let before = tables_of(&copy);
+        let enter = move || {
+            drop(copy.enter(kind, &servers, &lists, &caller));
+            tables_of(&copy)
+        };
+        let after = time_slice::off_thread(enter).await;
+        // The tables of tools are locked first, as in `enter`.
+        let order = [ListKind::ALL.len(), ListKind::Tools as usize];
+        let order = order.into_iter().chain((0..ListKind::ALL.len()).filter(|place| !order.contains(place)));
+        let changed = order.filter(|place| !Arc::ptr_eq(&before[*place], &after[*place]));
+        let mut locked: Vec<_> = changed.map(|place| (place, self.tables[place].lock())).collect();
+        if locked.iter().all(|(place, table)| Arc::ptr_eq(table, &before[*place])) {
+            locked.iter_mut().for_each(|(place, table)| **table = after[*place].clone());
+        }
     }
 
     async fn read_list(

@@ -12,6 +12,7 @@ use eraspan::{
 use eraspan_core::caller::{self, Link, Profile};
 use eraspan_core::{ClientId, rounds};
 use eraspan_edge::http::Gate as _;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
@@ -113,8 +114,9 @@ impl Processes {
         start(self.config(entry, json!({}), Duration::ZERO))
     }
 
-    fn reload(&self, servers: &mut ServerSet) {
-        servers.update(self.config(json!({"args": ["changed"]}), json!({}), Duration::ZERO).servers);
+    async fn reload(&self, servers: &Mutex<ServerSet>) {
+        let config = self.config(json!({"args": ["changed"]}), json!({}), Duration::ZERO);
+        ServerSet::update(servers, config.servers).await;
     }
 }
 
@@ -170,10 +172,11 @@ async fn a_reload_waits_for_a_question_a_confirmation_and_a_slow_start() {
     ];
     for (entry, starts_after) in cases {
         let (processes, caller) = (Processes::default(), anonymous());
-        let mut servers = start(processes.config(entry, json!({}), starts_after));
-        let (result, ()) = tokio::join!(call(servers.root.clone(), "s__ask", &caller), async {
+        let servers = start(processes.config(entry, json!({}), starts_after));
+        let (root, servers) = (servers.root.clone(), Mutex::new(servers));
+        let (result, ()) = tokio::join!(call(root, "s__ask", &caller), async {
             sleep(Duration::from_secs(5)).await;
-            processes.reload(&mut servers);
+            processes.reload(&servers).await;
         });
         assert!(result.unwrap().contains("asked"));
         sleep(Duration::from_secs(5)).await;
@@ -190,8 +193,9 @@ async fn requests_that_are_being_routed_during_a_reload_reach_the_new_process() 
         config.servers.extend(processes.config(entry, json!({}), Duration::ZERO).servers);
         config
     };
-    let mut servers = start(behind_a_slow_one(json!({})));
+    let servers = start(behind_a_slow_one(json!({})));
     let (root, alias) = (servers.root.clone(), format!("s+{URI}"));
+    let servers = Mutex::new(servers);
     let read = Request::new(method::READ_RESOURCE, Object::new().with("uri", &*alias));
     let (updates, mut updated) = tokio::sync::mpsc::channel(8);
     let sink =
@@ -201,7 +205,7 @@ async fn requests_that_are_being_routed_during_a_reload_reach_the_new_process() 
         root.watch(Filter::from_iter([Change::Resource(alias.clone())]), sink, &caller),
         async {
             sleep(Duration::from_secs(5)).await;
-            servers.update(behind_a_slow_one(json!({"args": ["changed"]})).servers);
+            ServerSet::update(&servers, behind_a_slow_one(json!({"args": ["changed"]})).servers).await;
         }
     );
     assert!(result.unwrap().result().to_string().contains("noted"));

@@ -109,3 +109,13 @@ async fn a_cursor_that_was_not_issued_is_refused() {
     let mut client = Client::connect(Era::Legacy, config_of(&[Mock::named("a")])).await;
     assert_eq!(client.request("tools/list", json!({"cursor": "2"})).await["error"]["code"], -32602);
 }
+
+#[tokio::test(start_paused = true)]
+async fn long_lists_are_named_as_short_ones_are() {
+    let uris: Vec<&'static str> = (0..5_000).map(|number| &*format!("x://{number}").leak()).collect();
+    let mocks = ["a", "b"].map(|name| Mock { resources: uris.clone(), ..Mock::named(name) });
+    let mut client = Client::connect(Era::Modern, config_of(&mocks)).await;
+    let offered =
+        ["", "b+"].into_iter().flat_map(|alias| uris.iter().map(move |uri| format!("{alias}{uri}")));
+    assert_eq!(client.listed("resources/list", "resources", "uri").await, offered.collect::<Vec<_>>());
+}

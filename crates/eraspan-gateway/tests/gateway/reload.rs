@@ -17,7 +17,7 @@ async fn clients_hear_of_new_and_removed_servers_and_the_rest_are_not_touched() 
         let mut client = Client::connect(era, config_of(&[Mock::named("removed"), kept.clone()])).await;
         client.subscribe(None).await;
         assert_eq!(client.tools().await, ["removed__echo", "kept__echo"]);
-        client.gateway.reload(config_of(&[kept.clone(), Mock::named("new")]));
+        client.gateway.reload(config_of(&[kept.clone(), Mock::named("new")])).await;
         client.notification("notifications/tools/list_changed").await;
         assert_eq!(client.tools().await, ["kept__echo", "new__echo"]);
         assert_eq!(
@@ -33,8 +33,8 @@ async fn a_uri_keeps_its_owner_when_a_rival_is_put_before_it() {
     let mut client = Client::connect(Era::Modern, config_of(&[with_resource("b")])).await;
     assert_eq!(client.listed("resources/list", "resources", "uri").await, ["x://1"]);
     // Twice, with no request between.
-    client.gateway.reload(config_of(&[Mock::named("c"), with_resource("b")]));
-    client.gateway.reload(config_of(&[with_resource("a"), with_resource("b")]));
+    client.gateway.reload(config_of(&[Mock::named("c"), with_resource("b")])).await;
+    client.gateway.reload(config_of(&[with_resource("a"), with_resource("b")])).await;
     assert_eq!(client.listed("resources/list", "resources", "uri").await, ["a+x://1", "x://1"]);
 }
 
@@ -44,7 +44,7 @@ async fn a_subscription_follows_its_resource_to_a_new_server() {
         let mut client = Client::connect(era, config_of(&[with_resource("old")])).await;
         client.subscribe(Some("x://1")).await;
         let new = Mock { starts_after: std::time::Duration::from_secs(100), ..with_resource("new") };
-        client.gateway.reload(config_of(&[new]));
+        client.gateway.reload(config_of(&[new])).await;
         assert_eq!(client.notification("notifications/resources/updated").await["uri"], "x://1");
         client.result("tools/call", json!({"name": "new__echo", "arguments": {"touch": "x://1"}})).await;
         assert_eq!(client.notification("notifications/resources/updated").await["uri"], "x://1");
@@ -56,7 +56,7 @@ async fn a_subscription_to_an_untouched_server_is_not_made_again() {
     let kept = with_resource("kept");
     let mut client = Client::connect(Era::Legacy, config_of(std::slice::from_ref(&kept))).await;
     client.subscribe(Some("x://1")).await;
-    client.gateway.reload(config_of(&[kept.clone(), Mock::named("new")]));
+    client.gateway.reload(config_of(&[kept.clone(), Mock::named("new")])).await;
     client.notification("notifications/resources/updated").await;
     client.tools().await;
     assert_eq!(kept.methods.lock().iter().filter(|method| method.contains("subscribe")).count(), 1);

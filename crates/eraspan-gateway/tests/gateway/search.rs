@@ -207,7 +207,7 @@ async fn a_late_server_holds_up_no_list_is_named_in_a_search_and_is_found_when_i
 async fn a_search_follows_a_reload_at_once() {
     let mut client = connect(Era::Modern, &[Mock::named("a")]).await;
     assert_eq!(matches(&mut client, "echo").await, json!(["a__echo"]));
-    client.gateway.reload(with_search(config_of(&[Mock::named("b")])));
+    client.gateway.reload(with_search(config_of(&[Mock::named("b")]))).await;
     assert_eq!(matches(&mut client, "echo").await, json!(["b__echo"]));
     assert_eq!(client.tools().await, SEARCH_TOOLS);
 }

@@ -13,6 +13,11 @@ impl LineDecoder {
         LineDecoder { line: Gatherer::new(limit) }
     }
 
+    /// The line that has begun.
+    pub fn gatherer(&mut self) -> &mut Gatherer {
+        &mut self.line
+    }
+
     /// Consumes `input` up to the end of the next line. With no line left, it keeps the rest for later.
     pub fn next(&mut self, input: &mut &[u8]) -> Option<Frame> {
         while let Some(end) = memchr::memchr(b'\n', input) {

@@ -1,12 +1,14 @@
 //! Messages in a stream of bytes: one per line, or one per server-sent event.
 
+mod gatherer;
 mod line;
 mod sse;
 
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 
+pub use gatherer::{Gatherer, make_room};
 pub use line::{LineDecoder, write_line};
-pub use sse::{Event, EventDecoder, write_event};
+pub use sse::{EVENT_END, Event, EventDecoder, start_event, write_event};
 
 use crate::message::Invalid;
 use crate::salvage::Salvage;
@@ -21,43 +23,13 @@ pub fn too_large(limit: usize) -> RpcError {
     RpcError::new(code::INVALID_REQUEST, message)
 }
 
-/// Gathers one frame. Past the limit it keeps only the id, so that the exchange can be failed.
-#[derive(Debug)]
-struct Gatherer {
-    limit: usize,
-    kept: BytesMut,
-    overflow: Option<Salvage>,
-}
-
-impl Gatherer {
-    fn new(limit: usize) -> Gatherer {
-        Gatherer { limit, kept: BytesMut::new(), overflow: None }
-    }
-
-    fn is_empty(&self) -> bool {
-        self.kept.is_empty() && self.overflow.is_none()
-    }
-
-    fn push(&mut self, bytes: &[u8]) {
-        if self.overflow.is_none() && self.kept.len() + bytes.len() > self.limit {
-            self.overflow = Some(Salvage::of(&std::mem::take(&mut self.kept)));
-        }
-        match &mut self.overflow {
-            Some(salvage) => salvage.feed(bytes),
-            None => self.kept.extend_from_slice(bytes),
-        }
-    }
-
-    fn finish(&mut self) -> Frame {
-        match self.overflow.take() {
-            Some(salvage) => Err(salvage.into_invalid(too_large(self.limit))),
-            None => Ok(std::mem::take(&mut self.kept).freeze()),
-        }
-    }
+/// What is known of a message that is given up for this reason.
+pub fn refused(message: &[u8], why: RpcError) -> Invalid {
+    Salvage::of(message).into_invalid(why)
 }
 
 /// Writes a message without its line breaks, which valid JSON has only between tokens.
-fn write_flat(out: &mut Vec<u8>, message: &[u8]) {
+pub fn write_flat(out: &mut Vec<u8>, message: &[u8]) {
     let mut start = 0;
     for line_break in memchr::memchr2_iter(b'\n', b'\r', message) {
         out.extend_from_slice(&message[start..line_break]);

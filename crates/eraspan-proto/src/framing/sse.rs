@@ -73,6 +73,11 @@ impl EventDecoder {
         self.retry
     }
 
+    /// The data of the event that has begun.
+    pub fn gatherer(&mut self) -> &mut Gatherer {
+        &mut self.data
+    }
+
     /// Forgets a half-read event, to go on with a new connection.
     pub fn reconnect(&mut self) {
         *self = EventDecoder {
@@ -170,15 +175,32 @@ impl EventDecoder {
     }
 }
 
-/// Writes one event. An empty message with an id makes a priming event.
-pub fn write_event(out: &mut Vec<u8>, id: Option<&str>, message: &[u8]) {
-    out.reserve(message.len() + 64);
+/// What follows an event's data.
+pub const EVENT_END: &[u8] = b"\n\n";
+
+fn write_id(out: &mut Vec<u8>, id: Option<&str>) {
     if let Some(id) = id {
         out.extend_from_slice(b"id: ");
         out.extend_from_slice(id.as_bytes());
         out.push(b'\n');
     }
-    out.extend_from_slice(if message.is_empty() { b"data: " } else { b"event: message\ndata: " });
-    write_flat(out, message);
-    out.extend_from_slice(b"\n\n");
+}
+
+/// Writes what comes before a message in its event.
+pub fn start_event(out: &mut Vec<u8>, id: Option<&str>) {
+    write_id(out, id);
+    out.extend_from_slice(b"event: message\ndata: ");
+}
+
+/// Writes one event. An empty message with an id makes a priming event.
+pub fn write_event(out: &mut Vec<u8>, id: Option<&str>, message: &[u8]) {
+    out.reserve(message.len() + 64);
+    if message.is_empty() {
+        write_id(out, id);
+        out.extend_from_slice(b"data: ");
+    } else {
+        start_event(out, id);
+        write_flat(out, message);
+    }
+    out.extend_from_slice(EVENT_END);
 }

@@ -78,7 +78,17 @@ impl ChannelFactory {
         let outbox = Arc::new(Outbox::default());
         let channel = self.open(Wire::Pipe(outbox.clone()));
         let (sink, closed) = (Arc::clone(&channel), channel.closed.clone());
-        (channel, Pipe { peer: self.peer.clone(), outbox, sink, closed, has_spoken: Arc::default() })
+        (
+            channel,
+            Pipe {
+                peer: self.peer.clone(),
+                outbox,
+                sink,
+                closed,
+                has_spoken: Arc::default(),
+                parsing: Arc::default(),
+            },
+        )
     }
 
     pub async fn child(&self, command: &Command) -> Result<(OwnedChannel, Stderr)> {

@@ -6,6 +6,7 @@ use super::connector::connector;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use bytes::Bytes;
+use eraspan_core::budget::{BUDGET, Source};
 use eraspan_core::io::collect::{self, Unread};
 use eraspan_core::text::with_causes;
 use eraspan_core::{Error, ErrorKind, Result};
@@ -95,9 +96,10 @@ pub async fn send(
         })
     })?;
     let (head, mut body) = response.into_parts();
-    match collect::body(&mut body, max_bytes, None).await {
+    match collect::body(&mut body, max_bytes, Source::Server, None).await {
         Ok(body) => Ok(Response::from_parts(head, body)),
         Err(Unread::TooLarge) => Err(failed(format!("answered with more than {} KiB", max_bytes >> 10))),
+        Err(Unread::NoRoom) => Err(failed(format!("answered, but {}", BUDGET.refusal().message()))),
         Err(_) => Err(failed("broke off its answer".into())),
     }
 }

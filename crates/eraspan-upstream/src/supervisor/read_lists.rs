@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use eraspan_core::{BoxFuture, Caller, ErrorKind, Listing, Outcome, Pages, PreparedTool, Result};
-use eraspan_proto::{ListKind, Request};
+use eraspan_core::{BoxFuture, Caller, ErrorKind, Listing, Outcome, Pages, PreparedTool, Result, time_slice};
+use eraspan_proto::{ListKind, Object, Request};
 
 use super::{State, UpstreamState};
 use crate::channel::{Channel, Clock};
@@ -13,6 +13,14 @@ use crate::lists::is_missing;
 
 /// How long a call waits for the list of tools, which it needs only for its headers.
 const TOOLS_WAIT_LIMIT: Duration = Duration::from_secs(2);
+/// Checking the items of a page of this size takes a few milliseconds.
+const LONG_PAGE_BYTES: usize = 128 << 10;
+
+async fn add_page(mut pages: Pages, kind: ListKind, page: Object) -> Result<Pages, String> {
+    let is_long = page.get(kind.field()).is_some_and(|items| items.as_bytes().len() >= LONG_PAGE_BYTES);
+    let add = move || pages.add(page).map(|()| pages);
+    if is_long { time_slice::off_thread(add).await } else { add() }
+}
 
 impl UpstreamState {
     /// A list that is current. `request` is the client's own list request, if there is one.
@@ -52,7 +60,8 @@ impl UpstreamState {
             while let Some(mut request) = pages.next_request() {
                 match self.send(&mut request, caller, Clock::start(self.peer.options.call_timeout)).await {
                     Ok(Outcome::Complete(page)) => {
-                        pages.add(page.into_parts().0).map_err(|why| broken(&why))?
+                        pages =
+                            add_page(pages, kind, page.into_parts().0).await.map_err(|why| broken(&why))?;
                     }
                     Ok(_) => return Err(broken("it answered with input_required, which a list must not do")),
                     // Passed on, the code would seem to be about the whole list: -32601 would say that there is none.

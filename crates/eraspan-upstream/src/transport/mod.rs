@@ -5,6 +5,7 @@
 pub mod child;
 mod fault;
 pub mod http;
+mod open_files;
 pub mod pipe;
 
 use std::sync::Arc;
@@ -64,7 +65,7 @@ impl Wire {
     ) -> Result<Answer, Fault> {
         match self {
             Wire::Http(http) => return Box::pin(http.request(id, message, mode, sink)).await,
-            Wire::Pipe(outbox) => outbox.send(message.into()).await,
+            Wire::Pipe(outbox) => outbox.send(message).await,
             Wire::Sse(endpoint) => Box::pin(endpoint.post(Some(id), message.into())).await?,
         }
         std::future::pending().await

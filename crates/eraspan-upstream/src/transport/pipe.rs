@@ -6,11 +6,12 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use eraspan_core::ErrorKind;
+use eraspan_core::budget::Source;
 use eraspan_core::io::pipe::{self, LineReader};
 use eraspan_core::outbox::Outbox;
+use eraspan_core::{ErrorKind, time_slice};
 use eraspan_proto::framing::Frame;
-use eraspan_proto::message::Payload;
+use eraspan_proto::message::{Invalid, Payload};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::sync::CancellationToken;
 
@@ -31,6 +32,8 @@ pub struct Pipe<S> {
     pub closed: CancellationToken,
     /// Set whenever something is read.
     pub has_spoken: Arc<AtomicBool>,
+    /// Held while a line is parsed on another thread, so that the end of the server can wait for its last reply.
+    pub parsing: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl<S: MessageSink> Pipe<S> {
@@ -56,11 +59,25 @@ impl<S: MessageSink> Pipe<S> {
 
     /// Passes on each line until the stream ends.
     pub async fn read_lines(&self, input: impl AsyncRead + Unpin) -> io::Result<()> {
-        let mut lines = LineReader::new(input, self.peer.options.max_message_bytes);
-        while lines.read(|frame| receive(&self.peer, &self.sink, frame)).await? {
+        let mut lines = LineReader::new(input, self.peer.options.max_message_bytes, Source::Server);
+        while lines.fill().await? {
             self.has_spoken.store(true, Relaxed);
+            while let Some(frame) = lines.next().await {
+                if time_slice::is_long(&frame) {
+                    let (_parsing, peer) = (self.parsing.lock().await, self.peer.clone());
+                    self.pass_on(time_slice::off_thread(move || parse(&peer, frame)).await);
+                } else {
+                    self.pass_on(parse(&self.peer, frame));
+                }
+            }
         }
         Ok(())
+    }
+
+    fn pass_on(&self, payload: Option<Result<Payload, Invalid>>) {
+        if let Some(payload) = payload {
+            self.sink.receive(payload, None);
+        }
     }
 }
 
@@ -73,13 +90,14 @@ fn after_escape_sequences(line: &bytes::Bytes) -> Option<bytes::Bytes> {
     Some(line.slice(visible.as_ptr().addr() - line.as_ptr().addr()..))
 }
 
-fn receive(peer: &Peer, sink: &impl MessageSink, frame: Frame) {
+/// A line that is no message at all is reported, and gives nothing.
+fn parse(peer: &Peer, frame: Frame) -> Option<Result<Payload, Invalid>> {
     let text = frame.as_ref().ok().cloned();
     if let Some(rest) = text.as_ref().and_then(after_escape_sequences)
         && let Ok(payload) = peer.parse(Ok(rest))
     {
         peer.work_around(Workaround::EscapeSequence);
-        return sink.receive(Ok(payload), None);
+        return Some(Ok(payload));
     }
     let payload = peer.parse(frame);
     let is_unusable = match &payload {
@@ -88,7 +106,7 @@ fn receive(peer: &Peer, sink: &impl MessageSink, frame: Frame) {
         Err(_) => true,
     };
     let Some(noise) = text.filter(|text| is_unusable && is_noise(text)) else {
-        return sink.receive(payload, None);
+        return Some(payload);
     };
     // A banner or a log line is worth quoting. An object may hold a payload, and is not.
     let start = noise.split(|byte| *byte == b'{').next().unwrap_or_default();
@@ -97,6 +115,7 @@ fn receive(peer: &Peer, sink: &impl MessageSink, frame: Frame) {
     let summary = "a line on its stdout is no JSON-RPC and was skipped";
     let quote = peer.excerpt(start);
     peer.complain_apart(summary, format!("{summary}: \"{quote:.100}{rest}\"; it should log to stderr"));
+    None
 }
 
 /// A structured log line can have an `id` and an `error` too, and must neither fail a call nor get a reply.

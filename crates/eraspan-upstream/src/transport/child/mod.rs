@@ -3,6 +3,7 @@
 mod child_limit;
 mod log_file;
 mod process;
+mod spawner;
 mod stderr;
 
 use std::path::{Path, PathBuf};
@@ -18,6 +19,7 @@ pub use self::log_file::path as log_path;
 use self::process::Process;
 pub use self::stderr::Stderr;
 use super::MessageSink;
+use super::open_files::{self, FilePermit};
 use super::pipe::Pipe;
 use crate::Command;
 use crate::peer::Peer;
@@ -25,12 +27,16 @@ use crate::peer::Peer;
 /// When one sign of a child's end has come, how long the others may take.
 pub const SETTLE: Duration = Duration::from_millis(300);
 
+/// A child's three pipes, the pipe of its watchdog, and on Linux a handle for each of the two processes.
+const FILES_PER_CHILD: usize = 6;
+
 /// Starts a child, and carries its messages until it ends or the pipe is closed.
 pub async fn spawn(pipe: Pipe<impl MessageSink>, command: &Command) -> Result<Stderr> {
     let (peer, stderr_tail) = (pipe.peer.clone(), Stderr::of(command));
     let spawned = stderr_tail.clone();
     let permit = ChildPermit::take(&peer, &pipe.closed).await?;
-    let (mut process, stdin, stdout, stderr) = start(&peer, command)?;
+    let files = open_files::wait_for(&peer, || FilePermit::try_take(&peer, FILES_PER_CHILD)).await?;
+    let (mut process, stdin, stdout, stderr) = spawner::start(&peer, command).await?;
 
     let mut draining =
         AbortOnDropHandle::new(tokio::spawn(stderr_tail.clone().drain(peer.clone(), stderr, process.id())));
@@ -58,13 +64,14 @@ pub async fn spawn(pipe: Pipe<impl MessageSink>, command: &Command) -> Result<St
                 }
             };
             _ = tokio::time::timeout(SETTLE, read_out).await;
+            drop(pipe.parsing.lock().await);
             let sign = status.map_or(sign, |status| format!("it exited ({status})"));
             why = stderr_tail.add_to(pipe.peer.error(ErrorKind::Unreachable, sign));
         }
         pipe.sink.on_closed(why);
         pipe.outbox.finish();
         process.stop().await;
-        drop(permit);
+        drop((permit, files));
         if !draining.is_finished() {
             _ = tokio::time::timeout(SETTLE, draining).await;
         }
@@ -72,7 +79,10 @@ pub async fn spawn(pipe: Pipe<impl MessageSink>, command: &Command) -> Result<St
     Ok(spawned)
 }
 
-pub fn start(peer: &Peer, command: &Command) -> Result<(Process, ChildStdin, ChildStdout, ChildStderr)> {
+type Started = (Process, ChildStdin, ChildStdout, ChildStderr);
+
+/// Blocks until the program runs.
+pub fn start(peer: &Peer, command: &Command) -> Result<Started> {
     let failed = |why: String| {
         peer.error(
             ErrorKind::Unreachable,

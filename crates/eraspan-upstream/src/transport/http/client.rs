@@ -4,12 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use eraspan_core::budget::Source;
 use eraspan_core::io::collect;
 use eraspan_core::io::write_batch::WriteBatch;
 use eraspan_core::text::with_causes;
 use eraspan_core::{ErrorKind, Result};
 use eraspan_proto::message::Pieces;
 use eraspan_proto::{Object, detect, method};
+use futures_util::future::Either;
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use http::{Method, StatusCode, Uri};
 use hyper_util::rt::TokioIo;
@@ -25,6 +27,7 @@ use crate::net::fetch::{MAX_REDIRECTS, USER_AGENT, basic_credentials};
 use crate::net::proxy::{proxy_for, to_uri};
 use crate::peer::Peer;
 use crate::transport::fault::{Fault, NotConnected};
+use crate::transport::open_files::{self, FilePermit};
 use crate::workaround::Workaround;
 
 /// Node and uvicorn close idle connections after 5 s, and a request that crosses the close cannot be sent again.
@@ -293,13 +296,22 @@ impl HttpClient {
     }
 
     async fn connect(&self, uri: &Uri) -> Result<Box<Connection>> {
+        // While the server has its share of files, a connection that another request gives back will do as well.
+        let find = || match self.pool.take() {
+            Some(idle) => Some(Either::Left(idle)),
+            None => FilePermit::try_take(&self.peer, 1).map(Either::Right),
+        };
+        let file = match open_files::wait_for(&self.peer, find).await? {
+            Either::Left(idle) => return Ok(idle),
+            Either::Right(file) => file,
+        };
         let stream = self.connector.clone().call(uri.clone()).await.map_err(|error| {
             let cause = with_causes(&*error);
             let why =
                 format!("could not connect to {}: {cause}; {}", self.place, remedy(&cause, self.is_proxied));
             self.peer.error(ErrorKind::Unreachable, why).caused_by(NotConnected(error))
         })?;
-        Ok(Connection::new(TokioIo::new(stream)))
+        Ok(Connection::new(TokioIo::new(stream)).with_permit(file))
     }
 
     /// The configured headers and those of this request, of which each replaces any before it with its name.
@@ -342,9 +354,11 @@ pub fn has_type(response: &Response, media_type: &str) -> bool {
 pub async fn fault_of(peer: &Peer, id: Option<u64>, response: Response) -> Fault {
     let (is_text, is_page) = (has_type(&response, "text/plain"), has_type(&response, "text/html"));
     let (head, mut body) = response.into_parts();
-    let read =
-        tokio::time::timeout(ERROR_BODY_TIMEOUT, collect::body(&mut body, detect::MAX_ERROR_BODY, None))
-            .await;
+    let read = tokio::time::timeout(
+        ERROR_BODY_TIMEOUT,
+        collect::body(&mut body, detect::MAX_ERROR_BODY, Source::Server, None),
+    )
+    .await;
     let body = read.ok().and_then(Result::ok).unwrap_or_default();
     let content_type = head.headers.get(header::CONTENT_TYPE).map_or(&[][..], HeaderValue::as_bytes);
     let error = id.and_then(|id| detect::error_for(id, content_type, &body));
@@ -378,7 +392,7 @@ pub async fn fault_of(peer: &Peer, id: Option<u64>, response: Response) -> Fault
 pub fn release(mut body: Incoming) {
     if !hyper::body::Body::is_end_stream(&body) {
         tokio::spawn(tokio::time::timeout(Duration::from_secs(1), async move {
-            _ = collect::body(&mut body, 4 << 10, None).await
+            _ = collect::body(&mut body, 4 << 10, Source::Server, None).await
         }));
     }
 }

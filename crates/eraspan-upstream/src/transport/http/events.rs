@@ -1,6 +1,11 @@
 //! Reads server-sent events from a response's body.
 
+use std::sync::Arc;
+
 use bytes::{Buf, Bytes};
+use eraspan_core::budget::{BUDGET, Source};
+use eraspan_core::io::frame_charge::FrameCharge;
+use eraspan_core::time_slice::TimeSlice;
 use eraspan_proto::framing::{Event, EventDecoder};
 use http_body_util::BodyExt;
 
@@ -12,22 +17,29 @@ use crate::transport::MessageSink;
 pub struct EventStream {
     pub body: Incoming,
     unread: Bytes,
+    charge: FrameCharge,
+    slice: TimeSlice,
 }
 
 impl EventStream {
     pub fn new(body: Incoming) -> EventStream {
-        EventStream { body, unread: Bytes::new() }
+        let charge = FrameCharge::new(BUDGET.charge(Source::Server));
+        EventStream { body, unread: Bytes::new(), charge, slice: TimeSlice::default() }
     }
 
     pub async fn next(&mut self, decoder: &mut EventDecoder) -> std::io::Result<Option<Event>> {
         loop {
+            if !self.unread.is_empty() {
+                self.slice.step().await;
+            }
             let mut rest = &self.unread[..];
             let event = decoder.next(&mut rest);
             self.unread.advance(self.unread.len() - rest.len());
-            if event.is_some() {
-                return Ok(event);
+            if let Some(event) = event {
+                return Ok(Some(Event { data: self.charge.complete(event.data), ..event }));
             }
-            let Some(frame) = self.body.frame().await else { return Ok(None) };
+            self.charge.cover(decoder.gatherer(), &mut self.slice).await;
+            let Some(frame) = self.slice.wait_for(self.body.frame()).await else { return Ok(None) };
             self.unread = frame?.into_data().unwrap_or_default();
         }
     }
@@ -36,12 +48,12 @@ impl EventStream {
     pub(crate) async fn read_into(
         &mut self,
         decoder: &mut EventDecoder,
-        peer: &Peer,
+        peer: &Arc<Peer>,
         sink: &impl MessageSink,
     ) -> std::io::Result<()> {
         while let Some(event) = self.next(decoder).await? {
             if event.name == "message" {
-                sink.receive(peer.parse(event.data), None);
+                sink.receive(peer.parse_any_size(event.data).await, None);
             }
         }
         Ok(())

@@ -75,7 +75,7 @@ impl SseEndpoint {
 
 impl SseEvents {
     /// Passes on each message until the stream ends, and says how it ended.
-    pub async fn read_into(mut self, peer: &Peer, sink: &impl MessageSink) -> String {
+    pub async fn read_into(mut self, peer: &Arc<Peer>, sink: &impl MessageSink) -> String {
         match self.0.read_into(&mut self.1, peer, sink).await {
             Ok(()) => "it closed its event stream".into(),
             Err(error) => format!("its event stream broke: {}", with_causes(&error)),

@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
+use eraspan_core::budget::{BUDGET, Source};
 use eraspan_core::io::collect::{self, Unread};
 use eraspan_core::text::with_causes;
 use eraspan_core::wait::Backoff;
@@ -91,7 +92,7 @@ impl Streamable {
         mode: Mode,
         sink: &impl MessageSink,
     ) -> Result<Answer, Fault> {
-        let (peer, in_session) = (&*self.client.peer, matches!(mode, Mode::Session));
+        let (peer, in_session) = (&self.client.peer, matches!(mode, Mode::Session));
         let client = self.client_for(&mode);
         let headers = self.headers(mode);
         let response = client.send(Method::POST, None, &headers, message).await?;
@@ -115,16 +116,18 @@ impl Streamable {
             return Err(Box::pin(client::fault_of(peer, Some(id), response)).await);
         }
         let limit = peer.options.max_message_bytes;
-        let payload = match collect::body(&mut response.into_body().whole(), limit, None).await {
-            Ok(body) => peer.parse(Ok(body)),
-            Err(Unread::TooLarge) => {
-                Err(Invalid { id: None, is_response: true, error: framing::too_large(limit) })
-            }
-            Err(Unread::Broken(error)) => {
-                return Err(cut_off(peer, &with_causes(&*error)).caused_by(error).into());
-            }
-            Err(Unread::Stalled) => return Err(cut_off(peer, "it stalled").into()),
-        };
+        let payload =
+            match collect::body(&mut response.into_body().whole(), limit, Source::Server, None).await {
+                Ok(body) => peer.parse_any_size(Ok(body)).await,
+                Err(Unread::TooLarge) => {
+                    Err(Invalid { id: None, is_response: true, error: framing::too_large(limit) })
+                }
+                Err(Unread::NoRoom) => Err(Invalid { id: None, is_response: true, error: BUDGET.refusal() }),
+                Err(Unread::Broken(error)) => {
+                    return Err(cut_off(peer, &with_causes(&*error)).caused_by(error).into());
+                }
+                Err(Unread::Stalled) => return Err(cut_off(peer, "it stalled").into()),
+            };
         let payload = payload.map_err(|invalid| unusable_reply(peer, &invalid))?;
         let no_answer = || peer.error(ErrorKind::Protocol, "its response holds no reply to our request");
         Ok(take_answer(sink, id, payload).ok_or_else(no_answer)?)
@@ -138,7 +141,7 @@ impl Streamable {
         in_session: bool,
         sink: &impl MessageSink,
     ) -> Result<Answer, Fault> {
-        let peer = &*self.client.peer;
+        let peer = &self.client.peer;
         let (mut decoder, mut backoff) =
             (EventDecoder::new(peer.options.max_message_bytes), Backoff::default());
         let mut events = EventStream::new(response.into_body());
@@ -160,18 +163,20 @@ impl Streamable {
                         names_probe: false,
                     });
                 }
-                match (event.name == "message").then(|| peer.parse(event.data)) {
-                    Some(Ok(payload)) => {
+                if event.name != "message" {
+                    continue;
+                }
+                match peer.parse_any_size(event.data).await {
+                    Ok(payload) => {
                         if let Some(answer) = take_answer(sink, id, payload) {
                             client::release(events.body);
                             return Ok(answer);
                         }
                     }
-                    Some(Err(invalid)) if invalid.is_response => {
+                    Err(invalid) if invalid.is_response => {
                         return Err(unusable_reply(peer, &invalid).into());
                     }
-                    Some(Err(invalid)) => sink.receive(Err(invalid), Some(id)),
-                    None => {}
+                    Err(invalid) => sink.receive(Err(invalid), Some(id)),
                 }
             };
             *self.retry_hint.lock() = decoder.retry();

@@ -7,8 +7,9 @@ use std::fs::{DirBuilder, OpenOptions};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::process::{ExitStatus, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 
@@ -98,13 +99,8 @@ fn warn_unwatched(error: &io::Error) {
 /// The group's running processes, if they can be told. A signal cannot tell, since the watchdog would answer it.
 async fn members(group: Pid) -> Option<Vec<u32>> {
     if cfg!(target_os = "linux") {
-        let scan = move || {
-            let ids = std::fs::read_dir("/proc")
-                .ok()?
-                .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-            Some(ids.filter(|id| runs_in(group, *id)).collect())
-        };
-        return tokio::task::spawn_blocking(scan).await.ok()?;
+        let asked_at = Instant::now();
+        return tokio::task::spawn_blocking(move || members_in_proc(group, asked_at)).await.ok()?;
     }
     let mut pgrep = Command::new("pgrep");
     let listed =
@@ -112,14 +108,32 @@ async fn members(group: Pid) -> Option<Vec<u32>> {
     Some(String::from_utf8_lossy(&listed.stdout).lines().filter_map(|id| id.parse().ok()).collect())
 }
 
-/// A zombie does not count: in a container, nobody may ever reap it.
-fn runs_in(group: Pid, id: u32) -> bool {
-    let fields = || {
-        let stat = std::fs::read_to_string(format!("/proc/{id}/stat")).ok()?;
-        let mut fields = stat.rsplit_once(") ")?.1.split(' ');
-        Some(fields.next()? != "Z" && fields.nth(1)?.parse() == Ok(group.as_raw_pid()))
-    };
-    fields() == Some(true)
+/// Blocks. Groups that end together share a scan, or hundreds of scans would crowd out the thread that serves.
+fn members_in_proc(group: Pid, asked_at: Instant) -> Option<Vec<u32>> {
+    struct Scan {
+        began_at: Instant,
+        /// Each running process, with its group.
+        processes: Vec<(u32, i32)>,
+    }
+    static LATEST: Mutex<Option<Scan>> = Mutex::new(None);
+
+    let mut latest = LATEST.lock();
+    if latest.as_ref().is_none_or(|scan| scan.began_at <= asked_at) {
+        let (began_at, entries) = (Instant::now(), std::fs::read_dir("/proc").ok()?);
+        let ids = entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+        let processes = ids.filter_map(|id| Some((id, running_group_of(id)?))).collect();
+        *latest = Some(Scan { began_at, processes });
+    }
+    let members = latest.as_ref()?.processes.iter().filter(|(_, own)| *own == group.as_raw_pid());
+    Some(members.map(|(id, _)| *id).collect())
+}
+
+/// A zombie has none: in a container, nobody may ever reap it.
+fn running_group_of(id: u32) -> Option<i32> {
+    let stat = std::fs::read_to_string(format!("/proc/{id}/stat")).ok()?;
+    let mut fields = stat.rsplit_once(") ")?.1.split(' ');
+    fields.next().filter(|state| *state != "Z")?;
+    fields.nth(1)?.parse().ok()
 }
 
 pub fn keep_private(folder: &mut DirBuilder, file: &mut OpenOptions) {

@@ -6,12 +6,15 @@ use std::task::{Context, Poll, ready};
 use std::{fmt, io};
 
 use bytes::Bytes;
-use eraspan_core::io::collect::MAX_RESERVED;
+use eraspan_core::time_slice;
 use hyper::body::{Body, Frame, SizeHint};
 
 use super::framing::Framing;
 use super::gzip::Gzip;
 use super::{Connection, Pool, cut_short};
+
+/// A body up to this size can be read in one piece.
+const MAX_RESERVED: usize = 4 << 20;
 
 /// Dropping it before its end closes the connection.
 pub struct Incoming {
@@ -43,7 +46,7 @@ impl Incoming {
     fn poll_decoded(&mut self, context: &mut Context<'_>) -> Poll<io::Result<Option<Bytes>>> {
         while let Some(gzip) = &mut self.gzip {
             if std::mem::take(&mut gzip.must_yield) {
-                context.waker().wake_by_ref();
+                time_slice::wake_after_io(context);
                 return Poll::Pending;
             }
             if !gzip.unread.is_empty() {

@@ -12,6 +12,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 
 use super::cut_short;
 use super::head::{Head, Reader};
+use crate::transport::open_files::FilePermit;
 
 /// The room for a read starts here, and doubles whenever a read fills it.
 const LEAST_READ: usize = 4 << 10;
@@ -28,6 +29,7 @@ pub struct Connection {
     read_size: usize,
     /// How long it may be idle, by the server's last response.
     pub(super) idle_limit: Option<std::time::Duration>,
+    permit: Option<FilePermit>,
 }
 
 enum Sending {
@@ -46,7 +48,14 @@ impl Connection {
             unread,
             read_size: LEAST_READ,
             idle_limit: None,
+            permit: None,
         })
+    }
+
+    /// It holds the permit until it is closed.
+    pub fn with_permit(mut self: Box<Connection>, permit: FilePermit) -> Box<Connection> {
+        self.permit = Some(permit);
+        self
     }
 
     pub(super) fn queue(&mut self, head: Bytes, body: Pieces) {
