@@ -48,7 +48,9 @@ fn main() -> ExitCode {
         logging::start(is_debug, &command);
         run(command)
     });
-    ended.unwrap_or_else(Failure::report)
+    let code = ended.as_ref().map_or_else(Failure::code, |code| *code);
+    logging::finish(move || _ = ended.map_err(Failure::report));
+    code
 }
 
 fn run(command: Command) -> Result<ExitCode, Failure> {

@@ -10,7 +10,7 @@ use eraspan_gateway::{Gateway, SpanExport, demo_server, guard_by_environment};
 
 use crate::arguments::{self, DemoEra};
 use crate::failure::Failure;
-use crate::inputs;
+use crate::{inputs, logging};
 
 const NO_AUTH: &str = "pass --no-auth";
 
@@ -43,6 +43,7 @@ pub async fn over_http(arguments: arguments::Serve) -> Result<ExitCode, Failure>
     let _spans = SpanExport::from_environment();
     let origin = format!("{}://{own_address}", config.scheme());
     tracing::info!("the status page is at {origin}/");
+    logging::move_to_background();
     let gateway = Gateway::start(config);
     let _registration = gateway.register(Some(format!("{origin}/mcp")));
     gateway.follow_config(reader, move |reader| {
@@ -67,6 +68,7 @@ pub async fn demo(arguments: arguments::Demo) -> Result<ExitCode, Failure> {
         (Arc::new(demo_server(label)), EdgeOptions::default(), Shutdown::listen()?);
     options.revisions.retain(|revision| era.is_none_or(|era| revision.era() == era));
     let Some(address) = &arguments.listen else {
+        logging::move_to_background();
         return Ok(shutdown
             .run(edge::serve_streams(demo, options, shutdown.stdin(), tokio::io::stdout()))
             .await?);
@@ -75,5 +77,6 @@ pub async fn demo(arguments: arguments::Demo) -> Result<ExitCode, Failure> {
     guard_by_environment(&mut http)?;
     http.allow_anonymous = arguments.no_auth;
     let listener = listen("http", address, &http).await?;
+    logging::move_to_background();
     Ok(shutdown.run(HttpEdge::new(options, http).mount("", demo).serve(listener, shutdown.begun())).await?)
 }

@@ -9,6 +9,7 @@ use eraspan_gateway::config::{Config, Reader, connect};
 use eraspan_gateway::{Gateway, SpanExport};
 
 use crate::failure::Failure;
+use crate::logging;
 use crate::servers::Servers;
 
 #[derive(Args)]
@@ -68,6 +69,7 @@ pub async fn run(mut arguments: Stdio) -> Result<ExitCode, Failure> {
     let (mut config, shutdown) = (arguments.config(&reader, false)?, Shutdown::listen()?);
     config.remember_between_runs();
     let _spans = SpanExport::from_environment();
+    logging::move_to_background();
     let gateway = Gateway::start_for_one_client(config);
     let _registration = gateway.register(None);
     gateway.follow_config(reader, move |reader| arguments.config(reader, true));

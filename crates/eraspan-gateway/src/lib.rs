@@ -33,4 +33,4 @@ pub use self::demo::demo_server;
 pub use self::gateway::Gateway;
 pub use self::routing::{SEARCH_TOOL, SEARCH_TOOLS};
 pub use self::server_log::ServerLog;
-pub use self::telemetry::SpanExport;
+pub use self::telemetry::{DROPPED_LINES, SpanExport};

@@ -22,6 +22,8 @@ mod context;
 #[cfg(unix)]
 mod dialects;
 #[cfg(unix)]
+mod floods;
+#[cfg(unix)]
 mod guard_children;
 mod guard_jwt;
 #[cfg(target_os = "linux")]

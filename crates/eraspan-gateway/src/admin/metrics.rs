@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use eraspan_core::budget::BUDGET;
 use eraspan_edge::http::EdgeCounts;
 use eraspan_upstream::child_count;
 use prometheus_client::collector::Collector;
@@ -18,6 +19,7 @@ use super::Admin;
 use super::status::ServerStatus;
 use crate::access::audit;
 use crate::server::ManagedServer;
+use crate::telemetry::DROPPED_LINES;
 
 struct Servers(Arc<[Arc<ManagedServer>]>);
 
@@ -85,6 +87,16 @@ pub(super) fn text(admin: &Admin, edge: EdgeCounts) -> Result<String, fmt::Error
     let gauge = |count: usize| ConstGauge::new(count as u64);
     registry.register("eraspan_children", "Child processes that are running", gauge(child_count()));
     registry.register("eraspan_sessions", "Legacy sessions that are open", gauge(edge.sessions));
+    registry.register(
+        "eraspan_buffered_bytes",
+        "What the messages in memory take of their budget",
+        gauge(BUDGET.held()),
+    );
+    let dropped_lines = Family::<[(&str, &str); 1], Counter>::default();
+    for (kind, count) in [("audit", &DROPPED_LINES.audit), ("log", &DROPPED_LINES.log)] {
+        dropped_lines.get_or_create(&[("kind", kind)]).inc_by(count.load(Relaxed));
+    }
+    registry.register("eraspan_dropped_lines", "Lines that stderr did not take in time", dropped_lines);
     let refusals = Family::<[(&str, &str); 1], Counter>::default();
     for (reason, count) in edge.refusals.into_iter().chain([("rule", audit::FORBIDDEN.load(Relaxed))]) {
         refusals.get_or_create(&[("reason", reason)]).inc_by(count);

@@ -1,13 +1,22 @@
 //! The log, on stderr.
 
-use std::io::{self, Write};
+mod queue;
+mod repeats;
+mod writer;
 
-use tracing::Level;
+use std::fmt::{Debug, Write};
+
+use tracing::field::Field;
 use tracing::level_filters::LevelFilter;
+use tracing::{Event, Level, Metadata, Subscriber};
 use tracing_subscriber::Layer;
 use tracing_subscriber::filter::Targets;
-use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::fmt::MakeWriter;
+use tracing_subscriber::layer::{Context, SubscriberExt};
 
+use self::queue::Kind;
+use self::writer::{AUDIT_LOSS, LOG_LOSS, LineWriter};
+pub use self::writer::{finish, move_to_background};
 use crate::arguments::Command;
 
 /// Where it is logged that a server started, fell back, failed or is missing from a list.
@@ -38,7 +47,7 @@ pub fn start(is_debug: bool, command: &Command) {
     };
     // Reporting a closed stderr on stderr would panic. A dependency of `semantic` would turn colours on.
     let lines = tracing_subscriber::fmt::layer()
-        .with_writer(|| Stderr)
+        .with_writer(Stderr)
         .with_target(false)
         .log_internal_errors(false)
         .with_ansi(false);
@@ -48,21 +57,46 @@ pub fn start(is_debug: bool, command: &Command) {
         _ => lines.boxed(),
     };
     // `init` would also pass on what crates give to `log`, and the tokenizer traces the text of each query there.
-    _ = tracing::subscriber::set_global_default(tracing_subscriber::registry().with(lines).with(filter));
+    let subscriber = tracing_subscriber::registry().with(lines).with(ThrottleRepeats).with(filter);
+    _ = tracing::subscriber::set_global_default(subscriber);
     if let Some(error) = mistake {
         tracing::warn!("ERASPAN_LOG was ignored ({error}); write it like \"debug\" or \"eraspan=debug\"");
     }
 }
 
-/// Stderr, with any spinner out of the way.
+fn kind_of(metadata: &Metadata<'_>) -> Kind {
+    match metadata.target() {
+        "eraspan::audit" => Kind::Audit,
+        AUDIT_LOSS | LOG_LOSS => Kind::Loss,
+        _ => Kind::Ordinary,
+    }
+}
+
 struct Stderr;
 
-impl Write for Stderr {
-    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        eraspan_terminal::progress::aside(|| io::stderr().write(line))
+impl MakeWriter<'_> for Stderr {
+    type Writer = LineWriter;
+
+    fn make_writer(&self) -> LineWriter {
+        LineWriter(Kind::Ordinary)
     }
 
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
+    fn make_writer_for(&self, metadata: &Metadata<'_>) -> LineWriter {
+        LineWriter(kind_of(metadata))
+    }
+}
+
+/// Leaves out a warning or an error that keeps coming with the same text.
+struct ThrottleRepeats;
+
+impl<S: Subscriber> Layer<S> for ThrottleRepeats {
+    fn event_enabled(&self, event: &Event<'_>, _: Context<'_, S>) -> bool {
+        let text = || {
+            let mut text = String::new();
+            event.record(&mut |_: &Field, value: &dyn Debug| _ = write!(text, "{value:?}"));
+            text
+        };
+        let is_warning = matches!(*event.metadata().level(), Level::WARN | Level::ERROR);
+        !is_warning || kind_of(event.metadata()) != Kind::Ordinary || writer::admits_warning(text)
     }
 }
