@@ -16,7 +16,7 @@ use crate::pin::{self, Cores};
 use crate::proxy::peers::{Peer, Programs};
 use crate::proxy::{Prepared, Stage, gateway, nginx};
 use crate::report::{Figure, Report, Row};
-use crate::{cluster, crowd, hook, library, machine, waiting, windows};
+use crate::{cluster, crowd, floods, hook, library, machine, waiting, windows};
 
 const WARM_UP: Duration = Duration::from_millis(300);
 /// Long enough for Node.js to compile its hot paths.
@@ -85,6 +85,10 @@ pub async fn run(options: &Options) -> Result<()> {
     for case in crowd::cases().filter(|case| options.chooses(case) && options.runs(Contender::Gateway)) {
         eprintln!("{case}");
         figures.push(crowd::measure(case, &options.gateway()?, cores).await.context(case)?);
+    }
+    for case in floods::cases().filter(|case| options.chooses(case) && options.runs(Contender::Gateway)) {
+        eprintln!("{case}");
+        figures.extend(floods::measure(case, &options.gateway()?, cores).await.context(case)?);
     }
 
     reports.iter().filter(|report| !report.rows.is_empty()).for_each(|report| println!("{report}"));
@@ -289,6 +293,7 @@ impl Options {
             .map(|case| case.to_string())
             .chain(library)
             .chain(crowd::cases().map(|case| case.to_string()))
+            .chain(floods::cases().map(|case| case.to_string()))
             .chain([windows::CASE.to_owned()])
             .chain(hook::CASES.map(|(name, _)| name.to_owned()))
             .chain(cluster::cost::CASES.map(|case| case.name.to_owned()))

@@ -13,6 +13,7 @@ mod cluster;
 mod compare;
 mod crowd;
 mod echo;
+mod floods;
 mod hook;
 mod library;
 mod load;
@@ -64,6 +65,10 @@ enum Role {
     #[command(hide = true)]
     SearchServer(search::tools::Options),
     #[command(hide = true)]
+    FloodServer,
+    #[command(hide = true)]
+    FloodClient(floods::client::Options),
+    #[command(hide = true)]
     Pin(pin::Options),
 }
 
@@ -76,6 +81,8 @@ pub fn run() -> Result<()> {
         Some(Role::Scaling(options)) => runtime()?.block_on(until_signal(scaling::run(&options))),
         Some(Role::Search(options)) => runtime()?.block_on(until_signal(search::run(&options))),
         Some(Role::SearchServer(options)) => search::tools::serve(&options),
+        Some(Role::FloodServer) => floods::server::serve(),
+        Some(Role::FloodClient(options)) => floods::client::run(&options),
         Some(Role::Drill(options)) => runtime()?.block_on(until_signal(cluster::drill::run(&options))),
         Some(Role::Cluster(options)) => runtime()?.block_on(until_signal(cluster::serve(&options))),
         Some(Role::InstallNginx) => proxy::nginx::find_or_install().map(drop),

@@ -14,6 +14,13 @@ pub fn cpu_time(pid: Pid) -> Result<Duration> {
     Ok(time.with_context(|| format!("could not read the CPU clock of process {pid}"))?.into())
 }
 
+/// The same for its first thread alone. While that thread runs, the figure lags by up to a tick of the scheduler.
+pub fn main_thread_cpu_time(pid: Pid) -> Result<Duration> {
+    let file = format!("/proc/{pid}/task/{pid}/schedstat");
+    let text = std::fs::read_to_string(&file).with_context(|| format!("could not read {file}"))?;
+    Ok(Duration::from_nanos(text.split(' ').next().unwrap_or_default().parse()?))
+}
+
 pub fn anonymous_bytes(pid: Pid) -> Result<u64> {
     bytes_in(pid, "status", "RssAnon:")
 }
