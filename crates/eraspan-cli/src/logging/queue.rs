@@ -37,7 +37,11 @@ impl Queue {
         let has_room = *bytes < kind.room();
         if has_room {
             *bytes += line.len() + OVERHEAD;
-            self.lines.push_back((kind, line.to_vec()));
+            // At the exit, a slow reader may never get to the end of the queue.
+            match kind {
+                Kind::Loss => self.lines.push_front((kind, line.to_vec())),
+                _ => self.lines.push_back((kind, line.to_vec())),
+            }
         }
         has_room
     }

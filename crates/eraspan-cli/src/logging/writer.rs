@@ -17,6 +17,7 @@ use super::repeats::Repeats;
 /// It is below the audit log's own target, so a filter that lets audit lines pass lets their loss pass too.
 pub const AUDIT_LOSS: &str = "eraspan::audit::loss";
 pub const LOG_LOSS: &str = "eraspan::log::loss";
+const REPEATS: &str = "eraspan::log::repeats";
 const LOSS_REPORT_INTERVAL: Duration = Duration::from_secs(1);
 /// Under load the thread finds several lines after this pause, and need not be woken for each.
 const PAUSE: Duration = Duration::from_millis(1);
@@ -145,7 +146,7 @@ fn report_what_is_missing(state: &mut MutexGuard<'_, State>) {
         let repeats = state.repeats.end_window();
         MutexGuard::unlocked(state, || {
             for (text, count) in repeats {
-                tracing::warn!(target: LOG_LOSS, "{count} repeats of this warning were left out: {text}");
+                tracing::warn!(target: REPEATS, "{count} repeats of this warning were left out: {text}");
             }
         });
     }

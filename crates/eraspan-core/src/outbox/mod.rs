@@ -285,5 +285,10 @@ impl Drop for Reader {
         let mut state = self.outbox.state.lock();
         state.readers.retain(|(id, _)| *id != self.id);
         state.wake_all();
+        drop(state);
+        // A message that was cut off is the likeliest to be asked for again, so it stays unless memory is short.
+        if self.outbox.is_resumable && self.is_within_message() && self.outbox.budget.is_short() {
+            history::bound_all(&self.outbox);
+        }
     }
 }

@@ -146,3 +146,13 @@ proptest! {
         prop_assert_eq!(outbox.budget.held(), 0);
     }
 }
+
+#[test]
+fn a_message_that_was_cut_off_can_be_resumed_unless_the_budget_is_short() {
+    for (size, is_kept) in [(8 * MIB, true), (40 * MIB, false)] {
+        let outbox = outbox_within(64 * MIB, true);
+        outbox.put(filler(size));
+        outbox.attach().take_into(&mut Vec::new(), |_, _| {}, b"");
+        assert_eq!(outbox.rewind(0), is_kept);
+    }
+}

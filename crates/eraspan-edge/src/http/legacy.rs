@@ -173,6 +173,11 @@ impl HttpServer {
             // This is how SSE says "do not reconnect".
             return Ok(response::empty(StatusCode::NO_CONTENT));
         }
+        if has_lost_some {
+            tracing::warn!(
+                "a client has resumed a stream, and some messages that it missed were no longer kept"
+            );
+        }
         Ok(Events::new(stream.attach(), session).resumable(number, is_primed(&client)).into())
     }
 

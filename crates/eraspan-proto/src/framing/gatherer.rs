@@ -11,11 +11,16 @@ const LARGE_BUFFER: usize = 2 << 20;
 /// How much of a message that was given up is searched for its id in one step.
 const DISCARD_STEP: usize = 64 << 10;
 
+/// The most that is allocated for bytes that may never come, however high the limit is set.
+pub const MAX_UNUSED_BYTES: usize = 64 << 20;
+
 /// Makes room for `more` bytes. A large buffer grows in few steps, since its unused pages cost no memory.
 pub fn make_room(buffer: &mut Vec<u8>, more: usize, limit: usize) {
     let needed = buffer.len() + more;
     if needed > buffer.capacity() && buffer.len() >= LARGE_BUFFER {
-        buffer.reserve_exact(needed.saturating_mul(32).min(limit).max(needed) - buffer.len());
+        buffer.reserve_exact(
+            needed.saturating_add(needed.max(MAX_UNUSED_BYTES)).min(limit).max(needed) - buffer.len(),
+        );
     }
 }
 

@@ -6,7 +6,7 @@ mod sse;
 
 use bytes::Bytes;
 
-pub use gatherer::{Gatherer, make_room};
+pub use gatherer::{Gatherer, MAX_UNUSED_BYTES, make_room};
 pub use line::{LineDecoder, write_line};
 pub use sse::{EVENT_END, Event, EventDecoder, start_event, write_event};
 

@@ -5,10 +5,13 @@ use std::time::Duration;
 
 use eraspan_core::{ErrorKind, Result, wait};
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use crate::peer::Peer;
 
 const FILE_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a child that was given up gets to close its files, before another is given up.
+const EVICTION_PAUSE: Duration = Duration::from_secs(2);
 
 static HELD: Mutex<Held> = Mutex::new(Held::new());
 
@@ -66,6 +69,22 @@ impl FilePermit {
         let is_taken = HELD.lock().take(&peer.name, count, limit());
         is_taken.then(|| FilePermit { server: peer.name.clone(), count })
     }
+
+    /// Has idle children given up if that is needed, as `max_children` does.
+    pub async fn take_for_child(peer: &Peer, count: usize) -> Result<FilePermit> {
+        let mut next_eviction = Instant::now();
+        let attempt = || {
+            let permit = FilePermit::try_take(peer, count);
+            if permit.is_none()
+                && Instant::now() >= next_eviction
+                && peer.make_room.as_ref().is_some_and(|make_room| make_room())
+            {
+                next_eviction = Instant::now() + EVICTION_PAUSE;
+            }
+            permit
+        };
+        wait_for(peer, attempt).await
+    }
 }
 
 impl Drop for FilePermit {
@@ -79,7 +98,7 @@ pub async fn wait_for<T>(peer: &Peer, attempt: impl FnMut() -> Option<T>) -> Res
     wait::retry(FILE_TIMEOUT, attempt).await.ok_or_else(|| {
         let why = format!(
             "nothing was sent to it, since it has used up its share of the limit on open files ({}); try again when \
-             fewer of its calls are running, or raise `ulimit -n`",
+             it has fewer calls and clients, or raise `ulimit -n`",
             limit()
         );
         peer.error(ErrorKind::Internal, why)

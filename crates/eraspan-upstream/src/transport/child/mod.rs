@@ -19,7 +19,7 @@ pub use self::log_file::path as log_path;
 use self::process::Process;
 pub use self::stderr::Stderr;
 use super::MessageSink;
-use super::open_files::{self, FilePermit};
+use super::open_files::FilePermit;
 use super::pipe::Pipe;
 use crate::Command;
 use crate::peer::Peer;
@@ -35,7 +35,7 @@ pub async fn spawn(pipe: Pipe<impl MessageSink>, command: &Command) -> Result<St
     let (peer, stderr_tail) = (pipe.peer.clone(), Stderr::of(command));
     let spawned = stderr_tail.clone();
     let permit = ChildPermit::take(&peer, &pipe.closed).await?;
-    let files = open_files::wait_for(&peer, || FilePermit::try_take(&peer, FILES_PER_CHILD)).await?;
+    let files = FilePermit::take_for_child(&peer, FILES_PER_CHILD).await?;
     let (mut process, stdin, stdout, stderr) = spawner::start(&peer, command).await?;
 
     let mut draining =
