@@ -15,7 +15,7 @@ use tracing_subscriber::fmt::MakeWriter;
 use tracing_subscriber::layer::{Context, SubscriberExt};
 
 use self::queue::Kind;
-use self::writer::{AUDIT_LOSS, LOG_LOSS, LineWriter};
+use self::writer::{AUDIT_LOSS, LOG_LOSS, LineWriter, REPEATS};
 pub use self::writer::{finish, move_to_background};
 use crate::arguments::Command;
 
@@ -97,6 +97,7 @@ impl<S: Subscriber> Layer<S> for ThrottleRepeats {
             text
         };
         let is_warning = matches!(*event.metadata().level(), Level::WARN | Level::ERROR);
-        !is_warning || kind_of(event.metadata()) != Kind::Ordinary || writer::admits_warning(text)
+        let is_exempt = kind_of(event.metadata()) != Kind::Ordinary || event.metadata().target() == REPEATS;
+        !is_warning || is_exempt || writer::admits_warning(text)
     }
 }

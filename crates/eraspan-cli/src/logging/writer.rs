@@ -17,7 +17,7 @@ use super::repeats::Repeats;
 /// It is below the audit log's own target, so a filter that lets audit lines pass lets their loss pass too.
 pub const AUDIT_LOSS: &str = "eraspan::audit::loss";
 pub const LOG_LOSS: &str = "eraspan::log::loss";
-const REPEATS: &str = "eraspan::log::repeats";
+pub const REPEATS: &str = "eraspan::log::repeats";
 const LOSS_REPORT_INTERVAL: Duration = Duration::from_secs(1);
 /// Under load the thread finds several lines after this pause, and need not be woken for each.
 const PAUSE: Duration = Duration::from_millis(1);
