@@ -18,12 +18,31 @@ pub struct Command {
     pub inherit_env: bool,
     /// The working directory, if not ours.
     pub cwd: Option<PathBuf>,
+    /// Whether the last argument is a line for the system's shell.
+    pub(crate) is_shell_line: bool,
 }
 
 impl Command {
     /// A command with no arguments.
     pub fn new(program: impl Into<OsString>) -> Command {
-        Command { program: program.into(), args: Vec::new(), env: Vec::new(), inherit_env: true, cwd: None }
+        Command {
+            program: program.into(),
+            args: Vec::new(),
+            env: Vec::new(),
+            inherit_env: true,
+            cwd: None,
+            is_shell_line: false,
+        }
+    }
+
+    /// A line for the system's shell, which is `sh`, or `cmd` on Windows.
+    pub fn shell(line: impl Into<OsString>) -> Command {
+        let shell = if cfg!(windows) {
+            Command::new("cmd").args(["/D", "/S", "/C"])
+        } else {
+            Command::new("sh").args(["-c"])
+        };
+        Command { is_shell_line: true, ..shell.args([line]) }
     }
 
     /// Sets a variable.

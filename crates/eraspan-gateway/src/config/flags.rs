@@ -125,9 +125,5 @@ pub fn command_in(flag: &str, line: &str) -> Result<Command> {
     if !command_line::need_shell(&words) && !line.contains(['$', '`', '~', '*', '%', ';', '|', '&', '(']) {
         return Ok(Command::new(program).args(args));
     }
-    Ok(if cfg!(windows) {
-        Command::new("cmd").args(["/C", line])
-    } else {
-        Command::new("sh").args(["-c", line])
-    })
+    Ok(Command::shell(line))
 }

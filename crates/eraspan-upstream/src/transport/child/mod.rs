@@ -15,7 +15,7 @@ use tokio_util::task::AbortOnDropHandle;
 use self::child_limit::ChildPermit;
 pub use self::child_limit::{KeptPlace, child_count, has_place, vacancy};
 pub use self::log_file::path as log_path;
-use self::process::Process;
+use self::process::{Process, platform};
 pub use self::stderr::Stderr;
 use super::MessageSink;
 use super::pipe::Pipe;
@@ -80,7 +80,10 @@ pub fn start(peer: &Peer, command: &Command) -> Result<(Process, ChildStdin, Chi
         )
     };
     let mut launch = tokio::process::Command::new(resolve(command).map_err(failed)?);
-    launch.args(&command.args);
+    match command.args.split_last() {
+        Some((line, flags)) if command.is_shell_line => platform::add_shell_line(launch.args(flags), line),
+        _ => _ = launch.args(&command.args),
+    }
     if !command.inherit_env {
         launch.env_clear();
     }

@@ -3,6 +3,7 @@
 //! The watchdog is a shell that waits on a pipe of ours, which closes however we end. It signals only its own
 //! group. We reap it only after our last signal, so until then the group's id cannot go to another process.
 
+use std::ffi::OsStr;
 use std::fs::{DirBuilder, OpenOptions};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
@@ -120,6 +121,10 @@ fn runs_in(group: Pid, id: u32) -> bool {
         Some(fields.next()? != "Z" && fields.nth(1)?.parse() == Ok(group.as_raw_pid()))
     };
     fields() == Some(true)
+}
+
+pub fn add_shell_line(shell: &mut Command, line: &OsStr) {
+    shell.arg(line);
 }
 
 pub fn keep_private(folder: &mut DirBuilder, file: &mut OpenOptions) {

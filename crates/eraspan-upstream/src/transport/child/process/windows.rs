@@ -1,5 +1,6 @@
 //! A job object, which Windows ends when its last handle closes, however we end.
 
+use std::ffi::{OsStr, OsString};
 use std::fs::{DirBuilder, OpenOptions};
 use std::io;
 use std::process::ExitStatus;
@@ -35,6 +36,12 @@ impl Group {
         _ = self.0.start_kill();
         _ = self.exited().await;
     }
+}
+
+/// `cmd` does not understand the escapes of an ordinary argument. With `/S` it removes the outer quotes and runs the rest.
+pub fn add_shell_line(shell: &mut Command, line: &OsStr) {
+    let quote = OsStr::new("\"");
+    shell.raw_arg(OsString::from_iter([quote, line, quote]));
 }
 
 /// A file inherits the permissions of the user's profile.
