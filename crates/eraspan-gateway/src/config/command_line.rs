@@ -10,8 +10,27 @@ const HOLE: &str = "\0";
 
 /// Splits as a shell would, or gives nothing if a quote is left open.
 pub(super) fn split(line: &str) -> Option<Vec<String>> {
-    // On Windows a backslash separates folders and escapes nothing.
-    if cfg!(windows) { shlex::split(&line.replace('\\', r"\\")) } else { shlex::split(line) }
+    if cfg!(windows) { split_for_windows(line) } else { shlex::split(line) }
+}
+
+/// A backslash separates folders and escapes nothing. An apostrophe within a word is a letter, as in a user's name.
+fn split_for_windows(line: &str) -> Option<Vec<String>> {
+    let mut words = Vec::new();
+    let mut word: Option<String> = None;
+    let mut open_quote = None;
+    for character in line.chars() {
+        match open_quote {
+            Some(quote) if character == quote => open_quote = None,
+            None if character.is_ascii_whitespace() => words.extend(word.take()),
+            None if character == '"' || character == '\'' && word.is_none() => {
+                open_quote = Some(character);
+                word.get_or_insert_default();
+            }
+            _ => word.get_or_insert_default().push(character),
+        }
+    }
+    words.extend(word);
+    open_quote.is_none().then_some(words)
 }
 
 /// Like [`split`], and keeps each `${…}` whole.
@@ -63,9 +82,10 @@ pub(super) fn words(command: &Field<'_>) -> Result<Vec<String>, String> {
     let words = split_template(line)
         .ok_or_else(|| command.fault("leaves a quote open; close it, or use \"args\""))?;
     if need_shell(&words) {
-        return Err(command.fault(
-            "needs a shell, and none is used; write \"command\": \"sh\" with \"args\": [\"-c\", the line]",
-        ));
+        let (shell, flag) = if cfg!(windows) { ("cmd", "/C") } else { ("sh", "-c") };
+        return Err(command.fault(format!(
+            "needs a shell, and none is used; write \"command\": \"{shell}\" with \"args\": [\"{flag}\", the line]"
+        )));
     }
     let fill = |word: &String| {
         command.variables.expand(&variables::with_home(word)).map_err(|why| command.fault(why))
@@ -79,4 +99,19 @@ pub(super) fn words(command: &Field<'_>) -> Result<Vec<String>, String> {
     });
     let is_missing = words.first().is_some_and(|program| !command.workspace.join(program).is_file());
     Ok(if is_in_folder && is_missing && !line.starts_with(['"', '\'']) { vec![whole] } else { words })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::split_for_windows;
+
+    #[test]
+    fn a_line_for_windows_keeps_its_backslashes_and_the_apostrophe_in_a_name() {
+        let line = r#"C:\Users\O'Brien\a.exe  "C:\Program Files\" '\\host\my share' --name="a b" "" #1"#;
+        assert_eq!(
+            split_for_windows(line).unwrap(),
+            [r"C:\Users\O'Brien\a.exe", r"C:\Program Files\", r"\\host\my share", "--name=a b", "", "#1"]
+        );
+        assert_eq!(split_for_windows(r#"a "b"#), None);
+    }
 }
