@@ -5,6 +5,7 @@ mod log_file;
 mod process;
 mod stderr;
 
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -106,7 +107,7 @@ pub fn resolve(command: &Command) -> Result<PathBuf, String> {
         .ok_or_else(|| format!("its working directory {} does not exist", cwd.display()))?;
     let own_path = command.env.iter().rev().find(|(name, _)| name.eq_ignore_ascii_case("PATH"));
     let path = own_path.and_then(|(_, path)| path.clone()).or_else(|| std::env::var_os("PATH"));
-    which::which_in(&command.program, path.as_ref(), &cwd).map_err(|_| {
+    find(&command.program, path.as_deref(), &cwd).ok_or_else(|| {
         if Path::new(&command.program).components().count() > 1 {
             return format!("there is no executable file at {}", cwd.join(&command.program).display());
         }
@@ -115,4 +116,14 @@ pub fn resolve(command: &Command) -> Result<PathBuf, String> {
             path.unwrap_or_default().display()
         )
     })
+}
+
+fn find(program: &OsStr, path: Option<&OsStr>, cwd: &Path) -> Option<PathBuf> {
+    if !cfg!(windows) || std::env::var_os("PATHEXT").is_some() {
+        return which::which_in(program, path, cwd).ok();
+    }
+    // A host may start us with a few variables only, and `npx` must still find `npx.cmd`.
+    let names = ["", ".com", ".exe", ".bat", ".cmd"].map(|end| OsString::from_iter([program, end.as_ref()]));
+    std::env::split_paths(path.unwrap_or_default())
+        .find_map(|folder| names.iter().find_map(|name| which::which_in(name, Some(&folder), cwd).ok()))
 }
