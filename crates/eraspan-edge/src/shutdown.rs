@@ -13,14 +13,14 @@ use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 /// How long calls in flight may go on after a shutdown begins.
 pub const SHUTDOWN_GRACE: Duration = Duration::from_secs(10);
 
+const HUNG_UP: u8 = 129;
 const INTERRUPTED: u8 = 130;
+const TERMINATED: u8 = 143;
 
 /// Listens from now on, so that no child is started before its end is provided for.
 #[cfg(unix)]
 pub fn stop_requested() -> io::Result<impl Future<Output = ExitCode>> {
     use tokio::signal::unix::{SignalKind, signal};
-    const HUNG_UP: u8 = 129;
-    const TERMINATED: u8 = 143;
 
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
@@ -37,10 +37,20 @@ pub fn stop_requested() -> io::Result<impl Future<Output = ExitCode>> {
 /// Listens from now on.
 #[cfg(windows)]
 pub fn stop_requested() -> io::Result<impl Future<Output = ExitCode>> {
-    let mut interrupt = tokio::signal::windows::ctrl_c()?;
+    use tokio::signal::windows::{ctrl_break, ctrl_c, ctrl_close, ctrl_shutdown};
+
+    let mut interrupt = ctrl_c()?;
+    // A supervisor sends Ctrl-Break, since no other event can be aimed at one process group.
+    let mut terminate = ctrl_break()?;
+    let mut console_closed = ctrl_close()?;
+    let mut system_stops = ctrl_shutdown()?;
     Ok(async move {
-        interrupt.recv().await;
-        ExitCode::from(INTERRUPTED)
+        ExitCode::from(tokio::select! {
+            _ = interrupt.recv() => INTERRUPTED,
+            _ = terminate.recv() => TERMINATED,
+            _ = console_closed.recv() => HUNG_UP,
+            _ = system_stops.recv() => TERMINATED,
+        })
     })
 }
 

@@ -5,14 +5,23 @@ use std::fs::{DirBuilder, OpenOptions};
 use std::io;
 use std::process::ExitStatus;
 
-use process_wrap::tokio::{ChildWrapper, CommandWrap, JobObject, KillOnDrop};
+use process_wrap::tokio::{ChildWrapper, CommandWrap, CreationFlags, JobObject, KillOnDrop};
 use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
+
+/// Gives a child a hidden console of its own. No window opens for it when we have no console, and a Ctrl-C in ours does
+/// not end it while its calls are still running.
+const CREATE_NO_WINDOW: u32 = 0x0800_0000;
 
 pub(super) struct Group(Box<dyn ChildWrapper>);
 
 impl Group {
     pub fn spawn(command: Command) -> io::Result<Group> {
-        CommandWrap::from(command).wrap(KillOnDrop).wrap(JobObject).spawn().map(Group)
+        CommandWrap::from(command)
+            .wrap(CreationFlags(CREATE_NO_WINDOW))
+            .wrap(KillOnDrop)
+            .wrap(JobObject)
+            .spawn()
+            .map(Group)
     }
 
     pub fn child_id(&self) -> Option<u32> {
