@@ -28,6 +28,7 @@ pub mod task;
 pub mod text;
 mod tool;
 pub mod types;
+pub mod variable;
 pub mod wait;
 
 pub use caller::{Caller, ClientAddress};

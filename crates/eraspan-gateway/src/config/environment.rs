@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use eraspan::upstream::Command;
+use eraspan_core::variable;
 
 use super::{nesting, store};
 
@@ -11,15 +12,36 @@ use super::{nesting, store};
 const BASE: [&str; 10] =
     ["PATH", "HOME", "USER", "LANG", "TMPDIR", "SYSTEMROOT", "PATHEXT", "USERPROFILE", "APPDATA", "TEMP"];
 
+/// What they also need on Windows. Elsewhere such a name, as `USERNAME`, may hold one server's credentials.
+const WINDOWS_BASE: [&str; 12] = [
+    "COMSPEC",
+    "HOMEDRIVE",
+    "HOMEPATH",
+    "LOCALAPPDATA",
+    "PROCESSOR_ARCHITECTURE",
+    "PROGRAMDATA",
+    "PROGRAMFILES",
+    "PROGRAMFILES(X86)",
+    "SYSTEMDRIVE",
+    "TMP",
+    "USERNAME",
+    "WINDIR",
+];
+
+fn base() -> impl Iterator<Item = &'static str> {
+    let further: &[&str] = if cfg!(windows) { &WINDOWS_BASE } else { &[] };
+    BASE.iter().chain(further).copied()
+}
+
 fn is_our_secret(name: &OsString) -> bool {
-    name.to_str().is_some_and(|name| {
-        matches!(name, "ERASPAN_TOKEN" | store::KEY | store::FALLBACK_KEY)
+    name.to_str().map(variable::normalize).is_some_and(|name| {
+        matches!(&*name, "ERASPAN_TOKEN" | store::KEY | store::FALLBACK_KEY)
             || name.starts_with("ERASPAN_INPUT_")
     })
 }
 
 pub(super) fn is_base(name: &str) -> bool {
-    BASE.contains(&name)
+    base().any(|base| base == variable::normalize(name))
 }
 
 /// Puts under the command's own variables what it should inherit, and no secret of ours.
@@ -37,7 +59,7 @@ pub(super) fn prepare(command: &mut Command, configs: &[PathBuf]) {
 
 pub(super) fn inherit_base_only(command: &mut Command) {
     command.inherit_env = false;
-    command.env.splice(..0, BASE.iter().map(|name| (name.into(), std::env::var_os(name))));
+    command.env.splice(..0, base().map(|name| (name.into(), std::env::var_os(name))));
 }
 
 /// The variables of a `.env` file. Other programs read it too, so a line that is none only gets a warning.

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use eraspan::upstream::UpstreamOptions;
+use eraspan_core::variable;
 
 use super::document::Node;
 use super::field::Field;
@@ -31,9 +32,7 @@ pub(super) fn used_by(field: &Field<'_>) -> Names {
     let file_text = file.and_then(|file| eraspan_core::files::read_text(&file).ok());
     let referred = field.node.texts().into_iter().chain(file_text.as_deref()).flat_map(references);
     let named = NAMING_KEYS.iter().filter_map(|key| field.node.at(&[key])).flat_map(Node::texts);
-    // Windows ignores the case of a variable's name.
-    let normalize = |name: &str| if cfg!(windows) { name.to_uppercase() } else { name.to_owned() };
-    referred.chain(named).map(normalize).collect()
+    referred.chain(named).map(|name| variable::normalize(name).into_owned()).collect()
 }
 
 fn references(text: &str) -> impl Iterator<Item = &str> {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use eraspan_core::files::dotenv;
+use eraspan_core::variable;
 
 use crate::{Error, ErrorKind, Result};
 
@@ -18,6 +19,7 @@ type Variables = BTreeMap<String, String>;
 /// Lowest first, they come from the declared defaults, `.env` and `.env.local` in the working directory,
 /// and the process. Hosts pass a manifest's defaults through the process, so a variable there that equals
 /// its default yields to the files. `ERASPAN_ENV_FILE` names other files, separated as in `PATH`, or `none`.
+/// Windows ignores the case of a name, so there the names are kept in upper case.
 ///
 /// [`Program::run`](super::Program::run) sets them in the process too, so that other crates find them in `std::env`.
 #[derive(Clone, Default)]
@@ -43,7 +45,7 @@ impl Environment {
         };
         let mut variables = Variables::clone(&defaults.0);
         for file in files {
-            variables.extend(read_env_file(&file)?);
+            variables.extend(normalized(read_env_file(&file)?));
         }
         variables.extend(process.into_iter().filter(|(name, value)| defaults.get(name) != Some(value)));
         Ok(Environment(Arc::new(variables)))
@@ -65,7 +67,7 @@ impl Environment {
 
     /// A variable's value.
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(String::as_str)
+        self.0.get(&*variable::normalize(name)).map(String::as_str)
     }
 
     /// A variable that the server cannot do without. The error says how to set it.
@@ -88,9 +90,9 @@ impl Environment {
 /// Exactly these variables, as for a test.
 impl<K: Into<String>, V: Into<String>> FromIterator<(K, V)> for Environment {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(variables: I) -> Environment {
-        Environment(Arc::new(
-            variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect(),
-        ))
+        Environment(Arc::new(normalized(
+            variables.into_iter().map(|(name, value)| (name.into(), value.into())),
+        )))
     }
 }
 
@@ -101,10 +103,15 @@ impl fmt::Debug for Environment {
     }
 }
 
+fn normalized(variables: impl IntoIterator<Item = (String, String)>) -> Variables {
+    variables.into_iter().map(|(name, value)| (variable::normalize(&name).into_owned(), value)).collect()
+}
+
 fn process_variables() -> Variables {
-    std::env::vars_os()
-        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
-        .collect()
+    normalized(
+        std::env::vars_os()
+            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?))),
+    )
 }
 
 /// A server may have no log, so a line that is left out is an error.
@@ -158,6 +165,13 @@ mod tests {
                 .to_string()
                 .contains("missing cannot be read")
         );
+    }
+
+    #[test]
+    fn the_case_of_a_name_counts_except_on_windows() {
+        let layers = layered(&[("B", "process")], &[(".env", "b=env")]).unwrap();
+        assert_eq!(layers.ends_with("env"), !cfg!(windows), "{layers}");
+        assert_eq!(Environment::from_iter([("Path", "x")]).get("PATH").is_some(), cfg!(windows));
     }
 
     #[test]

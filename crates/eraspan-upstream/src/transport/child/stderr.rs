@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use eraspan_core::{Error, printable};
+use eraspan_core::{Error, printable, variable};
 use parking_lot::Mutex;
 use tokio::io::AsyncReadExt;
 use tokio::process::ChildStderr;
@@ -44,13 +44,14 @@ struct State {
 
 impl Stderr {
     pub fn of(command: &Command) -> Stderr {
-        let is_withheld = |name: &OsString| match command.env.iter().rfind(|(own, _)| own == name) {
-            Some((_, value)) => value.is_none(),
-            None => !command.inherit_env,
-        };
+        let is_withheld =
+            |name: &OsString| match command.env.iter().rfind(|(own, _)| variable::is_same(own, name)) {
+                Some((_, value)) => value.is_none(),
+                None => !command.inherit_env,
+            };
         let names = std::env::vars_os().map(|(name, _)| name).filter(is_withheld);
         let names = names.map(|name| printable(&name.to_string_lossy()));
-        let withheld = names.filter(|name| !name.starts_with("ERASPAN_")).collect();
+        let withheld = names.filter(|name| !variable::normalize(name).starts_with("ERASPAN_")).collect();
         Stderr(Arc::new(Mutex::new(State { withheld, ..State::default() })))
     }
 
