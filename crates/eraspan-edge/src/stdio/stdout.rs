@@ -12,7 +12,7 @@ static PRIVATE: Mutex<Option<Arc<File>>> = Mutex::new(None);
 /// Gives the protocol a private copy of stdout, and points descriptor 1 at stderr.
 ///
 /// Then `println!`, C libraries and child processes cannot corrupt the stream. Dropping the guard changes
-/// nothing. On Windows the protocol gets its copy, but other output is not redirected.
+/// nothing.
 #[derive(Clone, Debug)]
 pub struct StdoutGuard(Arc<File>);
 
@@ -69,13 +69,47 @@ mod system {
 mod system {
     use std::fs::File;
     use std::io;
-    use std::os::windows::io::AsHandle;
+    use std::os::windows::io::{AsHandle, AsRawHandle, IntoRawHandle, OwnedHandle};
+
+    use windows_sys::Win32::System::Console::{STD_OUTPUT_HANDLE, SetStdHandle};
+
+    const STDOUT: libc::c_int = 1;
 
     pub fn divert() -> io::Result<File> {
-        Ok(io::stdout().as_handle().try_clone_to_owned()?.into())
+        // The copy is not inheritable, so no child gets it.
+        let copy = io::stdout().as_handle().try_clone_to_owned()?;
+        // A process that was started without a console may have no stderr.
+        let target = if io::stderr().as_raw_handle().is_null() {
+            File::options().write(true).open("NUL")?.into()
+        } else {
+            io::stderr().as_handle().try_clone_to_owned()?
+        };
+        point_stdout_at(target)?;
+        Ok(copy.into())
     }
 
-    pub fn restore(_: &File) -> io::Result<()> {
-        Ok(())
+    pub fn restore(copy: &File) -> io::Result<()> {
+        point_stdout_at(copy.try_clone()?.into())
+    }
+
+    /// Rust and child processes use the process's standard handle, and C code uses descriptor 1, so both must move.
+    #[expect(unsafe_code, reason = "the standard library can replace neither")]
+    fn point_stdout_at(target: OwnedHandle) -> io::Result<()> {
+        // No other thread may print between the closing of the old handle and the setting of the new one.
+        let _printing = io::stdout().lock();
+        // SAFETY: No call takes a pointer to memory. The temporary descriptor takes over a handle that we own, and is
+        // closed once. Descriptor 1 owns the handle that `dup2` closes, and the one that becomes the standard handle.
+        let is_moved = unsafe {
+            let temporary = libc::open_osfhandle(target.into_raw_handle() as libc::intptr_t, libc::O_TEXT);
+            if temporary == -1 {
+                return Err(io::Error::last_os_error());
+            }
+            let is_copied = libc::dup2(temporary, STDOUT) != -1;
+            if temporary != STDOUT {
+                libc::close(temporary);
+            }
+            is_copied && SetStdHandle(STD_OUTPUT_HANDLE, libc::get_osfhandle(STDOUT) as _) != 0
+        };
+        if is_moved { Ok(()) } else { Err(io::Error::last_os_error()) }
     }
 }
