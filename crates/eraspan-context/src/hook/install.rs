@@ -8,6 +8,7 @@ use eraspan_terminal::output;
 use similar::TextDiff;
 
 use super::hosts_file::HostsFile;
+use super::quoting;
 use super::remote::GatewayUrl;
 use crate::folders;
 use crate::hook_event::Dialect;
@@ -33,8 +34,8 @@ impl SettingsFile {
         let path = program.to_str().ok_or("this program's path is not UTF-8; move it")?;
         let flags = [("--principal", principal), ("--gateway", gateway)];
         let flags = flags.into_iter().filter_map(|(flag, value)| Some([flag, value?])).flatten();
-        let command = shlex::try_join([path, "hook", "--host", self.host.name()].into_iter().chain(flags))
-            .map_err(|error| format!("the hook's command cannot be quoted: {error}"))?;
+        let arguments = Vec::from_iter(["hook", "--host", self.host.name()].into_iter().chain(flags));
+        let command = quoting::command_line(path, &arguments)?;
         let done =
             "restart the host to use the hooks; `hook uninstall` with the same --host and --file undoes it";
         self.change(|file| file.with_hooks(self.host, &command), done, "has the hooks already")?;

@@ -2,6 +2,7 @@
 
 mod hosts_file;
 pub(crate) mod install;
+mod quoting;
 pub(crate) mod remote;
 pub(crate) mod route;
 
