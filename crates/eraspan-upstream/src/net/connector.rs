@@ -26,6 +26,9 @@ use super::resolver::{AddressCheck, Resolver};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 const TCP_KEEP_ALIVE: Duration = Duration::from_secs(30);
 
+/// Windows and macOS verify certificates themselves, and take no roots from `SSL_CERT_FILE`.
+pub const READS_CERT_FILE: bool = !cfg!(any(windows, target_vendor = "apple"));
+
 pub type Connector = HttpsConnector<Route>;
 
 /// `check` is asked about each address that a name has, unless the name is left to a proxy.
@@ -48,7 +51,11 @@ pub fn remedy(cause: &str, is_proxied: bool) -> &'static str {
     if cause.contains("CaUsedAsEndEntity") {
         "its certificate is a CA's own; give the server one with CA:FALSE"
     } else if cause.contains("UnknownIssuer") {
-        "if you trust its CA, add that to the system's roots or name it in SSL_CERT_FILE"
+        if READS_CERT_FILE {
+            "if you trust its CA, add that to the system's roots or name it in SSL_CERT_FILE"
+        } else {
+            "if you trust its CA, add that to the system's roots"
+        }
     } else if cause.contains("certificate") {
         "check that its certificate is for this host, and has not expired"
     } else if cause.contains("corrupt message") {

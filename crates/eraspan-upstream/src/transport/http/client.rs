@@ -20,7 +20,7 @@ use url::{Position, Url};
 use super::Headers;
 use super::cookies::Jar;
 use super::http1::{Connection, Incoming, Pool, Request};
-use crate::net::connector::{Connector, connector, remedy};
+use crate::net::connector::{Connector, READS_CERT_FILE, connector, remedy};
 use crate::net::fetch::{MAX_REDIRECTS, USER_AGENT, basic_credentials};
 use crate::net::proxy::{proxy_for, to_uri};
 use crate::peer::Peer;
@@ -93,8 +93,9 @@ impl HttpClient {
         let is_proxied = proxy.is_some();
         let connector = connector(is_https, proxy, peer.oauth.as_ref().map(|oauth| oauth.address_observer()));
         let connector = connector.map_err(|error| {
+            let alternative = if READS_CERT_FILE { ", or set SSL_CERT_FILE" } else { "" };
             unusable(format!(
-                "TLS cannot be set up ({error}); install the system's CA certificates, or set SSL_CERT_FILE"
+                "TLS cannot be set up ({error}); install the system's CA certificates{alternative}"
             ))
         })?;
         let shared = SharedClient {
@@ -392,7 +393,10 @@ mod tests {
     #[test]
     fn a_tls_failure_has_a_remedy_of_its_own() {
         for (error, words) in [
-            (Error::from(CertificateError::UnknownIssuer), "SSL_CERT_FILE"),
+            (
+                Error::from(CertificateError::UnknownIssuer),
+                if cfg!(target_os = "linux") { "SSL_CERT_FILE" } else { "the system's roots" },
+            ),
             (CertificateError::Expired.into(), "expired"),
             (InvalidMessage::InvalidContentType.into(), "http://"),
         ] {
