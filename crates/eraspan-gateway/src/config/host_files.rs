@@ -31,7 +31,7 @@ pub(super) fn of_users() -> Vec<(&'static str, PathBuf)> {
         if cfg!(target_os = "macos") { home.join("Library/Application Support") } else { config.clone() };
     let xdg = if cfg!(windows) { home.join(".config") } else { config.clone() };
     let extensions = apps.join("Code/User/globalStorage");
-    vec![
+    let files = [
         ("Claude Desktop", apps.join("Claude/claude_desktop_config.json")),
         ("Claude Code", moved("CLAUDE_CONFIG_DIR").unwrap_or(home.clone()).join(".claude.json")),
         ("Cursor", home.join(".cursor/mcp.json")),
@@ -49,7 +49,13 @@ pub(super) fn of_users() -> Vec<(&'static str, PathBuf)> {
         ("OpenCode", xdg.join("opencode/opencode.jsonc")),
         ("Copilot CLI", copilot_folder(&home).join("mcp-config.json")),
         ("Kiro", home.join(".kiro/settings/mcp.json")),
-    ]
+    ];
+    files.map(|(host, file)| (host, with_system_separators(&file))).into()
+}
+
+/// The names in this file are written with `/`, and a user of Windows should not be shown both kinds in one path.
+fn with_system_separators(path: &Path) -> PathBuf {
+    path.components().collect()
 }
 
 fn claude_folder(home: &Path) -> PathBuf {
@@ -62,7 +68,7 @@ pub(super) fn with_hooks() -> Vec<(&'static str, PathBuf)> {
     vec![
         ("Claude Code", claude_folder(&home).join("settings.json")),
         ("Codex", moved("CODEX_HOME").unwrap_or(home.join(".codex")).join("hooks.json")),
-        ("Cursor", home.join(".cursor/hooks.json")),
+        ("Cursor", home.join(".cursor").join("hooks.json")),
     ]
 }
 
@@ -74,7 +80,10 @@ fn files_in(folder: &Path, extension: &str) -> Vec<PathBuf> {
 }
 
 fn in_each(folders: &[PathBuf], names: &[&str]) -> Vec<PathBuf> {
-    folders.iter().flat_map(|folder| names.iter().map(|name| folder.join(name))).collect()
+    folders
+        .iter()
+        .flat_map(|folder| names.iter().map(|name| with_system_separators(&folder.join(name))))
+        .collect()
 }
 
 /// A host's files with rules that reading its servers does not apply, such as an administrator's. Some may not exist.
@@ -97,7 +106,11 @@ pub(super) fn with_other_rules(dialect: Dialect, project: &[PathBuf]) -> Vec<Pat
             [of_host(with_hooks(), "Codex"), in_each(project, &[".codex/hooks.json"]), managed].concat()
         }
         Dialect::Gemini => {
-            let system = managed("gemini-cli", "GeminiCli");
+            let system = if cfg!(windows) {
+                r"C:\ProgramData\gemini-cli".into()
+            } else {
+                managed("gemini-cli", "GeminiCli")
+            };
             let folders = [vec![system.join("policies")], in_each(project, &[".gemini/policies"])].concat();
             let policies = folders.iter().flat_map(|folder| files_in(folder, "toml"));
             policies.chain([system.join("settings.json")]).collect()
@@ -144,9 +157,9 @@ pub(super) fn plugin_name(file: &Path) -> Option<String> {
     Some(document::read(&manifest).ok()?.at(&["name"])?.as_str()?.to_owned())
 }
 
-/// A path with no link and no `..` in it, as a host would know it.
+/// A path with no link and no `..` in it, as a host would know it. On Windows that is without the prefix `\\?\`.
 pub(super) fn resolved(path: &Path) -> PathBuf {
-    path.canonicalize().unwrap_or_else(|_| path.to_owned())
+    dunce::canonicalize(path).unwrap_or_else(|_| path.to_owned())
 }
 
 /// The folders whose settings hold for a host that runs in `folder`: all up to the root of its repository.

@@ -87,7 +87,9 @@ impl Source {
             other.warn("is not read, since the file has servers under another key; move its entries there");
         }
         if let Some(here) = here.filter(|_| absolute.ends_with(".claude.json"))
-            && let Some(own) = servers(&["projects", &here.to_string_lossy(), "mcpServers"])
+            && let Some(projects) = empty.root.at(&["projects"])
+            // They are compared as paths, since a key on Windows may have either separator.
+            && let Some(own) = projects.members().iter().rev().filter(|(folder, _)| Path::new(folder) == here).find_map(|(folder, _)| servers(&["projects", folder, "mcpServers"]))
         {
             let project = Source { workspace: here, open_project: None, ..empty.clone() };
             sources.push(project.with(&own, Dialect::ClaudeCode)?);
