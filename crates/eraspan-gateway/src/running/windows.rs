@@ -2,8 +2,13 @@
 
 use std::io;
 use std::path::Path;
+use std::time::Duration;
 
 use tokio::net::windows::named_pipe::{ClientOptions, NamedPipeClient, NamedPipeServer, ServerOptions};
+
+/// A pipe has no backlog, so it refuses a client while the one before is being accepted.
+const ERROR_PIPE_BUSY: i32 = 231;
+const RETRY_DELAY: Duration = Duration::from_millis(20);
 
 pub struct Listener {
     name: String,
@@ -33,7 +38,15 @@ impl Listener {
 }
 
 pub async fn connect(file: &Path) -> io::Result<NamedPipeClient> {
-    let mut pipe = ClientOptions::new().open(pipe_name(file))?;
+    // The caller's time limit ends this loop.
+    let mut pipe = loop {
+        match ClientOptions::new().open(pipe_name(file)) {
+            Err(error) if error.raw_os_error() == Some(ERROR_PIPE_BUSY) => {
+                tokio::time::sleep(RETRY_DELAY).await
+            }
+            opened => break opened?,
+        }
+    };
     tokio::io::AsyncWriteExt::write_u8(&mut pipe, 0).await?;
     Ok(pipe)
 }
