@@ -5,9 +5,11 @@ mod cluster;
 mod conformance;
 mod hosts;
 mod interop;
+mod macos;
 mod page;
 mod soak;
 mod tools;
+mod windows;
 mod workspace;
 
 use anyhow::{Result, bail};
@@ -20,6 +22,8 @@ const USAGE: &str = "usage: cargo xtask <task> [arguments]
   cluster       test replicas on Valkey or Redis, behind nginx
   page          test the status page in headless Chromium
   hosts         have Claude Code, Codex, Gemini CLI and OpenCode call tools after `eraspan connect`
+  windows       build for Windows, and run the tests under Wine
+  macos         run clippy for macOS on Arm
   bench         measure the gateway's CPU, latency and memory beside nginx and other gateways
   soak          make calls while servers are killed, streams cut and the config rewritten
   scaling       measure how time and memory grow with tools and servers
@@ -34,6 +38,8 @@ fn main() -> Result<()> {
         Some((task, rest)) if task == "cluster" => cluster::run(rest),
         Some((task, rest)) if task == "page" => page::run(rest),
         Some((task, rest)) if task == "hosts" => hosts::run(rest),
+        Some((task, rest)) if task == "windows" => windows::run(rest),
+        Some((task, rest)) if task == "macos" => macos::run(rest),
         Some((task, rest)) if task == "bench" => bench::run(rest),
         Some((task, rest)) if ["soak", "scaling", "search"].contains(&&**task) => soak::run(task, rest),
         _ => bail!("{USAGE}"),

@@ -1,11 +1,14 @@
 //! The programs that tasks drive: how they are installed, run and ended.
 
+pub mod debian;
 pub mod gateway;
 pub mod node;
 pub mod process;
 pub mod python;
 pub mod rust;
 pub mod store;
+pub mod target;
+pub mod wine;
 
 use std::fs;
 use std::path::{Path, PathBuf};

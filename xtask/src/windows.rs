@@ -1,0 +1,103 @@
+//! Builds for Windows, and runs the tests under Wine.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+
+use crate::tools::target::Target;
+use crate::tools::wine::Wine;
+use crate::tools::{process, read};
+use crate::workspace;
+
+const TRIPLE: &str = "x86_64-pc-windows-gnu";
+const LIMIT: Duration = Duration::from_secs(30 * 60);
+const USAGE: &str = "usage: cargo xtask windows [--build-std] [--package NAME] [FILTER]…
+
+  --build-std      build the standard library from its source, as happens when rustup cannot add the target
+  --package NAME   check and test only this crate
+  FILTER           run only the tests whose names contain this, and leave clippy out
+
+It needs Linux on x86-64, and apt-get unless Wine and MinGW-w64 are on PATH.";
+
+/// The tests that fail under Wine 8 through no fault of ours, each with the reason.
+const BEYOND_WINE: &[(&str, &str)] = &[(
+    "writers_that_share_a_file_lose_and_tear_no_line_when_it_rotates",
+    "Wine loses appends that happen at the same time",
+)];
+
+pub fn run(arguments: &[String]) -> Result<()> {
+    let (mut builds_std, mut selection, mut filters) = (false, Vec::new(), Vec::new());
+    let mut arguments = arguments.iter().map(String::as_str);
+    while let Some(argument) = arguments.next() {
+        match argument {
+            "--build-std" => builds_std = true,
+            "--package" if let Some(name) = arguments.next() => selection.extend([argument, name]),
+            _ if argument.starts_with('-') => bail!(USAGE),
+            _ => filters.push(argument),
+        }
+    }
+    ensure!(cfg!(all(target_os = "linux", target_arch = "x86_64")), USAGE);
+    let target = Target::install(TRIPLE, builds_std)?;
+    let wine = Wine::find_or_install()?;
+
+    if filters.is_empty() {
+        workspace::run(target.cargo("clippy").args(&selection).args([
+            "--all-targets",
+            "--",
+            "-D",
+            "warnings",
+        ]))?;
+    }
+    workspace::run(target.cargo("test").args(&selection).arg("--no-run"))?;
+
+    let mut tests = target.cargo("test");
+    tests
+        .env(target.variable("RUNNER"), "wine")
+        .args(&selection)
+        .args(["--no-fail-fast", "--"])
+        .args(&filters);
+    tests.args(BEYOND_WINE.iter().flat_map(|(name, _)| ["--skip", name]));
+    wine.configure(&mut tests);
+    let log = workspace::target_dir().join("windows");
+    let report = log.with_added_extension("stdout");
+    eprintln!("running the tests under Wine; their output goes to {}", report.display());
+    let outcome = process::run(&mut tests, &log, LIMIT);
+
+    let report = read(&report)?;
+    for line in report.lines().filter(|line| line.starts_with("test ") && line.ends_with("FAILED")) {
+        println!("{line}");
+    }
+    for (name, reason) in BEYOND_WINE {
+        println!("not run: {name}\n  {reason}.");
+    }
+    let [passed, failed, ignored, skipped] =
+        ["passed", "failed", "ignored", "filtered out"].map(|word| total(&report, word));
+    println!("{passed} passed, {failed} failed, {ignored} ignored, {skipped} not run");
+    outcome?;
+    ensure!(passed > 0, "no test was run; check the filter");
+    ensure!(
+        skipped == BEYOND_WINE.len() || !selection.is_empty() || !filters.is_empty(),
+        "each name in BEYOND_WINE must match exactly one test; correct that list in xtask/src/windows.rs"
+    );
+    Ok(())
+}
+
+/// Adds up one figure of every test program's summary.
+fn total(report: &str, word: &str) -> usize {
+    let summaries = report.lines().filter_map(|line| line.strip_prefix("test result: "));
+    let figures = summaries.flat_map(|summary| summary.split([';', '.']));
+    figures.filter_map(|figure| figure.strip_suffix(word)?.trim().parse::<usize>().ok()).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::total;
+
+    #[test]
+    fn the_summaries_of_all_test_programs_are_added_up() {
+        let report = "test result: ok. 3 passed; 0 failed; 1 ignored; 0 measured; 2 filtered out; finished in 0.1s\n\
+                      test a ... FAILED\n\
+                      test result: FAILED. 40 passed; 1 failed; 0 ignored; 0 measured; 0 filtered out; finished in 2.0s";
+        assert_eq!(["passed", "failed", "filtered out"].map(|word| total(report, word)), [43, 1, 2]);
+    }
+}
