@@ -35,9 +35,14 @@ fn a_url_is_bridged_to_stdio_in_each_bridges_words() {
 
 #[test]
 fn a_command_is_served_over_http_in_each_bridges_words() {
+    let shell_line = if cfg!(windows) {
+        r#"--stdio|cd sub && set "X=1" && .\run|--port=0|--cors|--outputTransport|streamableHttp"#
+    } else {
+        "--stdio|cd sub && X=1 ./run|--port=0|--cors|--outputTransport|streamableHttp"
+    };
     for (line, path, seen) in [
         ("--stdio|./sub/run 'a b'|--port|0|--stateful|--cors|https://a.example", "/mcp", "|a b|"),
-        ("--stdio|cd sub && X=1 ./run|--port=0|--cors|--outputTransport|streamableHttp", "/mcp", "1||sub"),
+        (shell_line, "/mcp", "1||sub"),
         ("./run|x|--port|0|-e|X|-1|--cwd|sub|--allow-origin|https://a.example", "/mcp", "-1|x|sub"),
         ("--host|127.0.0.1|--port|0|--allow-origin=*|--|sub/run|--x", "/mcp", "|--x|"),
         ("serve|--named-server|n|sub/run x|--port|0|--cors", "/servers/n/mcp", "|x|"),

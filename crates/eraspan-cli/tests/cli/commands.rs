@@ -2,6 +2,7 @@ use std::io::{BufRead, BufReader};
 
 use serde_json::{Value, json};
 
+use crate::scripts::Script;
 use crate::support::{BINARY, Listening, Ran, Sandbox, demo_entry};
 
 fn demo(arguments: &[&str]) -> Ran {
@@ -126,14 +127,11 @@ fn a_servers_control_sequences_are_escaped_unless_exact_output_is_asked_for() {
     assert_eq!(demo(&["call", "modern__echo", text, "--output", "-"]).stdout, text["text=".len()..]);
 }
 
-#[cfg(unix)]
 #[test]
 fn only_the_server_that_a_call_needs_is_started() {
     let sandbox = Sandbox::new();
-    sandbox.write(
-        "home/mcp.json",
-        json!({"mcpServers": {"other": {"command": "touch", "args": ["started"]}, "a": demo_entry("dual")}}),
-    );
+    let other = Script { sh: "touch started", cmd: "echo yes> started" }.entry(&sandbox);
+    sandbox.write("home/mcp.json", json!({"mcpServers": {"other": other, "a": demo_entry("dual")}}));
     assert_eq!(sandbox.run(&["call", "a__work"], "").stdout, "done\n");
     assert!(!sandbox.0.path().join("started").exists());
     assert_fails(&sandbox.run(&["call", "other__x"], ""), 4, "it exited");

@@ -9,8 +9,9 @@ use eraspan_context::testing::Harness;
 use eraspan_context::{App, Runtime};
 use serde_json::{Value, json};
 
+use crate::scripts::{EXITED_WITH_3, Script};
 use crate::store_server::{Redis, config};
-use crate::support::{Listening, Sandbox, demo_entry, modern};
+use crate::support::{Listening, Sandbox, demo_entry};
 
 const INBOX: &str = "eraspan://notices/inbox";
 
@@ -119,18 +120,23 @@ async fn group_notices_of_an_earlier_release_in_redis_reach_each_member_once() {
 }
 
 /// The demo, with what it is sent copied to a file.
+#[cfg(unix)]
 fn recorded(file: &str, has_context: bool) -> Value {
     let demo = demo_entry("modern");
     let args = json!(["-c", format!("tee {file} | \"$0\" demo"), demo["command"]]);
     json!({"command": "sh", "args": args, "context": has_context})
 }
 
+#[cfg(unix)]
 fn shell(line: &str) -> Value {
     json!({"command": "sh", "args": ["-c", line]})
 }
 
+#[cfg(unix)]
 #[test]
 fn only_a_server_that_asks_gets_context_and_never_the_clients_own() {
+    use crate::support::modern;
+
     let sandbox = Sandbox::new();
     let providers = json!({"b": shell("printf b >> order; echo 2"), "a": shell("printf a >> order; cat")});
     let servers = json!({"wants": recorded("wants", true), "plain": recorded("plain", false)});
@@ -172,11 +178,18 @@ fn only_a_server_that_asks_gets_context_and_never_the_clients_own() {
 #[test]
 fn a_provider_that_fails_is_named_with_the_reason() {
     let sandbox = Sandbox::new();
+    let script = |sh, cmd| Script { sh, cmd }.entry(&sandbox);
+    sandbox.write("large", "y\n".repeat(1 << 20));
+    let mut slow = script("sleep 60", r#""$0" demo --listen 127.0.0.1:0"#);
+    slow["timeout"] = "50ms".into();
     for (provider, why) in [
-        (shell("echo sorry >&2; exit 3"), "exit status: 3; its last words on stderr: sorry"),
-        (shell("echo prose"), "not one JSON value"),
-        (shell("yes"), "more than 1 MiB"),
-        (json!({"command": "sleep 60", "timeout": "50ms"}), "within its \"timeout\" (50ms)"),
+        (
+            script("echo sorry >&2; exit 3", ">&2 echo sorry\nexit 3"),
+            &*format!("{EXITED_WITH_3}; its last words on stderr: sorry"),
+        ),
+        (script("echo prose", "echo prose"), "not one JSON value"),
+        (script("yes", "type large"), "more than 1 MiB"),
+        (slow, "within its \"timeout\" (50ms)"),
         (json!({"command": "./absent"}), "failed: could not start"),
     ] {
         sandbox.write(

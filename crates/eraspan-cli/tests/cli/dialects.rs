@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use crate::offered::{echoes, list, recorded, write_recorder};
-use crate::support::{Listening, Ran, Sandbox, demo_entry};
+use crate::support::{HOME, Listening, Ran, Sandbox, demo_entry};
 
 /// Runs a file in the workspace `my café`, which has the recorder as `./run`.
 fn run(sandbox: &Sandbox, name: &str, content: &str) -> Ran {
@@ -9,7 +9,7 @@ fn run(sandbox: &Sandbox, name: &str, content: &str) -> Ran {
     write_recorder(sandbox, "my café/run");
     sandbox.write(&file, content);
     let mut command = sandbox.command(&["stdio", "--config", &file]);
-    list(command.env("SECRET", "s 1").env("ERASPAN_INPUT_THE_KEY", "s 1").env("HOME", sandbox.0.path()))
+    list(command.env("SECRET", "s 1").env("ERASPAN_INPUT_THE_KEY", "s 1").env(HOME, sandbox.0.path()))
 }
 
 #[test]

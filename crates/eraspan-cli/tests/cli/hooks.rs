@@ -1,10 +1,12 @@
 //! `eraspan hook`, with bad input, and its installing.
 
+#[cfg(unix)]
 use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};
 
-use crate::support::{Ran, Sandbox};
+use crate::scripts::Script;
+use crate::support::{HOME, Ran, Sandbox};
 
 const START: &str = r#"{"hook_event_name": "SessionStart", "session_id": "root"}"#;
 
@@ -42,10 +44,7 @@ fn an_event_that_is_not_followed_opens_no_store() {
 
 fn change(sandbox: &Sandbox, line: &str) -> Ran {
     let mut command = sandbox.command(&line.split(' ').collect::<Vec<_>>());
-    Ran::of(
-        command.env("HOME", sandbox.0.path()).env_remove("CLAUDE_CONFIG_DIR").env_remove("CODEX_HOME"),
-        "",
-    )
+    Ran::of(command.env(HOME, sandbox.0.path()).env_remove("CLAUDE_CONFIG_DIR").env_remove("CODEX_HOME"), "")
 }
 
 const SETTINGS: &str = r#"{
@@ -66,7 +65,9 @@ fn installing_shows_its_change_keeps_the_rest_and_is_undone_exactly() {
     for settings in [SETTINGS.to_owned(), format!("\u{feff}{}", SETTINGS.replace('\n', "\r\n"))] {
         sandbox.write(name, &settings);
         let file = sandbox.0.path().join(name);
+        #[cfg(unix)]
         std::fs::set_permissions(&file, PermissionsExt::from_mode(0o640)).unwrap();
+        let permissions = file.metadata().unwrap().permissions();
         let shown = change(&sandbox, "hook install --host claude-code --dry-run").stdout;
         assert!(shown.contains("hook --host claude-code") && !shown.contains("a secret"), "{shown}");
         assert_eq!(read(&sandbox, name), settings);
@@ -77,10 +78,7 @@ fn installing_shows_its_change_keeps_the_rest_and_is_undone_exactly() {
             ["hook --host", "--principal ann"].map(|text| read(&sandbox, name).matches(text).count());
         assert_eq!(counts, [9, 9]);
         assert_eq!(change(&sandbox, "hook uninstall --host claude-code").code, Some(0));
-        assert_eq!(
-            (read(&sandbox, name), file.metadata().unwrap().permissions().mode() & 0o777),
-            (settings, 0o640)
-        );
+        assert_eq!((read(&sandbox, name), file.metadata().unwrap().permissions()), (settings, permissions));
     }
 }
 
@@ -94,10 +92,12 @@ fn each_host_gets_a_command_that_runs_in_its_own_format() {
         change(&sandbox, &format!("hook install --host {host}"));
         let written: Value = serde_json::from_str(&read(&sandbox, &format!(".{host}/hooks.json"))).unwrap();
         assert_eq!(written["version"], if host == "cursor" { json!(1) } else { Value::Null });
-        let mut shell = std::process::Command::new("sh");
-        let line = format!("echo '{START}' | {}", written.pointer(pointer).unwrap().as_str().unwrap());
-        let output =
-            shell.args(["-c", &line]).env("ERASPAN_HOME", sandbox.0.path().join(host)).output().unwrap();
+        sandbox.write("event", START);
+        let line = format!("{} < event", written.pointer(pointer).unwrap().as_str().unwrap());
+        let words = Script { sh: &line, cmd: &line }.words(&sandbox);
+        let mut shell = std::process::Command::new(&words[0]);
+        shell.args(&words[1..]).current_dir(sandbox.0.path());
+        let output = shell.env("ERASPAN_HOME", sandbox.0.path().join(host)).output().unwrap();
         assert!(sandbox.0.path().join(host).join("state/gateway/context.sqlite").exists(), "{output:?}");
     }
 }

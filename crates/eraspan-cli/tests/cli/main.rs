@@ -2,20 +2,16 @@
 
 #![allow(clippy::unwrap_used, clippy::panic, reason = "a failed step fails its test")]
 
-#[cfg(unix)]
 mod aliases;
 mod certificates;
 mod check;
-#[cfg(unix)]
 mod children;
 mod commands;
 #[cfg(target_os = "linux")]
 mod connect_files;
 #[cfg(target_os = "linux")]
 mod connect_running;
-#[cfg(unix)]
 mod context;
-#[cfg(unix)]
 mod dialects;
 #[cfg(unix)]
 mod guard_children;
@@ -26,7 +22,6 @@ mod guard_revocation;
 mod guard_rules;
 mod guard_tls;
 mod hidden_tools;
-#[cfg(unix)]
 mod hooks;
 mod hooks_remote;
 #[cfg(target_os = "linux")]
@@ -35,31 +30,27 @@ mod host;
 mod host_rules;
 #[cfg(target_os = "linux")]
 mod import;
-#[cfg(unix)]
 mod inheritance;
 mod issuer;
-#[cfg(unix)]
 mod login;
 #[cfg(target_os = "linux")]
 mod manage;
-#[cfg(unix)]
 mod nesting;
 mod offered;
 mod policy;
 mod reload;
+mod scripts;
 mod search;
 mod seeing;
 #[cfg(feature = "semantic")]
 mod semantic;
 mod serve;
 mod stdio;
-#[cfg(unix)]
 mod store_config;
 #[cfg(unix)]
 mod store_gateway;
 #[cfg(unix)]
 mod store_processes;
-#[cfg(unix)]
 #[allow(dead_code, reason = "the store's own tests use the rest")]
 #[path = "../../../eraspan-cluster/tests/cluster/store_server.rs"]
 mod store_server;
@@ -68,3 +59,5 @@ mod tap;
 mod tasks;
 #[cfg(target_os = "linux")]
 mod user_files;
+#[cfg(windows)]
+mod windows;

@@ -1,6 +1,7 @@
 use serde_json::{Value, json};
 
 use crate::offered::{echoes, list};
+use crate::scripts::batch_file;
 use crate::support::{BINARY, Ran, Sandbox, demo_entry};
 
 fn run_beside_a_server(sandbox: &Sandbox, entry: Value) -> Ran {
@@ -33,8 +34,14 @@ fn an_entry_for_eraspan_on_other_servers_runs() {
 #[test]
 fn behind_a_script_it_refuses_its_parents_file() {
     let sandbox = Sandbox::new();
-    sandbox.write("again.sh", format!("exec '{BINARY}' stdio"));
-    let ran = run_beside_a_server(&sandbox, json!({"command": "sh", "args": ["again.sh"]}));
+    let entry = if cfg!(windows) {
+        sandbox.write("again.cmd", batch_file(r#""$0" stdio"#));
+        json!({"command": sandbox.0.path().join("again.cmd")})
+    } else {
+        sandbox.write("again.sh", format!("exec '{BINARY}' stdio"));
+        json!({"command": "sh", "args": ["again.sh"]})
+    };
+    let ran = run_beside_a_server(&sandbox, entry);
     assert!(echoes(&ran) == ["a__echo"] && ran.stdout.contains("nested inside itself"), "{ran:?}");
 }
 

@@ -4,6 +4,7 @@ use std::sync::mpsc::Receiver;
 
 use serde_json::{Value, json};
 
+use crate::scripts::Script;
 use crate::support::{Listening, Ran, Sandbox, demo_entry, initialize, legacy, modern, text_of};
 
 const ODD_NAME: &str = "say \"hi\"";
@@ -181,12 +182,14 @@ fn a_list_that_fails_on_a_later_page_fails_the_command_and_shows_its_cause_every
     crate::support::eventually("the log line", || gateway.log().contains("no such page"));
 }
 
-#[cfg(unix)]
 #[test]
 fn noise_on_stdout_is_one_event_that_quotes_none_of_it() {
     let sandbox = Sandbox::new();
-    let script = format!("echo a payload; echo two; echo three; exec '{}' demo", crate::support::BINARY);
-    sandbox.write("home/mcp.json", json!({"mcpServers": {"a": {"command": "sh", "args": ["-c", script]}}}));
+    let script = Script {
+        sh: r#"echo a payload; echo two; echo three; exec "$0" demo"#,
+        cmd: "echo a payload\necho two\necho three\n\"$0\" demo",
+    };
+    sandbox.write("home/mcp.json", json!({"mcpServers": {"a": script.entry(&sandbox)}}));
     let gateway = Listening::start(&mut sandbox.command(&["serve", "--listen", "127.0.0.1:0"]));
     assert_eq!(text_of(&call(&gateway, "a__echo", json!({"text": "hi"}))), "hi");
     let written = fetch(&gateway, "GET /status", "").1;

@@ -1,5 +1,6 @@
 use serde_json::{Value, json};
 
+use crate::scripts::{EXITED_WITH_3, Script};
 use crate::support::{BINARY, Listening, Ran, Sandbox, demo_entry, initialize, legacy, modern, text_of};
 
 fn lines(messages: &[Value]) -> String {
@@ -61,18 +62,19 @@ fn a_config_in_the_working_directory_is_not_run() {
     assert!(ran.code == Some(2) && ran.stderr.contains("--config FILE"), "{ran:?}");
 }
 
-#[cfg(unix)]
 #[test]
 fn a_child_gets_its_variables_and_none_of_our_secrets_and_its_words_are_masked() {
-    let (sandbox, script) =
-        (Sandbox::new(), r#"echo "token=[$ERASPAN_TOKEN] kept=$KEPT key=$KEY" >&2; exit 3"#);
-    sandbox.write(
-        "a.json",
-        json!({"mcpServers": {"a": {"command": "sh", "args": ["-c", script], "env": {"KEY": "${SOURCE}"}}}}),
-    );
+    let sandbox = Sandbox::new();
+    let script = Script {
+        sh: r#"echo "token=[$ERASPAN_TOKEN] kept=$KEPT key=$KEY" >&2; exit 3"#,
+        cmd: ">&2 echo token=[%ERASPAN_TOKEN%] kept=%KEPT% key=%KEY%\nexit 3",
+    };
+    let mut entry = script.entry(&sandbox);
+    entry["env"] = json!({"KEY": "${SOURCE}"});
+    sandbox.write("a.json", json!({"mcpServers": {"a": entry}}));
     let mut command = sandbox.command(&["stdio", "--config", "a.json"]);
     command.envs([("ERASPAN_TOKEN", "ours"), ("KEPT", "yes"), ("SOURCE", "a-long-secret")]);
     let message =
         Ran::of(&mut command, &lines(&[modern(1, "tools/list", json!({}))])).response(1)["error"].to_string();
-    assert!(message.contains("exit status: 3") && message.contains("token=[] kept=yes key=***"), "{message}");
+    assert!(message.contains(EXITED_WITH_3) && message.contains("token=[] kept=yes key=***"), "{message}");
 }

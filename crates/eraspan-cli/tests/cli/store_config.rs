@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::scripts::Script;
 use crate::support::{Ran, Sandbox, demo_entry};
 
 const KEY: &str = "01234567890123456789012345678901";
@@ -35,11 +36,14 @@ fn a_store_that_cannot_be_used_is_refused_without_its_password() {
     }
 }
 
-#[cfg(unix)]
 #[test]
 fn children_inherit_neither_key() {
-    let entry =
-        json!({"command": "sh", "args": ["-c", "echo \"[$ERASPAN_KEY$ERASPAN_KEY_FALLBACK]\" >&2; exit 3"]});
+    let scripts = Sandbox::new();
+    let script = Script {
+        sh: r#"echo "[$ERASPAN_KEY$ERASPAN_KEY_FALLBACK]" >&2; exit 3"#,
+        cmd: ">&2 echo [%ERASPAN_KEY%%ERASPAN_KEY_FALLBACK%]\nexit 3",
+    };
+    let entry = script.entry(&scripts);
     let url = format!("redis://127.0.0.1:{}", crate::store_server::free_port());
     let keys = [("ERASPAN_KEY", KEY), ("ERASPAN_KEY_FALLBACK", KEY), ("STORE", &url)];
     let ran = run(json!("${STORE}"), entry, &keys, &["status"]);

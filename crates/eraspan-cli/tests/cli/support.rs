@@ -10,6 +10,8 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_eraspan");
+/// The variable that names the user's home folder.
+pub const HOME: &str = if cfg!(windows) { "USERPROFILE" } else { "HOME" };
 
 /// A working directory, which also holds `ERASPAN_HOME`.
 pub struct Sandbox(pub TempDir);
@@ -151,7 +153,6 @@ impl Listening {
         self.log.lock().unwrap().clone()
     }
 
-    #[cfg(unix)]
     pub fn delete(&self, session: &str) {
         assert_eq!(self.send("DELETE /mcp", &format!("Mcp-Session-Id: {session}\r\n"), "").status, 200);
     }

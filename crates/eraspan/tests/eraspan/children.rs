@@ -4,6 +4,8 @@ use eraspan::upstream::Command;
 
 use crate::support::*;
 
+const EXITED_WITH_3: &str = if cfg!(windows) { "exit code: 3" } else { "exit status: 3" };
+
 async fn failure_of(options: UpstreamOptions) -> eraspan::Error {
     let upstream = Upstream::start("child", options);
     let error = verdict(&upstream).await.unwrap_err();
@@ -21,14 +23,12 @@ async fn a_command_that_is_not_found_is_named_with_where_we_looked() {
         .for_each(|words| assert_says(&error, words));
 }
 
-#[cfg(unix)]
 #[tokio::test]
 async fn a_child_that_exits_is_reported_with_its_status_and_its_masked_stderr() {
-    let mut options =
-        UpstreamOptions::command(Command::new("sh").args(["-c", "echo bad key hunter22 >&2; exit 3"]));
+    let mut options = UpstreamOptions::command(Command::shell("echo bad key hunter22 >&2 && exit 3"));
     options.add_secret("hunter22");
     let error = failure_of(options).await;
-    ["exit status: 3", "bad key ***"].iter().for_each(|words| assert_says(&error, words));
+    [EXITED_WITH_3, "bad key ***"].iter().for_each(|words| assert_says(&error, words));
 }
 
 #[cfg(unix)]
@@ -53,9 +53,8 @@ async fn a_command_line_that_was_legacy_is_not_probed_again() {
     }
 }
 
-#[cfg(unix)]
 async fn failure_with_log(script: &str, folder: &std::path::Path) -> eraspan::Error {
-    let mut options = UpstreamOptions::command(Command::new("sh").args(["-c", script]));
+    let mut options = UpstreamOptions::command(Command::shell(script));
     options.add_secret("hunter22");
     (options.protocol, options.log_folder) = (eraspan::Era::Legacy.into(), Some(folder.into()));
     failure_of(options).await
@@ -70,7 +69,7 @@ async fn stderr_goes_masked_and_escaped_to_a_private_log_that_the_failure_names(
     let (folder, log) = (home.path().join("logs"), home.path().join("logs/server-child.log"));
     let script = r"exec >&2; printf 'key hunt'; sleep 0.1; printf 'er22\n\033[2J\n%016381d' 0; printf hunt; sleep 0.1; printf 'er22\nbye'; exit 3";
     let error = failure_with_log(&format!("({script}); exit $?"), &folder).await;
-    ["exit status: 3", "bye", log.to_str().unwrap()].iter().for_each(|words| assert_says(&error, words));
+    [EXITED_WITH_3, "bye", log.to_str().unwrap()].iter().for_each(|words| assert_says(&error, words));
     let written = std::fs::read_to_string(&log).unwrap();
     ["] key ***\n", "] \\u{1b}[2J\n", "0…\n", "] bye\n"]
         .iter()
@@ -82,22 +81,28 @@ async fn stderr_goes_masked_and_escaped_to_a_private_log_that_the_failure_names(
     );
 }
 
-#[cfg(unix)]
+/// The failure of a child that writes this many lines to stderr, and then `bye`.
+async fn failure_after_lines(count: usize, log_folder: &std::path::Path) -> eraspan::Error {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("lines");
+    std::fs::write(&file, "a line of the flood\n".repeat(count) + "bye\n").unwrap();
+    let print = if cfg!(windows) { "type" } else { "cat" };
+    // The shell keeps stdout open until all is written.
+    failure_with_log(&format!("{print} \"{}\" >&2 && exit 0", file.display()), log_folder).await
+}
+
 #[tokio::test]
 async fn a_flood_on_stderr_is_thinned_out_and_its_last_words_still_come() {
     let folder = tempfile::tempdir().unwrap();
-    let error =
-        failure_with_log("yes 'a line of the flood' | head -c 8000000 >&2; echo bye >&2", folder.path())
-            .await;
+    let error = failure_after_lines(400_000, folder.path()).await;
     assert_says(error, "| bye");
     assert_says(std::fs::read_to_string(folder.path().join("server-child.log")).unwrap(), "were left out");
 }
 
-#[cfg(unix)]
 #[tokio::test]
 async fn a_log_that_cannot_be_written_blocks_nothing_and_is_not_named() {
     let no_folder = tempfile::NamedTempFile::new().unwrap();
-    let error = failure_with_log("yes line | head -c 1000000 >&2; echo bye >&2", no_folder.path()).await;
+    let error = failure_after_lines(50_000, no_folder.path()).await;
     assert!(error.to_string().ends_with("| bye"), "{error}");
 }
 

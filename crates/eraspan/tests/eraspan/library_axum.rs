@@ -19,7 +19,7 @@ struct Query {
 fn service() -> HttpService {
     let who = async |caller: Caller| caller.principal().unwrap_or("nobody").to_owned();
     let delegate = async || -> Result<()> {
-        eraspan::Client::connect(Command::new("sh").args(["-c", "echo hunter22 >&2; exit 3"])).await.map(drop)
+        eraspan::Client::connect(Command::shell("echo hunter22 >&2 && exit 3")).await.map(drop)
     };
     shop()
         .with(Tool::new("who", "Names the client.", who))
@@ -97,14 +97,13 @@ async fn a_sealed_state_and_a_session_belong_to_their_principal() {
     assert_eq!(ping().header("x-user", "ann").status().await, 200);
 }
 
-#[cfg(unix)]
 #[tokio::test]
 async fn the_stderr_of_a_handlers_own_child_is_kept_from_a_principal() {
     let front = app(&service()).await;
     let call = || front.modern(CALL, json!({"name": "delegate"}));
     assert_says(call().expect(200).await.text(), "hunter22");
     let reply = call().header("x-user", "ann").expect(200).await;
-    assert!(reply.text().contains("exit status: 3") && !reply.raw.contains("hunter22"), "{}", reply.raw);
+    assert!(reply.text().contains(": 3)") && !reply.raw.contains("hunter22"), "{}", reply.raw);
 }
 
 #[tokio::test]

@@ -56,12 +56,25 @@ async fn finish(child: tokio::process::Child) -> (bool, String, String) {
     (output.status.success(), stdout.split_once(START).unwrap().1.into(), stderr)
 }
 
+#[cfg(unix)]
+fn write_as_c_does(bytes: &[u8]) {
+    rustix::io::write(rustix::stdio::stdout(), bytes).unwrap();
+}
+
+#[cfg(windows)]
+#[expect(unsafe_code, reason = "only the C runtime has descriptors on Windows")]
+fn write_as_c_does(bytes: &[u8]) {
+    // SAFETY: The pointer and the length are those of one slice.
+    assert!(unsafe { libc::write(1, bytes.as_ptr().cast(), bytes.len().try_into().unwrap()) } > 0);
+}
+
 #[test]
 fn whatever_is_printed_lands_on_stderr_and_the_protocol_stays_whole() {
     let noisy = async || {
         println!("from println");
-        rustix::io::write(rustix::stdio::stdout(), b"from descriptor 1, with no line break").unwrap();
-        std::process::Command::new("sh").args(["-c", "echo from a grandchild"]).status().unwrap().success()
+        write_as_c_does(b"from descriptor 1, with no line break");
+        let shell = Command::shell("echo from a grandchild");
+        std::process::Command::new(shell.program).args(shell.args).status().unwrap().success()
     };
     let command = child("whatever_is_printed_lands_on_stderr_and_the_protocol_stays_whole", || {
         server::run(async |_| {
@@ -138,7 +151,10 @@ fn the_environment_is_layered_before_user_code_runs() {
     };
     let with_files = |files| values(command.clone().env("ERASPAN_ENV_FILE", files));
     assert_eq!(values(command.clone()).unwrap(), "default env local process env");
-    assert_eq!(with_files("other:.env.local").unwrap(), "$other default local process default");
+    assert_eq!(
+        with_files(if cfg!(windows) { "other;.env.local" } else { "other:.env.local" }).unwrap(),
+        "$other default local process default"
+    );
     assert_eq!(with_files("none").unwrap(), "default default default process default");
     let error = with_files("broken").unwrap_err().to_string();
     assert!(error.contains("broken") && error.contains("line 1") && !error.contains("secret"), "{error}");

@@ -14,7 +14,6 @@ mod field_faults;
 mod health;
 mod library_axum;
 mod library_blocking;
-#[cfg(unix)]
 mod library_child;
 mod library_client;
 mod library_compose;

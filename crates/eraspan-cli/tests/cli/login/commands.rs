@@ -115,11 +115,17 @@ fn a_gateway_shows_the_login_that_it_needs_and_takes_it_up_with_no_restart() {
     let post = |message: Value| gateway.post("/mcp", &message, &[]).body;
     let log_in =
         || assert_ends(&user.agreeing(|| user.run(&["login", "docs", "--config", "my team.json"])), 0, "");
-    let file = user.path("my team.json").canonicalize().unwrap();
-    let command = format!("eraspan login docs --config '{}'", file.display());
+    let file = user.path("my team.json");
+    let command = if cfg!(windows) {
+        format!("eraspan login docs --config \"{}\"", file.display())
+    } else {
+        format!("eraspan login docs --config '{}'", file.canonicalize().unwrap().display())
+    };
+    let in_json = json!(command).to_string();
+    let in_json = &in_json[1..in_json.len() - 1];
 
     assert_eq!(await_state("login")["login"], command);
-    assert!(post(call("docs__read")).to_string().contains(&command));
+    assert!(post(call("docs__read")).to_string().contains(in_json));
     assert_eq!(
         text_of(&post(modern(1, "tools/call", json!({"name": "demo__echo", "arguments": {"text": "hi"}})))),
         "hi"
@@ -129,7 +135,7 @@ fn a_gateway_shows_the_login_that_it_needs_and_takes_it_up_with_no_restart() {
     assert_eq!(text_of(&post(call("docs__read"))), "done");
 
     let refusal = post(call("docs__write")).to_string();
-    assert!(refusal.contains("more scopes (write)") && refusal.contains(&command), "{refusal}");
+    assert!(refusal.contains("more scopes (write)") && refusal.contains(in_json), "{refusal}");
     log_in();
     assert_eq!(text_of(&post(call("docs__write"))), "done");
 
@@ -137,7 +143,7 @@ fn a_gateway_shows_the_login_that_it_needs_and_takes_it_up_with_no_restart() {
     std::fs::remove_file(user.record()).unwrap();
     assert_eq!(text_of(&post(call("docs__read"))), "done");
     user.hosted.state().access.clear();
-    assert!(post(call("docs__read")).to_string().contains(&command));
+    assert!(post(call("docs__read")).to_string().contains(in_json));
     await_state("login");
     assert_eq!(user.opened().len(), 2);
 }

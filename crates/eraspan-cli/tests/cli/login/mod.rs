@@ -11,7 +11,6 @@ mod settings;
 mod shared;
 mod tokens;
 
-use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
@@ -47,10 +46,24 @@ fn assert_ends(ran: &Ran, code: i32, words: &str) {
 impl User {
     fn new() -> User {
         let user = User { sandbox: Sandbox::new(), hosted: Hosted::start() };
-        user.sandbox.write("browser", "#!/bin/sh\necho \"$1\" >> opened\necho noise\n");
-        std::fs::set_permissions(user.path("browser"), std::fs::Permissions::from_mode(0o755)).unwrap();
+        user.install_browser();
         user.configure(json!({}));
         user
+    }
+
+    #[cfg(unix)]
+    fn install_browser(&self) {
+        use std::os::unix::fs::PermissionsExt;
+
+        self.sandbox.write("browser", "#!/bin/sh\necho \"$1\" >> opened\necho noise\n");
+        std::fs::set_permissions(self.path("browser"), std::fs::Permissions::from_mode(0o755)).unwrap();
+    }
+
+    #[cfg(windows)]
+    fn install_browser(&self) {
+        let built = PathBuf::from(crate::support::BINARY).with_file_name("examples").join("test-browser.exe");
+        assert!(built.exists(), "build it first: cargo build -p eraspan-cli --examples");
+        std::fs::copy(built, self.path("browser.exe")).unwrap();
     }
 
     fn logged_in() -> User {
@@ -65,7 +78,7 @@ impl User {
     }
 
     fn path(&self, name: &str) -> PathBuf {
-        self.sandbox.0.path().join(name)
+        self.sandbox.0.path().join(name).components().collect()
     }
 
     fn command(&self, arguments: &[&str]) -> Command {

@@ -55,9 +55,13 @@ fn a_server_that_refuses_every_token_gets_one_login_and_no_loop() {
 #[test]
 fn the_store_is_its_owners_and_what_cannot_be_read_is_never_replaced() {
     let user = User::logged_in();
-    let (file, mode) =
-        (user.record(), |path: &std::path::Path| path.metadata().unwrap().permissions().mode() & 0o777);
-    assert_eq!((mode(&file), mode(file.parent().unwrap())), (0o600, 0o700));
+    let file = user.record();
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::PermissionsExt;
+        let mode = |path: &std::path::Path| path.metadata().unwrap().permissions().mode() & 0o777;
+        assert_eq!((mode(&file), mode(file.parent().unwrap())), (0o600, 0o700));
+    }
     let whole = std::fs::read_to_string(&file).unwrap();
     let newer = whole.replace(r#""version":1"#, r#""version":2"#);
     for (text, words) in [(&*newer, "newer eraspan"), (&whole[..whole.len() - 9], "damaged"), ("", "damaged")]
