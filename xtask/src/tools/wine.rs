@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use tempfile::TempDir;
 
 use super::{debian, install_once, output_of, run_installer};
-use crate::workspace;
 
 const COMPILER: &str = "x86_64-w64-mingw32-gcc";
 
@@ -20,12 +20,10 @@ BOOLEAN NTAPI SystemFunction036(PVOID, ULONG);
 __declspec(dllexport) BOOL WINAPI ProcessPrng(PBYTE data, SIZE_T size) { return SystemFunction036(data, size); }
 ";
 
-/// Every test works in this folder, so every test has a space in its paths.
-const TEMPORARY_FOLDER: &str = "Temporary Files";
-
 /// Dropping it ends every program that still runs in its prefix.
 pub struct Wine {
     prefix: PathBuf,
+    temporary: TempDir,
 }
 
 impl Wine {
@@ -34,61 +32,52 @@ impl Wine {
         debian::find_or_install(COMPILER, &["gcc-mingw-w64-x86-64-win32"])?;
         debian::find_or_install("wine", &["wine", "wine64"])?;
         let version = output_of("wine", &["--version"]).context("wine does not start; install it again")?;
-        let pins = format!("{version}\n{}\n{RANDOM_LIBRARY}", workspace::root().display());
-        let prefix = install_once("wine", &pins, |prefix| Wine { prefix: prefix.to_owned() }.set_up())?;
-        Ok(Wine { prefix })
+        let prefix = install_once("wine", &format!("{version}\n{RANDOM_LIBRARY}"), create_prefix)?;
+        // The tests work in this folder, so they all have a space in their paths.
+        let wine = Wine { prefix, temporary: TempDir::with_prefix("eraspan tests ")? };
+        // Cargo gives the tests Unix paths, which have no drive, so they must work on the drive that is the Unix root.
+        let folder = format!("Z:{}", wine.temporary.path().display()).replace('/', r"\");
+        for name in ["TEMP", "TMP"] {
+            run(&wine.prefix, &["reg", "add", r"HKCU\Environment", "/f", "/v", name, "/d", &folder])?;
+        }
+        Ok(wine)
     }
 
     /// Makes the Windows programs that `command` starts run in our prefix.
     pub fn configure(&self, command: &mut Command) {
-        command
-            .env("WINEPREFIX", &self.prefix)
-            .env("WINEDLLOVERRIDES", DISABLED_PARTS)
-            .env("WINEDEBUG", "-all");
-        // Wine reads file names in the locale's encoding, and needs no display.
-        command.env("LC_ALL", "C.UTF-8").env_remove("DISPLAY").env_remove("WAYLAND_DISPLAY");
-    }
-
-    fn command(&self, program: &str) -> Command {
-        let mut command = Command::new(program);
-        self.configure(&mut command);
-        command
-    }
-
-    fn set_up(&self) -> Result<()> {
-        let drive = self.prefix.join("drive_c");
-        // One shell runs all steps, because the end of an installer also ends the services that Wine has started.
-        let steps = r#"wine wineboot --init && wine winecfg -v win10 &&
-            for name in TEMP TMP; do wine reg add 'HKCU\Environment' /f /v $name /d "$0" || exit; done && wineserver -w"#;
-        run_installer(self.command("sh").args(["-c", steps, &format!(r"C:\{TEMPORARY_FOLDER}")]))?;
-        fs::create_dir_all(drive.join(TEMPORARY_FOLDER))?;
-
-        let library = drive.join("windows/system32/bcryptprimitives.dll");
-        if !library.exists() {
-            let source = self.prefix.join("bcryptprimitives.c");
-            fs::write(&source, RANDOM_LIBRARY)?;
-            run_installer(
-                Command::new(COMPILER).arg("-shared").arg(source).arg("-o").arg(library).arg("-ladvapi32"),
-            )?;
-        }
-        link_into(&drive, &workspace::root())?;
-        link_into(&drive, &workspace::target_dir())
+        configure(command, &self.prefix);
     }
 }
 
-/// Cargo gives the tests Unix paths, which Windows takes to be on the current drive.
-fn link_into(drive: &Path, folder: &Path) -> Result<()> {
-    let link = drive.join(folder.strip_prefix("/")?);
-    if !link.exists() {
-        fs::create_dir_all(link.parent().unwrap_or(drive))?;
-        std::os::unix::fs::symlink(folder, link)?;
+fn configure<'c>(command: &'c mut Command, prefix: &Path) -> &'c mut Command {
+    command.env("WINEPREFIX", prefix).env("WINEDLLOVERRIDES", DISABLED_PARTS).env("WINEDEBUG", "-all");
+    // Wine reads file names in the locale's encoding, and needs no display.
+    command.env("LC_ALL", "C.UTF-8").env_remove("DISPLAY").env_remove("WAYLAND_DISPLAY")
+}
+
+/// Runs one of Wine's own programs, and waits until Wine has saved what it changed.
+fn run(prefix: &Path, arguments: &[&str]) -> Result<()> {
+    let mut shell = Command::new("sh");
+    run_installer(
+        configure(&mut shell, prefix).args(["-c", r#"wine "$@" && wineserver -w"#, "sh"]).args(arguments),
+    )
+}
+
+fn create_prefix(prefix: &Path) -> Result<()> {
+    run(prefix, &["wineboot", "--init"])?;
+    run(prefix, &["winecfg", "-v", "win10"])?;
+    let library = prefix.join("drive_c/windows/system32/bcryptprimitives.dll");
+    if library.exists() {
+        return Ok(());
     }
-    Ok(())
+    let source = prefix.join("bcryptprimitives.c");
+    fs::write(&source, RANDOM_LIBRARY)?;
+    run_installer(Command::new(COMPILER).arg("-shared").arg(source).arg("-o").arg(library).arg("-ladvapi32"))
 }
 
 impl Drop for Wine {
     fn drop(&mut self) {
         // It fails only if no program of this prefix is running.
-        let _ = self.command("wineserver").arg("-k").status();
+        let _ = configure(&mut Command::new("wineserver"), &self.prefix).arg("-k").status();
     }
 }
