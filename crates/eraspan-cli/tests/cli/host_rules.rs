@@ -14,10 +14,13 @@ const PLAIN: &str = r#"{"mcpServers": {"db": {DEMO}}}"#;
 /// In the files, `DEMO` stands for the keys that start the demo server, and `HERE` for the working directory.
 fn with_files(files: &[(&str, &str)]) -> Sandbox {
     let sandbox = Sandbox::new();
-    let here = sandbox.0.path().canonicalize().unwrap();
+    let here =
+        if cfg!(windows) { sandbox.0.path().to_owned() } else { sandbox.0.path().canonicalize().unwrap() };
+    // Forward slashes need no escape in JSON.
+    let [binary, here] = [BINARY, here.to_str().unwrap()].map(|path| path.replace('\\', "/"));
     for (name, content) in files {
         let content = content.replace("DEMO", r#""command": "BINARY", "args": ["demo"]"#);
-        sandbox.write(name, content.replace("BINARY", BINARY).replace("HERE", here.to_str().unwrap()));
+        sandbox.write(name, content.replace("BINARY", &binary).replace("HERE", &here));
     }
     sandbox.write("other.json", json!({"mcpServers": {"other": demo_entry("modern")}}));
     sandbox
@@ -242,6 +245,7 @@ fn a_later_import_restricts_the_entry_that_is_there() {
     assert!(import(&sandbox, &[]).stdout.contains("Nothing is new"));
 }
 
+#[cfg(unix)]
 #[test]
 fn a_projects_rules_hold_however_its_file_is_named() {
     let off = r#"{"projects": {"HERE/p": {"disabledMcpjsonServers": ["db"]}}}"#;

@@ -26,7 +26,7 @@ mod hooks;
 mod hooks_remote;
 #[cfg(target_os = "linux")]
 mod host;
-#[cfg(target_os = "linux")]
+#[cfg(any(target_os = "linux", windows))]
 mod host_rules;
 #[cfg(target_os = "linux")]
 mod import;
@@ -57,7 +57,7 @@ mod store_server;
 mod support;
 mod tap;
 mod tasks;
-#[cfg(target_os = "linux")]
+#[cfg(any(target_os = "linux", windows))]
 mod user_files;
 #[cfg(windows)]
 mod windows;

@@ -36,14 +36,18 @@ impl Sandbox {
     }
 
     /// A command whose home folder is `user`, so that it sees no real host's files.
-    #[cfg(target_os = "linux")]
+    #[cfg(any(target_os = "linux", windows))]
     pub fn as_user(&self, arguments: &[&str]) -> Command {
         let mut command = self.command(arguments);
         for moved in ["XDG_CONFIG_HOME", "CODEX_HOME", "CLAUDE_CONFIG_DIR", "COPILOT_HOME", "GEMINI_CLI_HOME"]
         {
             command.env_remove(moved);
         }
-        command.env("HOME", self.0.path().join("user"));
+        command.env(HOME, self.0.path().join("user"));
+        if cfg!(windows) {
+            // The hosts' files are then at the same places as on Linux.
+            command.env("APPDATA", self.0.path().join("user").join(".config"));
+        }
         command
     }
 
