@@ -3,12 +3,16 @@
 mod bench;
 mod cluster;
 mod conformance;
+mod dist;
+#[cfg(unix)]
 mod hosts;
 mod interop;
+#[cfg(unix)]
 mod macos;
 mod page;
 mod soak;
 mod tools;
+#[cfg(unix)]
 mod windows;
 mod workspace;
 
@@ -24,6 +28,7 @@ const USAGE: &str = "usage: cargo xtask <task> [arguments]
   hosts         have Claude Code, Codex, Gemini CLI and OpenCode call tools after `eraspan connect`
   windows       build for Windows, and run the tests under Wine
   macos         run clippy for macOS on Arm
+  dist          build this platform's archive, wheel and npm packages, and try each
   bench         measure the gateway's CPU, latency and memory beside nginx and other gateways
   soak          make calls while servers are killed, streams cut and the config rewritten
   scaling       measure how time and memory grow with tools and servers
@@ -37,9 +42,13 @@ fn main() -> Result<()> {
         Some((task, rest)) if task == "conformance" => conformance::run(rest),
         Some((task, rest)) if task == "cluster" => cluster::run(rest),
         Some((task, rest)) if task == "page" => page::run(rest),
+        #[cfg(unix)]
         Some((task, rest)) if task == "hosts" => hosts::run(rest),
+        #[cfg(unix)]
         Some((task, rest)) if task == "windows" => windows::run(rest),
+        #[cfg(unix)]
         Some((task, rest)) if task == "macos" => macos::run(rest),
+        Some((task, rest)) if task == "dist" => dist::run(rest),
         Some((task, rest)) if task == "bench" => bench::run(rest),
         Some((task, rest)) if ["soak", "scaling", "search"].contains(&&**task) => soak::run(task, rest),
         _ => bail!("{USAGE}"),

@@ -1,5 +1,6 @@
 //! The programs that tasks drive: how they are installed, run and ended.
 
+#[cfg(unix)]
 pub mod debian;
 pub mod gateway;
 pub mod node;
@@ -7,7 +8,9 @@ pub mod process;
 pub mod python;
 pub mod rust;
 pub mod store;
+#[cfg(unix)]
 pub mod target;
+#[cfg(unix)]
 pub mod wine;
 
 use std::fs;
@@ -57,7 +60,7 @@ fn peers_folder() -> PathBuf {
 }
 
 /// What a program prints, if it exists and succeeds.
-fn output_of(program: &str, arguments: &[&str]) -> Option<String> {
+pub fn output_of(program: &str, arguments: &[&str]) -> Option<String> {
     let output = Command::new(program).args(arguments).output().ok()?;
     output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }

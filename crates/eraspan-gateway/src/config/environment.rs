@@ -35,7 +35,8 @@ fn base() -> impl Iterator<Item = &'static str> {
 
 fn is_our_secret(name: &OsString) -> bool {
     name.to_str().map(variable::normalize).is_some_and(|name| {
-        matches!(&*name, "ERASPAN_TOKEN" | store::KEY | store::FALLBACK_KEY)
+        // The launcher's id is no secret, but it differs in every run, and so would change each catalogue's key.
+        matches!(&*name, "ERASPAN_TOKEN" | "ERASPAN_LAUNCHER_PID" | store::KEY | store::FALLBACK_KEY)
             || name.starts_with("ERASPAN_INPUT_")
     })
 }
