@@ -10,7 +10,11 @@ mod commands;
 #[cfg(target_os = "linux")]
 mod connect_files;
 #[cfg(target_os = "linux")]
+mod connect_rules;
+#[cfg(target_os = "linux")]
 mod connect_running;
+#[cfg(target_os = "linux")]
+mod connect_undo;
 mod context;
 mod dialects;
 #[cfg(unix)]

@@ -4,12 +4,14 @@ use std::path::Path;
 
 use serde_json::Value;
 
+use super::carry::{self, RuleCarrier};
 use super::hosts::{self, HostEntry};
 use super::own_entry::{COMBINED, Inheritance, Needs, OwnEntry, declared_inputs};
 use super::{Options, Plan, launch, undo};
 use crate::config::edit::table_at;
 use crate::config::import::{Fate, Import};
 use crate::config::manage::{self, enabled_servers};
+use crate::config::restrictions::TOOL_KEYS;
 use crate::config::source::Source;
 
 /// The keys of a host's entry that say which server it is. All others are the host's settings for that server.
@@ -40,13 +42,16 @@ const TIMEOUT_KEYS: [&str; 4] = ["timeout", "tool_timeout_sec", "startup_timeout
 
 impl Plan {
     pub(super) fn add_servers(&mut self, names: &[String], options: &Options) -> Result<(), String> {
-        let (own, import) = (manage::open()?, self.import_entries(options)?);
+        let (own, source) = (manage::open()?, self.source()?);
+        let import = Import::of_sources(std::slice::from_ref(&source), options.binary.as_ref())?;
+        // That import only tells which servers are the same. This one is written.
+        let mut changes = Import::of_sources(&[], options.binary.as_ref())?;
         let enabled: Vec<String> = enabled_servers(own.value()).map(|(name, _)| name.clone()).collect();
         if let Some(unknown) = names.iter().find(|name| !enabled.contains(name)) {
             return Err(manage::not_among(unknown, &own));
         }
         if enabled.is_empty() {
-            return Err(format!("{} has no enabled server; `eraspan add` adds one", own.path().display()));
+            return Err(manage::none_enabled(&own));
         }
         for name in if names.is_empty() { &enabled } else { names } {
             if let Some(theirs) = self.entry(name).filter(|entry| !self.is_ours(entry)) {
@@ -62,64 +67,104 @@ impl Plan {
                     continue;
                 }
                 self.keep_source(&theirs)?;
+                let written = source.entries.iter().rfind(|(own, _)| own == name);
+                if written.is_some_and(|(_, entry)| changes.pass_variables(name, entry)) {
+                    self.notes.push(format!(
+                        "{name} keeps its \"env_vars\", which are added to {}",
+                        own.path().display()
+                    ));
+                }
             }
             self.put_own_entry(
                 name,
                 &["--server", name],
-                &Needs::of_config(own.value(), own.path(), Some(name)),
+                &Needs::of_config(&changes.target_value(), own.path(), Some(name)),
                 own.path(),
                 options,
             )?;
         }
+        self.import = Some(changes);
         Ok(())
     }
 
     pub(super) fn combine(&mut self, options: &Options, with_search: bool) -> Result<(), String> {
-        let (import, rules) = (self.import_entries(options)?, self.rules()?);
+        let (source, rules) = (self.source()?, self.rules()?);
+        let mut import = Import::of_sources(std::slice::from_ref(&source), options.binary.as_ref())?;
         let config = import.target_value();
         let mut refusals = Vec::from_iter(rules.allowlist_without_us().map(|place| {
             format!("the host allows only some servers, and \"{COMBINED}\" is not among them ({place})")
         }));
-        let mut moved = Vec::new();
+        // Each entry that moves, with its name in our config.
+        let mut moved: Vec<(HostEntry, String)> = Vec::new();
         for entry in hosts::entries(&self.editor) {
             if entry.name == COMBINED && entry.project().is_none() && launch::starts_eraspan(&entry.value) {
                 continue;
             }
-            let fate = import.fate_of(&entry.name).filter(|_| entry.project().is_none());
-            let stays = |why: &str| format!("stays with the host, since {why}");
-            let what = match fate {
-                _ if self.is_ours(&entry) => stays("it starts eraspan"),
+            let why = match import.fate_of(&entry.name).filter(|_| entry.project().is_none()) {
+                _ if self.is_ours(&entry) => "it starts eraspan",
                 Some(Fate::Added { name, .. } | Fate::Known(name) | Fate::Restricted(name)) => {
-                    refusals.extend(
-                        rules.not_carried(&entry.name).iter().map(|why| format!("{}: {why}", entry.name)),
-                    );
-                    if manage::is_disabled(&config["mcpServers"][name]) {
-                        stays("it is disabled in eraspan's config")
-                    } else {
-                        moved.push(entry.clone());
-                        describe_move(&entry.name, name, &config["mcpServers"][name])
+                    if !manage::is_disabled(&config["mcpServers"][name]) {
+                        refusals.extend(rules.addition_to_entry(&entry.name).map(|place| {
+                            format!("{}: another file adds settings to its entry ({place}); move them into the entry", entry.name)
+                        }));
+                        moved.push((entry, name.clone()));
+                        continue;
                     }
+                    "it is disabled in eraspan's config"
                 }
-                Some(Fate::Disabled { .. }) => stays("it is disabled"),
-                Some(Fate::Skipped(why)) => stays(why),
-                None => stays("it is for one project only"),
+                // Disabling it in our config would take it from the other hosts too.
+                Some(Fate::Disabled { name, place }) => {
+                    refusals.push(carry::switched_off(name, place));
+                    continue;
+                }
+                Some(Fate::Skipped(why)) => why,
+                None => "it is for one project only",
             };
-            self.lines.push((entry.label(), what));
+            self.lines.push((entry.label(), format!("stays with the host, since {why}")));
         }
+        let has_search = carry::has_search(with_search, &config);
+        let mut from_host = self.moved_earlier(&config);
+        from_host.extend(moved.iter().map(|(_, name)| name.clone()));
+        let carrier =
+            RuleCarrier { source: &source, rules: &rules, moved: &from_host, has_search, only: None };
+        refusals.extend(carrier.carry_into(&mut import));
+        let is_new = |entry: &HostEntry| matches!(import.fate_of(&entry.name), Some(Fate::Added { .. }));
+        let new_servers: Vec<String> =
+            moved.iter().filter(|(entry, _)| is_new(entry)).map(|(_, name)| name.clone()).collect();
+        refusals.extend(self.carry_rules_of_other_hosts(&mut import, &new_servers));
         refusals.extend(rules.unreadable.iter().cloned());
         if !refusals.is_empty() {
+            refusals.sort();
+            refusals.dedup();
             return Err(format!(
-                "{} was not changed, since these rules of its host would stop holding:\n  {}\nConnect without \
+                "{} was not changed, since these rules would stop holding. {}. Connect without \
                  --combined, which keeps every rule, or change them first",
                 self.file().display(),
-                refusals.join("\n  ")
+                refusals.join(". ")
             ));
         }
         if enabled_servers(&config).next().is_none() {
             self.notes.push("neither this file nor eraspan's own config has a server to combine".into());
             return Ok(());
         }
+        for (name, server) in enabled_servers(&import.target_value()) {
+            self.lines.push(match moved.iter().find(|(_, own)| own == name) {
+                Some((entry, _)) => (entry.label(), describe_move(&entry.name, name, server)),
+                None => (
+                    name.clone(),
+                    format!("is in eraspan's config, so the host gets it too{}", describe_rules(server)),
+                ),
+            });
+        }
+        let moved: Vec<HostEntry> = moved.into_iter().map(|(entry, _)| entry).collect();
         self.move_behind_one_entry(&moved, &import, with_search, options)?;
+        if has_search {
+            self.notes.push(
+                "behind tool search, the host's rules and hooks for single tools stop applying; write any new rule \
+                 as \"excludeTools\" or \"confirmTools\" in eraspan's config"
+                    .into(),
+            );
+        }
         self.import = Some(import);
         Ok(())
     }
@@ -183,27 +228,28 @@ impl Plan {
         Ok(())
     }
 
-    /// What importing the file's own servers would do. Wrapped entries are read as they were before.
-    fn import_entries(&self, options: &Options) -> Result<Import, String> {
-        let root = undo::unwrapped(&self.editor, &self.record)?.editor.node()?;
-        let sources = Source::from_root(self.file(), root, Some(self.dialect))?;
-        Import::of_sources(&sources[..1], options.binary.as_ref())
+    /// The file's servers for all projects, with its host's rules. Wrapped entries are read as they were before.
+    pub(super) fn source(&self) -> Result<Source, String> {
+        let root = undo::unwrapped(&self.editor, &self.record, self.dialect)?.editor.node()?;
+        let mut sources = Source::from_root(self.file(), root, Some(self.dialect))?;
+        // A file with no servers yet has its host's rules too.
+        Ok(sources.swap_remove(0).with_rules_of(self.dialect))
     }
 
-    fn entry(&self, name: &str) -> Option<HostEntry> {
+    pub(super) fn entry(&self, name: &str) -> Option<HostEntry> {
         hosts::entries(&self.editor).into_iter().find(|entry| entry.name == name && entry.project().is_none())
     }
 
-    fn is_ours(&self, entry: &HostEntry) -> bool {
+    pub(super) fn is_ours(&self, entry: &HostEntry) -> bool {
         self.record.has_added(entry) && launch::starts_eraspan(&entry.value)
     }
 
     /// Keeps an entry that is about to go, for `disconnect`.
     fn keep_source(&mut self, entry: &HostEntry) -> Result<(), String> {
-        let source =
-            undo::unwrapped(&self.editor, &self.record)?.editor.source_of(&entry.table, &entry.name)?;
-        self.record.removed.retain(|(table, name, _)| (table, name) != (&entry.table, &entry.name));
-        self.record.removed.push((entry.table.clone(), entry.name.clone(), source));
+        let source = undo::unwrapped(&self.editor, &self.record, self.dialect)?
+            .editor
+            .source_of(&entry.table, &entry.name)?;
+        self.record.note_removed(entry, source);
         Ok(())
     }
 
@@ -269,9 +315,9 @@ fn keep_settings(earlier: &Value, is_ours: bool, new: &mut Value) {
                 names.retain(|name| !own.contains(name));
                 names.splice(..0, own.clone());
             }
-            (_, slot @ Value::Null, _) if is_ours || !TARGET_KEYS.contains(&key.as_str()) => {
-                *slot = value.clone()
-            }
+            // This also keeps Copilot's list of tools, for which a new entry has "*".
+            (key, slot, _) if !TARGET_KEYS.contains(&key) && !value.is_null() => *slot = value.clone(),
+            (_, slot @ Value::Null, _) if is_ours => *slot = value.clone(),
             _ => {}
         }
     }
@@ -283,13 +329,14 @@ fn describe_move(name: &str, own_name: &str, entry: &Value) -> String {
     if own_name != name {
         what += &format!(", as \"{own_name}\"");
     }
-    for key in
-        ["includeTools", "excludeTools", "confirmTools"].into_iter().filter(|key| !entry[key].is_null())
-    {
-        what += &format!(", with {key} {}", entry[key]);
-    }
+    what += &describe_rules(entry);
     if entry["url"].is_string() && entry["headers"].is_null() {
         what += &format!("; if it needs a login, run `eraspan login {}`", crate::config::quoted(own_name));
     }
     what
+}
+
+fn describe_rules(entry: &Value) -> String {
+    let keys = TOOL_KEYS.into_iter().filter(|key| !entry[key].is_null());
+    keys.map(|key| format!(", with {key} {}", entry[key])).collect()
 }

@@ -5,12 +5,20 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::hosts::{self, Host, HostEntry};
-use super::own_entry::{Inheritance, Needs};
+use super::own_entry::{COMBINED, Inheritance, Needs};
 use super::record::Record;
-use super::{launch, wrap};
+use super::{Plan, launch, started, wrap};
 use crate::config::dialect::Dialect;
 use crate::config::edit::Editor;
-use crate::config::{Config, command_line, host_files, manage, nesting, own_file, quoted};
+use crate::config::import::Import;
+use crate::config::values::Word;
+use crate::config::{
+    Config, ServerConfig, command_line, environment, host_files, manage, nesting, own_file, quoted,
+};
+
+/// What a host that withholds variables still passes on, beside those that every program needs.
+const ALWAYS_PASSED: [&str; 9] =
+    ["LOGNAME", "SHELL", "TERM", "TZ", "LC_ALL", "COMSPEC", "LOCALAPPDATA", "PROGRAMFILES", "USERNAME"];
 
 /// What is known of one file before any of its servers is started.
 #[derive(Default)]
@@ -23,6 +31,8 @@ pub struct Diagnosis {
     pub unstarted: Vec<(String, String)>,
     /// The servers to start.
     pub servers: Option<Config>,
+    /// A further remedy for one of them that does not start.
+    pub start_hint: Option<&'static str>,
 }
 
 /// One for our own config, and one for each host's file in which eraspan stands.
@@ -108,18 +118,86 @@ impl Diagnosis {
             }
             match check_entry(&entry, dialect, &again) {
                 Ok(Some(known)) => self.unstarted.push((entry.label(), known.into())),
-                Ok(None) => to_start.push(entry.name),
+                Ok(None) => to_start.push(entry),
                 Err(why) => self.faults.push((entry.label(), why)),
             }
         }
+        self.faults.extend(lost_rules(host, &self.file, &again).map(|why| (COMBINED.into(), why)));
         // Where the host has switched all of them off, there is nothing to read.
         if let Some(mut config) =
             (!to_start.is_empty()).then(|| Config::read(std::slice::from_ref(&self.file)).ok()).flatten()
         {
-            config.servers.retain(|server| to_start.contains(&server.name));
+            config.servers.retain_mut(|server| {
+                let Some(entry) = to_start.iter().rfind(|entry| entry.name == server.name) else {
+                    return false;
+                };
+                start_as_host_does(server, entry, dialect);
+                true
+            });
+            self.start_hint = match Inheritance::of(dialect) {
+                Inheritance::Named => {
+                    Some("If it lacks a variable of your shell, name that in the entry's \"env_vars\"")
+                }
+                Inheritance::Nothing => {
+                    Some("If it lacks a variable of your shell, set that in the entry's \"env\"")
+                }
+                _ => None,
+            };
             self.servers = Some(config);
         }
         Ok(())
+    }
+}
+
+/// Our config may have got a server, or the host a rule, since the host got its combined entry.
+fn lost_rules(host: Option<Host>, file: &Path, again: &str) -> Option<String> {
+    let plan = Plan::open(host, file).ok()?;
+    let own = plan.entry(COMBINED).filter(|entry| !manage::is_disabled(&entry.value))?;
+    let mut import = Import::of_sources(&[], Path::new("")).ok()?;
+    let lost = plan.carry_rules_again(&mut import, None).ok()?;
+    if !lost.is_empty() {
+        return Some(format!(
+            "these rules of the host do not hold behind it. {}. Change them, or run `eraspan disconnect`",
+            lost.join(". ")
+        ));
+    }
+    let again = command_to_rewrite(&own, again);
+    (import.changes() != (0, 0))
+        .then(|| format!("the host has deny or ask rules that eraspan's config lacks; run `{again}`"))
+}
+
+/// The command that writes this entry again as it is. `connect` is its start, with the host or the file.
+fn command_to_rewrite(entry: &HostEntry, connect: &str) -> String {
+    // A wrapped entry keeps its own flags.
+    if wrap::is_wrapped(&entry.value) {
+        return connect.to_owned();
+    }
+    let words = launch::texts(&entry.value);
+    let mode = match launch::flag(&words, "--server") {
+        Some(name) => format!("--server {}", quoted(name)),
+        None if launch::has_flag(&words, "--search") => "--combined --search".into(),
+        None => "--combined".into(),
+    };
+    let eager = if launch::has_flag(&words, "--lazy") { "" } else { " --eager" };
+    format!("{connect} {mode}{eager}")
+}
+
+/// Gives a wrapped server the program and the variables that it has behind its host.
+fn start_as_host_does(server: &mut ServerConfig, entry: &HostEntry, dialect: Dialect) {
+    let Some(command) = server.options.as_mut().ok().and_then(|options| options.command_mut()) else {
+        return;
+    };
+    if let Some(Word(line)) = &server.entry.command
+        && line.contains(' ')
+        && !Path::new(&command.program).is_file()
+    {
+        command.program = line.into();
+        started::read_as_hosts_do(command);
+    }
+    if matches!(Inheritance::of(dialect), Inheritance::Named | Inheritance::Nothing) {
+        let passed = ALWAYS_PASSED.into_iter().chain(launch::forwarded_variables(&entry.value));
+        command.env.splice(..0, passed.map(|name| (name.into(), std::env::var_os(name))));
+        environment::inherit_base_only(command);
     }
 }
 
@@ -127,11 +205,7 @@ impl Diagnosis {
 fn check_entry(entry: &HostEntry, dialect: Dialect, again: &str) -> Result<Option<&'static str>, String> {
     let words = launch::texts(&entry.value);
     let (only, config) = (launch::flag(&words, "--server"), launch::flag(&words, "--config"));
-    let again = match (wrap::is_wrapped(&entry.value), only) {
-        (true, _) => again.to_owned(),
-        (false, Some(name)) => format!("{again} --server {}", quoted(name)),
-        (false, None) => format!("{again} --combined"),
-    };
+    let again = command_to_rewrite(entry, again);
     if let Some(program) = words.first().filter(|program| is_missing(program)) {
         return Err(format!("its binary {program} is missing; run `{again}` again"));
     }
@@ -163,12 +237,15 @@ fn check_entry(entry: &HostEntry, dialect: Dialect, again: &str) -> Result<Optio
     {
         return Err(manage::not_among(name, &editor));
     }
+    // A config with only the gateway's own tools can be read, and one with nothing cannot.
+    if manage::enabled_servers(editor.value()).next().is_none()
+        && Config::read(std::slice::from_ref(&file)).is_err()
+    {
+        return Err(manage::none_enabled(&editor));
+    }
     let place = launch::place(&entry.value);
     let is_passed = |name: &&String| {
-        !place["env"][name].is_null()
-            || place["env_vars"]
-                .as_array()
-                .is_some_and(|names| names.iter().any(|item| item == *name || item["name"] == **name))
+        !place["env"][name].is_null() || launch::forwarded_variables(place).any(|passed| passed == *name)
     };
     let needs = Needs::of_config(editor.value(), &file, only);
     let withheld =

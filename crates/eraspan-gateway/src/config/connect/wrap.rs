@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::record::Original;
 use super::{launch, remote};
+use crate::config::dialect::Dialect;
 
 /// What starts every wrapped command.
 pub(super) struct Wrapper<'a> {
@@ -16,9 +17,8 @@ pub(super) struct Wrapper<'a> {
 
 /// How many of a command's first words are ours, if `connect` has wrapped it.
 pub(in crate::config) fn wrapper_length(words: &[String]) -> Option<usize> {
-    let is_wrapped = words.get(1)? == "stdio" && launch::flag(words, "--from").is_some();
     let length = words.iter().position(|word| word == "--")? + 1;
-    (is_wrapped && length < words.len()).then_some(length)
+    (launch::starts_with_wrapper(words) && length < words.len()).then_some(length)
 }
 
 pub(super) fn is_wrapped(entry: &Value) -> bool {
@@ -70,8 +70,10 @@ impl Wrapper<'_> {
 }
 
 /// Makes a wrapped entry start its server itself again. Whatever else has been changed in it stays.
-pub(super) fn unwrap(entry: &mut Value, original: &Original) {
-    let Some(length) = wrapper_length(&launch::texts(entry)) else { return remote::unwrap(entry, original) };
+pub(super) fn unwrap(entry: &mut Value, original: &Original, dialect: Dialect) {
+    let Some(length) = wrapper_length(&launch::texts(entry)) else {
+        return remote::unwrap(entry, original, dialect);
+    };
     let own = launch::words(entry).unwrap_or_default().split_off(length);
     let empty_args = original.members.get("args").filter(|_| own.len() == 1);
     launch::set_words(entry, own);
@@ -118,7 +120,7 @@ mod tests {
             let wrapped = entry.clone();
             wrapper.update("db", &mut entry);
             prop_assert!(is_wrapped(&entry) && launch::starts_eraspan(&entry) && entry == wrapped);
-            unwrap(&mut entry, &kept);
+            unwrap(&mut entry, &kept, Dialect::Common);
             prop_assert_eq!(entry, original);
         }
     }

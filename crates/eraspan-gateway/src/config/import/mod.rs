@@ -14,6 +14,7 @@ use super::document::{Node, Value};
 use super::entry::Entry;
 use super::field::Field;
 use super::listed::{self, Listed};
+use super::restrictions::Restrictions;
 use super::scope::{DOTENV_FILES, Scope};
 use super::source::Source;
 use super::values::Word;
@@ -39,7 +40,7 @@ pub struct HostFile {
     /// What the user should know of the file as a whole.
     pub notes: Vec<String>,
     /// The entry that makes this host start eraspan.
-    pub pointer: Option<String>,
+    pub host_entry: Option<String>,
 }
 
 pub struct Found {
@@ -98,7 +99,7 @@ impl Import {
         }
         self.files.retain(|file| !file.servers.is_empty() || !file.notes.is_empty());
         for source in sources {
-            self.add_pointer(source, binary);
+            self.add_host_entry(source, binary);
         }
     }
 
@@ -147,6 +148,16 @@ impl Import {
         self.target.value()
     }
 
+    /// Gives a server of the user's own config the `env_vars` of a host's entry, and says whether it lacked any.
+    pub(super) fn pass_variables(&mut self, name: &str, entry: &Node) -> bool {
+        self.target.servers.pass_variables(name, entry)
+    }
+
+    /// Gives a server of the user's own config these restrictions on its tools too.
+    pub(super) fn tighten(&mut self, name: &str, restrictions: &Restrictions) {
+        self.target.servers.tighten(name, restrictions);
+    }
+
     pub(super) fn fate_of(&self, name: &str) -> Option<&Fate> {
         self.files
             .iter()
@@ -169,12 +180,12 @@ impl Import {
     }
 
     /// The entry serves all of our config, so it needs the variables of all its servers.
-    fn add_pointer(&mut self, source: &Source, binary: &Path) {
+    fn add_host_entry(&mut self, source: &Source, binary: &Path) {
         let (config, target) = (self.target.value(), self.target.editor.path());
         let Some(file) = self.files.iter_mut().find(|file| file.path == source.file) else { return };
         let (binary, declared_inputs) = (binary.to_string_lossy(), declared_inputs(&source.root.to_value()));
         let entry = OwnEntry { dialect: source.dialect, binary: &binary, config: target, declared_inputs };
-        file.pointer =
+        file.host_entry =
             (!file.servers.is_empty()).then(|| entry.text(&Needs::of_config(&config, target, None)));
     }
 
@@ -259,7 +270,7 @@ impl Import {
 
 impl HostFile {
     fn new(host: Option<&'static str>, path: &Path) -> HostFile {
-        HostFile { host, path: path.to_owned(), servers: Vec::new(), notes: Vec::new(), pointer: None }
+        HostFile { host, path: path.to_owned(), servers: Vec::new(), notes: Vec::new(), host_entry: None }
     }
 }
 
