@@ -1,10 +1,9 @@
 //! What `connect` and `disconnect` do to the hosts' files.
 
-use std::os::unix::fs::PermissionsExt;
-
 use serde_json::json;
 
-use crate::support::{BINARY, Sandbox};
+use crate::host::{binary, escaped_binary, shown};
+use crate::support::Sandbox;
 
 /// A file of each host, as people and programs write them.
 const FILES: [(&str, &str, &str); 11] = [
@@ -68,12 +67,12 @@ fn every_hosts_file_is_connected_once_and_comes_back_byte_for_byte() {
     {
         let (sandbox, file) = (Sandbox::new(), &format!("user/{name}"));
         sandbox.write(file, text);
-        let shown = sandbox.expect(0, &["connect", mode, "--dry-run"]).stdout;
+        let said = sandbox.expect(0, &["connect", mode, "--dry-run"]).stdout;
         sandbox.expect(2, &["connect", host, mode]);
-        assert!(shown.contains("db") && !shown.contains("hunter2") && sandbox.text(file) == text, "{shown}");
+        assert!(said.contains("db") && !said.contains("hunter2") && sandbox.text(file) == text, "{said}");
         sandbox.expect(0, &["connect", host, mode, "--yes"]);
         let connected = sandbox.text(file);
-        assert!(connected.contains(BINARY), "{connected}");
+        assert!([binary(), escaped_binary()].iter().any(|path| connected.contains(path)), "{connected}");
         assert!(mode == "--combined" || connected.contains("mine") == text.contains("mine"), "{connected}");
         sandbox.expect(0, &["connect", host, mode, "--yes"]);
         assert_eq!(sandbox.text(file), connected);
@@ -95,8 +94,11 @@ fn edits_made_since_are_kept() {
     assert_eq!(sandbox.text(file), text.replace("old", "new"));
 }
 
+#[cfg(unix)]
 #[test]
 fn a_link_and_the_mode_survive_and_the_binarys_new_path_is_written() {
+    use std::os::unix::fs::PermissionsExt;
+
     let (sandbox, link) = (Sandbox::new(), "user/.cursor/mcp.json");
     sandbox.write("dotfiles/mcp.json", json!({"mcpServers": {"db": {"command": "x"}}}));
     std::fs::set_permissions(sandbox.path("dotfiles/mcp.json"), PermissionsExt::from_mode(0o640)).unwrap();
@@ -104,7 +106,7 @@ fn a_link_and_the_mode_survive_and_the_binarys_new_path_is_written() {
     std::os::unix::fs::symlink("../../dotfiles/mcp.json", sandbox.path(link)).unwrap();
     sandbox.expect(0, &["connect", "--yes"]);
     let connected = sandbox.text(link);
-    sandbox.write(link, connected.replace(BINARY, "/gone/eraspan"));
+    sandbox.write(link, connected.replace(&escaped_binary(), "/gone/eraspan"));
     assert!(sandbox.expect(1, &["doctor"]).stdout.contains("/gone/eraspan"));
     sandbox.expect(0, &["connect", "--yes"]);
     assert!(sandbox.path(link).is_symlink() && sandbox.text(link) == connected);
@@ -118,7 +120,7 @@ fn a_broken_file_is_left_alone_and_the_other_hosts_are_connected() {
     sandbox.write("user/.cursor/mcp.json", json!({"mcpServers": {"db": {"command": "x"}}}));
     assert!(sandbox.expect(2, &["connect", "--yes"]).stderr.contains(".claude.json:1:"));
     assert_eq!(sandbox.text("user/.claude.json"), "{\"mcpServers\": {");
-    assert_eq!(sandbox.json("user/.cursor/mcp.json")["mcpServers"]["db"]["command"], BINARY);
+    assert_eq!(sandbox.json("user/.cursor/mcp.json")["mcpServers"]["db"]["command"], binary());
 }
 
 #[test]
@@ -135,10 +137,10 @@ fn entries_that_would_lose_by_it_are_left_alone() {
     sandbox.write(".mcp.json", json!({"mcpServers": servers}));
     sandbox
         .write("user/.claude/settings.json", json!({"deniedMcpServers": [{"serverCommand": ["rm", "-rf"]}]}));
-    let shown = sandbox.expect(0, &["connect", "--file", ".mcp.json", "--yes"]).stdout;
+    let said = sandbox.expect(0, &["connect", "--file", ".mcp.json", "--yes"]).stdout;
     let mut servers = sandbox.json(".mcp.json")["mcpServers"].take();
-    assert_eq!(servers.as_object_mut().unwrap().remove("files").unwrap()["command"], BINARY);
-    assert_eq!((servers, shown.matches("is left alone").count()), (left, 4), "{shown}");
+    assert_eq!(servers.as_object_mut().unwrap().remove("files").unwrap()["command"], binary());
+    assert_eq!((servers, said.matches("is left alone").count()), (left, 4), "{said}");
 }
 
 #[test]
@@ -150,7 +152,7 @@ fn a_file_that_connect_made_is_removed_again() {
     }
     assert!(sandbox.text("user/.codex/config.toml").starts_with("[mcp_servers.db]\ncommand = "));
     assert_eq!(sandbox.json("user/.config/Code/User/mcp.json")["servers"]["db"]["type"], "stdio");
-    assert_eq!(sandbox.json("user/.config/opencode/opencode.json")["mcp"]["db"]["command"][0], BINARY);
+    assert_eq!(sandbox.json("user/.config/opencode/opencode.json")["mcp"]["db"]["command"][0], binary());
     sandbox.expect(0, &["disconnect", "--yes"]);
     assert!(
         !sandbox.path("user/.codex/config.toml").exists()
@@ -182,7 +184,7 @@ fn codex_is_told_to_pass_on_what_the_servers_need() {
     let back = sandbox.text(file);
     assert!(
         ["model = 'new'", "# why", "DOCS_TOKEN", "https://a.example"].iter().all(|part| back.contains(part))
-            && !back.contains(BINARY),
+            && !back.contains("eraspan"),
         "{back}"
     );
 }
@@ -221,7 +223,7 @@ fn combining_refuses_a_rule_that_it_cannot_carry() {
         let (sandbox, host_file) = (Sandbox::new(), &format!("user/{host_file}"));
         sandbox.write(host_file, &servers);
         sandbox.write(rule_file, rules);
-        assert!(sandbox.expect(2, &["connect", "--combined", "--yes"]).stderr.contains(rule_file));
+        assert!(sandbox.expect(2, &["connect", "--combined", "--yes"]).stderr.contains(&shown(rule_file)));
         assert!(sandbox.json(host_file) == servers && !sandbox.path("home/mcp.json").exists());
     }
 }
@@ -240,7 +242,7 @@ fn a_combined_entry_keeps_its_flags_when_the_binary_has_moved() {
     sandbox.write(file, json!({"mcpServers": {"db": {"command": "x"}}}));
     sandbox.expect(0, &["connect", "--combined", "--search", "--eager", "--yes"]);
     let connected = sandbox.text(file);
-    sandbox.write(file, connected.replace(BINARY, "/gone/eraspan"));
+    sandbox.write(file, connected.replace(&escaped_binary(), "/gone/eraspan"));
     let said = sandbox.expect(1, &["doctor"]).stdout.split_whitespace().collect::<Vec<_>>().join(" ");
     assert!(said.contains("connect cursor --combined --search --eager"), "{said}");
     sandbox.expect(0, &["connect", "--yes"]);

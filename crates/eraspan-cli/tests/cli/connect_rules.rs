@@ -135,7 +135,7 @@ fn a_codex_projects_rules_are_imported_and_stop_combining() {
     sandbox
         .write(CODEX, format!("[projects.'{}']\ntrust_level = 'trusted'\n", sandbox.path("other").display()));
     sandbox.write("other/.codex/config.toml", rules);
-    assert!(combine(&sandbox, 2, &[]).contains("other/.codex/config.toml"));
+    assert!(combine(&sandbox, 2, &[]).contains(&crate::host::shown("other/.codex/config.toml")));
 }
 
 #[test]
@@ -191,7 +191,7 @@ fn doctor_finds_a_rule_that_a_server_added_since_does_not_have() {
     sandbox.write(SETTINGS, json!({"permissions": {"deny": ["mcp__later__work"]}}));
     combine(&sandbox, 0, &[]);
     sandbox.expect(0, &["doctor"]);
-    sandbox.expect(0, &["add", "later", "--", "sh", "server", "legacy"]);
+    sandbox.expect(0, &["add", "later", "--", crate::support::BINARY, "demo", "--era", "legacy"]);
     assert!(sandbox.expect(1, &["doctor"]).stdout.contains("--combined"));
     combine(&sandbox, 0, &[]);
     sandbox.expect(0, &["doctor"]);

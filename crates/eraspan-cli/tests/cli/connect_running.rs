@@ -5,7 +5,8 @@ use std::time::{Duration, SystemTime};
 use serde_json::{Value, json};
 
 use crate::host::Window;
-use crate::support::{Listening, Sandbox, eventually, text_of};
+use crate::scripts::Script;
+use crate::support::{HOME, Listening, Sandbox, eventually, text_of};
 
 const FILE: &str = "user/.claude.json";
 
@@ -75,10 +76,14 @@ fn one_window_refreshes_an_old_catalogue_and_none_waits_for_that() {
     let entry = connected(&sandbox, sandbox.counted_entry("legacy"), &[]);
     let tools = Window::open(&sandbox, &entry, "app", &[]).tools();
     for file in sandbox.path("home/cache/catalogues").read_dir().unwrap() {
-        let file = std::fs::File::open(file.unwrap().path()).unwrap();
+        let file = std::fs::File::options().write(true).open(file.unwrap().path()).unwrap();
         file.set_modified(SystemTime::now() - Duration::from_secs(25 * 3600)).unwrap();
     }
-    sandbox.write("server", sandbox.text("server").replace("exec", "cat >/dev/null #"));
+    // It notes its start, and never answers.
+    sandbox.write_server(Script {
+        sh: "echo again >> ../starts; cat > /dev/null",
+        cmd: ">> ..\\starts echo again\n\"$0\" demo --listen 127.0.0.1:0",
+    });
     let mut windows = [(); 2].map(|()| Window::open(&sandbox, &entry, "app", &[]));
     assert!(windows.iter_mut().all(|window| window.tools() == tools));
     eventually("the refresh", || sandbox.starts().len() > 1);
@@ -106,9 +111,10 @@ fn combined_servers_keep_their_hosts_deny_and_ask_rules() {
     let sandbox = Sandbox::new();
     let rules = json!({"permissions": {"deny": ["mcp__db__increment"], "ask": ["mcp__db__echo"]}});
     sandbox.write("user/.claude/settings.json", rules);
-    connected(&sandbox, sandbox.counted_entry("modern"), &[]);
+    let original = sandbox.counted_entry("modern");
+    connected(&sandbox, original.clone(), &[]);
     sandbox.expect(0, &["connect", "claude-code", "--combined", "--yes"]);
-    assert_eq!(sandbox.json("home/mcp.json")["mcpServers"]["db"]["command"], "sh");
+    assert_eq!(sandbox.json("home/mcp.json")["mcpServers"]["db"]["command"], original["command"]);
     let mut window = Window::open(&sandbox, &sandbox.json(FILE)["mcpServers"]["eraspan"], "app", &[]);
     assert_eq!(window.tools(), ["db__echo", "db__greet", "db__work"]);
     assert!(!window.echo("db__echo").to_string().contains("\"hi\""));
@@ -142,12 +148,13 @@ fn an_env_file_of_the_open_project_decides_the_catalogue_and_other_variables_do_
     sandbox.expect(0, &["connect", "--yes"]);
     let (entry, home) = (&sandbox.json("user/.cursor/mcp.json")["mcpServers"]["db"], sandbox.path("user"));
     for (window, region) in [("1", "eu"), ("2", "eu"), ("3", "us")] {
-        let variables = [("WINDOW", window), ("REGION", region), ("HOME", home.to_str().unwrap())];
+        let variables = [("WINDOW", window), ("REGION", region), (HOME, home.to_str().unwrap())];
         Window::open(&sandbox, entry, "app", &variables).tools();
     }
     assert_eq!(sandbox.starts(), ["eu app", "us app"]);
 }
 
+#[cfg(target_os = "linux")]
 #[test]
 fn a_large_host_file_costs_a_wrapped_gateway_little_memory() {
     let sandbox = Sandbox::new();

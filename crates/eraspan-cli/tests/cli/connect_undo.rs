@@ -154,6 +154,7 @@ fn an_entry_that_server_replaced_keeps_its_variables_and_later_edits() {
     assert!(["required", "args", "ERASPAN"].iter().all(|part| !back.contains(part)), "{back}");
 }
 
+#[cfg(unix)]
 #[test]
 fn the_record_is_found_after_the_file_has_become_a_link() {
     let sandbox = Sandbox::new();
@@ -165,6 +166,7 @@ fn the_record_is_found_after_the_file_has_become_a_link() {
     assert_eq!((sandbox.text("dotfile.json").as_str(), records(&sandbox).as_str()), (COMMENTED_JSON, ""));
 }
 
+#[cfg(unix)]
 #[test]
 fn a_link_that_had_no_target_has_none_again() {
     let sandbox = Sandbox::new();

@@ -6,11 +6,27 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 
 use serde_json::{Value, json};
 
+use crate::scripts::{Script, batch_file};
 use crate::support::{BINARY, Ran, Sandbox, initialize, legacy};
+
+/// The binary's path as `connect` writes it.
+pub fn binary() -> String {
+    std::path::absolute(BINARY).unwrap().to_str().unwrap().to_owned()
+}
+
+/// The same inside a JSON string.
+pub fn escaped_binary() -> String {
+    binary().replace('\\', r"\\")
+}
+
+/// A path as a message shows it.
+pub fn shown(path: &str) -> String {
+    path.replace('/', std::path::MAIN_SEPARATOR_STR)
+}
 
 impl Sandbox {
     pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
+        self.0.path().join(shown(name))
     }
 
     pub fn text(&self, name: &str) -> String {
@@ -30,9 +46,31 @@ impl Sandbox {
 
     /// The entry of a demo server that notes its `REGION` and its folder each time it starts.
     pub fn counted_entry(&self, era: &str) -> Value {
-        let note = format!("echo \"$REGION ${{PWD##*/}}\" >> '{}'", self.path("starts").display());
-        self.write("server", format!("{note}\necho hello from stderr >&2\nexec '{BINARY}' demo --era $1\n"));
-        json!({"command": "sh", "args": [self.path("server"), era]})
+        let starts = self.path("starts").display().to_string();
+        let sh = format!(
+            "echo \"$REGION ${{PWD##*/}}\" >> '{starts}'\necho hello from stderr >&2\nexec \"$0\" demo --era $1"
+        );
+        let cmd = format!(
+            r#"for %%F in ("%CD%") do set "FOLDER=%%~nxF"
+            >> "{starts}" echo %REGION% %FOLDER%
+            >&2 echo hello from stderr
+            "$0" demo --era %1"#
+        );
+        let mut words = self.write_server(Script { sh: &sh, cmd: &cmd });
+        words.push(era.into());
+        json!({"command": words[0], "args": words[1..]})
+    }
+
+    /// Writes or replaces the script of that entry, and returns the words that run it.
+    pub fn write_server(&self, script: Script) -> Vec<String> {
+        let path = |name| self.path(name).to_str().unwrap().to_owned();
+        if cfg!(windows) {
+            self.write("server.cmd", batch_file(script.cmd));
+            vec![path("server.cmd")]
+        } else {
+            self.write("server", script.sh.replace("\"$0\"", &format!("'{BINARY}'")));
+            vec!["sh".into(), path("server")]
+        }
     }
 
     pub fn starts(&self) -> Vec<String> {
@@ -54,6 +92,8 @@ impl Window {
             .env_clear()
             .env("PATH", std::env::var_os("PATH").unwrap())
             .env("ERASPAN_HOME", sandbox.path("home"));
+        // Nothing on Windows can open a socket without it.
+        command.envs(std::env::var_os("SYSTEMROOT").map(|folder| ("SYSTEMROOT", folder)));
         let own = entry["env"].as_object().into_iter().flatten();
         command
             .envs(own.map(|(name, value)| (name, value.as_str().unwrap())))

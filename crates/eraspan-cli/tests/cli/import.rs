@@ -1,7 +1,6 @@
-use std::os::unix::fs::PermissionsExt;
-
 use serde_json::{Value, json};
 
+use crate::host::shown;
 use crate::offered::{echoes, list, recorded, write_recorder};
 use crate::support::{BINARY, Ran, Sandbox};
 
@@ -51,7 +50,7 @@ fn the_installed_hosts_servers_are_written_with_their_references() {
         "starts eraspan itself",
         "disabled",
         "without trust",
-        "zed/settings.json:1:",
+        &shown(".config/zed/settings.json:1:"),
         "[mcp_servers.eraspan]",
     ] {
         assert!(ran.stdout.contains(words), "{words}: {ran:?}");
@@ -60,8 +59,9 @@ fn the_installed_hosts_servers_are_written_with_their_references() {
         !ran.stdout.contains("in-the-file") && ran.stderr.contains("eraspan import .mcp.json"),
         "{ran:?}"
     );
+    #[cfg(unix)]
     assert_eq!(
-        std::fs::metadata(sandbox.0.path().join("home/mcp.json")).unwrap().permissions().mode() & 0o077,
+        std::os::unix::fs::MetadataExt::mode(&sandbox.path("home/mcp.json").metadata().unwrap()) & 0o077,
         0
     );
 }
@@ -110,7 +110,9 @@ fn the_users_own_entries_and_comments_stay_and_a_second_run_adds_nothing() {
 fn a_projects_entry_runs_the_same_after_the_import() {
     let sandbox = Sandbox::new();
     write_recorder(&sandbox, "my app/run");
-    let entry = json!({"command": "./run ${workspaceFolderBasename}", "env": {"X": "${input:key} \"\\\n"}});
+    // A batch file cannot record a lone quote or a line break.
+    let awkward = if cfg!(windows) { "\\" } else { "\"\\\n" };
+    let entry = json!({"command": "./run ${workspaceFolderBasename}", "env": {"X": format!("${{input:key}} {awkward}")}});
     sandbox.write(
         "my app/.vscode/mcp.json",
         json!({"inputs": [{"id": "key", "default": "theirs"}], "servers": {"a": entry}}),
@@ -118,7 +120,7 @@ fn a_projects_entry_runs_the_same_after_the_import() {
     sandbox.write("home/mcp.json", json!({"inputs": [{"id": "key", "default": "another"}]}));
     import(&sandbox, &["--yes", "my app/.vscode/mcp.json"]);
     assert_eq!(echoes(&list(&mut sandbox.command(&["stdio"]))), ["a__echo"], "{}", own(&sandbox));
-    assert_eq!(recorded(&sandbox), "theirs \"\\\n|my app|my app");
+    assert_eq!(recorded(&sandbox), format!("theirs {awkward}|my app|my app"));
 }
 
 #[test]

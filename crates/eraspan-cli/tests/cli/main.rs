@@ -7,13 +7,13 @@ mod certificates;
 mod check;
 mod children;
 mod commands;
-#[cfg(target_os = "linux")]
+#[cfg(any(target_os = "linux", windows))]
 mod connect_files;
-#[cfg(target_os = "linux")]
+#[cfg(any(target_os = "linux", windows))]
 mod connect_rules;
-#[cfg(target_os = "linux")]
+#[cfg(any(target_os = "linux", windows))]
 mod connect_running;
-#[cfg(target_os = "linux")]
+#[cfg(any(target_os = "linux", windows))]
 mod connect_undo;
 mod context;
 mod dialects;
@@ -28,16 +28,16 @@ mod guard_tls;
 mod hidden_tools;
 mod hooks;
 mod hooks_remote;
-#[cfg(target_os = "linux")]
+#[cfg(any(target_os = "linux", windows))]
 mod host;
 #[cfg(any(target_os = "linux", windows))]
 mod host_rules;
-#[cfg(target_os = "linux")]
+#[cfg(any(target_os = "linux", windows))]
 mod import;
 mod inheritance;
 mod issuer;
 mod login;
-#[cfg(target_os = "linux")]
+#[cfg(any(target_os = "linux", windows))]
 mod manage;
 mod nesting;
 mod offered;

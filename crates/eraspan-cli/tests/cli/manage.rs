@@ -4,6 +4,8 @@ use std::io::{BufRead, BufReader};
 
 use serde_json::json;
 
+use crate::host::shown;
+use crate::scripts::Script;
 use crate::support::{BINARY, Ran, Sandbox, demo_entry};
 
 const OWN: &str = "home/mcp.json";
@@ -69,7 +71,7 @@ fn doctor_names_each_fault_with_its_remedy() {
     assert_eq!(sandbox.expect(0, &["doctor"]).stdout.matches("starts, and has 4 tools").count(), 2);
 
     assert!(sandbox.expect(0, &["hook", "install", "--host", "codex"]).stderr.contains("/hooks"));
-    sandbox.write("server", "echo no database >&2; exit 3");
+    sandbox.write_server(Script { sh: "echo no database >&2; exit 3", cmd: ">&2 echo no database\nexit 3" });
     let mut imported = demo_entry("modern");
     imported["cwd"] = json!(sandbox.path("user"));
     sandbox
@@ -119,7 +121,8 @@ fn only_the_words_that_are_paths_get_their_full_path() {
         ("sh run ./srv srv", "@/run @/srv srv"),
     ] {
         sandbox.expect(0, &[vec!["add", "a", "--"], command.split(' ').collect()].concat());
-        let expected = expected.split(' ').map(|word| word.replace('@', sandbox.0.path().to_str().unwrap()));
+        let expected =
+            expected.split(' ').map(|word| shown(word).replace('@', sandbox.0.path().to_str().unwrap()));
         assert_eq!(sandbox.json(OWN)["mcpServers"]["a"]["args"], json!(expected.collect::<Vec<_>>()));
         sandbox.expect(0, &["remove", "a"]);
     }
@@ -146,11 +149,12 @@ fn a_disabled_server_is_to_be_enabled_and_not_added() {
 #[test]
 fn doctor_starts_a_wrapped_server_with_the_variables_that_codex_passes_on() {
     let (sandbox, file) = (Sandbox::new(), "user/.codex/config.toml");
-    sandbox.write("server", format!("test -n \"$TOKEN\" && exec '{BINARY}' demo"));
-    sandbox.write(
-        file,
-        format!("[mcp_servers.db]\ncommand = 'sh'\nargs = ['{}']\n", sandbox.path("server").display()),
-    );
+    let words = sandbox.write_server(Script {
+        sh: r#"test -n "$TOKEN" && exec "$0" demo"#,
+        cmd: r#"if defined TOKEN "$0" demo"#,
+    });
+    sandbox
+        .write(file, format!("[mcp_servers.db]\ncommand = '{}'\nargs = {}\n", words[0], json!(words[1..])));
     sandbox.expect(0, &["connect", "--yes"]);
     let doctor = || Ran::of(sandbox.as_user(&["doctor"]).env("TOKEN", "abc"), "");
     let withheld = doctor();
@@ -162,8 +166,7 @@ fn doctor_starts_a_wrapped_server_with_the_variables_that_codex_passes_on() {
 #[test]
 fn doctor_accepts_a_whole_command_line_beside_arguments() {
     let sandbox = Sandbox::new();
-    let script = sandbox.counted_entry("legacy")["args"][0].take();
-    let entry = json!({"command": format!("sh {}", script.as_str().unwrap()), "args": ["legacy"]});
+    let entry = json!({"command": format!("\"{BINARY}\" demo"), "args": ["--era", "legacy"]});
     sandbox.write("user/.cursor/mcp.json", json!({"mcpServers": {"db": entry}}));
     sandbox.expect(0, &["connect", "--yes"]);
     assert!(sandbox.expect(0, &["doctor"]).stdout.contains("starts, and has 4 tools"));
