@@ -35,5 +35,5 @@ pub use self::options::{Protocol, SseAttempt, Transport, UpstreamOptions};
 pub use self::peer::{MakeRoom, StopRivals};
 pub use self::pooled::PooledUpstream;
 pub use self::supervisor::{Deadline, RootsGuard, Setup};
-pub use self::transport::child::{child_count, log_path};
+pub use self::transport::child::{child_count, find_program, log_path};
 pub use self::upstream::{Lease, Status, Upstream};

@@ -68,7 +68,9 @@ pub(super) fn locate(program: &str, workspace: &Path) -> PathBuf {
 
 /// Whether this is the name of a file in the workspace or in `PATH`.
 pub(super) fn is_program(name: &str, workspace: &Path) -> bool {
-    workspace.join(name).is_file() || which::which(name).is_ok()
+    let path = std::env::var_os("PATH");
+    workspace.join(name).is_file()
+        || eraspan_upstream::find_program(name.as_ref(), path.as_deref(), workspace).is_some()
 }
 
 /// The program and arguments in a `command` that has no `args`. A variable's value is never split.

@@ -107,7 +107,7 @@ pub fn resolve(command: &Command) -> Result<PathBuf, String> {
         .ok_or_else(|| format!("its working directory {} does not exist", cwd.display()))?;
     let own_path = command.env.iter().rev().find(|(name, _)| name.eq_ignore_ascii_case("PATH"));
     let path = own_path.and_then(|(_, path)| path.clone()).or_else(|| std::env::var_os("PATH"));
-    find(&command.program, path.as_deref(), &cwd).ok_or_else(|| {
+    find_program(&command.program, path.as_deref(), &cwd).ok_or_else(|| {
         if Path::new(&command.program).components().count() > 1 {
             return format!("there is no executable file at {}", cwd.join(&command.program).display());
         }
@@ -118,7 +118,8 @@ pub fn resolve(command: &Command) -> Result<PathBuf, String> {
     })
 }
 
-fn find(program: &OsStr, path: Option<&OsStr>, cwd: &Path) -> Option<PathBuf> {
+/// Finds a program by its path from `cwd`, or by its name in the folders of `path`.
+pub fn find_program(program: &OsStr, path: Option<&OsStr>, cwd: &Path) -> Option<PathBuf> {
     if !cfg!(windows) || std::env::var_os("PATHEXT").is_some() {
         return which::which_in(program, path, cwd).ok();
     }
