@@ -5,7 +5,7 @@ use std::process::Command;
 use anyhow::{Result, bail};
 
 use crate::tools::python;
-use crate::tools::target::Target;
+use crate::tools::target::{self, Target};
 use crate::workspace;
 
 const TRIPLE: &str = "aarch64-apple-darwin";
@@ -27,9 +27,17 @@ pub fn run(arguments: &[String]) -> Result<()> {
         }
     }
     let target = Target::install(TRIPLE, builds_std)?;
-    let cargo = if cfg!(target_os = "macos") { workspace::cargo() } else { cargo_with_zig()? };
-    let mut clippy = target.arguments_for(cargo, "clippy");
-    workspace::run(clippy.args(selection).args(["--all-targets", "--all-features", "--", "-D", "warnings"]))?;
+    for packages in target::linted(&selection) {
+        let cargo = if cfg!(target_os = "macos") { workspace::cargo() } else { cargo_with_zig()? };
+        let mut clippy = target.arguments_for(cargo, "clippy");
+        workspace::run(clippy.args(packages).args([
+            "--all-targets",
+            "--all-features",
+            "--",
+            "-D",
+            "warnings",
+        ]))?;
+    }
     println!("clippy found nothing for {TRIPLE}");
     Ok(())
 }

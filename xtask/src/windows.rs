@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 
-use crate::tools::target::Target;
+use crate::tools::target::{self, Target};
 use crate::tools::wine::Wine;
 use crate::tools::{process, read};
 use crate::workspace;
@@ -41,12 +41,10 @@ pub fn run(arguments: &[String]) -> Result<()> {
     let wine = Wine::find_or_install()?;
 
     if filters.is_empty() {
-        workspace::run(target.cargo("clippy").args(&selection).args([
-            "--all-targets",
-            "--",
-            "-D",
-            "warnings",
-        ]))?;
+        for packages in target::linted(&selection) {
+            let mut clippy = target.cargo("clippy");
+            workspace::run(clippy.args(packages).args(["--all-targets", "--", "-D", "warnings"]))?;
+        }
     }
     workspace::run(target.cargo("test").args(&selection).arg("--no-run"))?;
 

@@ -31,7 +31,7 @@ impl Target {
         Ok(Target { triple, with_source })
     }
 
-    /// `cargo <subcommand>` for this target, on the product's crates. The tasks and the benchmark are not among them.
+    /// `cargo <subcommand>` for this target, which by default takes the product's crates.
     pub fn cargo(&self, subcommand: &str) -> Command {
         self.arguments_for(workspace::cargo(), subcommand)
     }
@@ -51,6 +51,11 @@ impl Target {
     pub fn variable(&self, setting: &str) -> String {
         format!("CARGO_TARGET_{}_{setting}", self.triple.to_uppercase().replace('-', "_"))
     }
+}
+
+/// The packages for each run of clippy. Without a `selection` the tasks are among them, since `dist` runs on every system.
+pub fn linted<'a>(selection: &'a [&'a str]) -> Vec<&'a [&'a str]> {
+    if selection.is_empty() { vec![&[], &["--package", "xtask"]] } else { vec![selection] }
 }
 
 /// Cargo looks for the source inside the toolchain, so conda-forge's is put into a copy of that.
