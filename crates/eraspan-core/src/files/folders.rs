@@ -85,6 +85,43 @@ pub(super) fn replace(file: &Path, bytes: &[u8], earlier: Option<std::fs::Metada
         new.as_file().set_permissions(earlier.permissions())?;
     }
     new.as_file().sync_all()?;
-    new.persist(&file)?;
+    persist(new, &file)
+}
+
+/// Windows does not replace a file that anyone has open, such as another gateway or a virus scanner, so it gets a second.
+fn persist(mut new: tempfile::NamedTempFile, file: &Path) -> io::Result<()> {
+    let retries = if cfg!(windows) { 100 } else { 0 };
+    for _ in 0..retries {
+        match new.persist(file) {
+            Ok(_) => return Ok(()),
+            Err(failed) if failed.error.kind() == io::ErrorKind::PermissionDenied => new = failed.file,
+            Err(failed) => return Err(failed.error),
+        }
+        std::thread::sleep(std::time::Duration::from_millis(10));
+    }
+    new.persist(file)?;
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn a_file_is_replaced_although_someone_is_reading_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("a");
+        std::fs::write(&file, "old").unwrap();
+        let reader = std::fs::File::open(&file).unwrap();
+        std::thread::scope(|scope| {
+            scope.spawn(move || {
+                std::thread::sleep(Duration::from_millis(100));
+                drop(reader);
+            });
+            replace_file(&file, "new").unwrap();
+        });
+        assert_eq!(std::fs::read_to_string(file).unwrap(), "new");
+    }
 }
