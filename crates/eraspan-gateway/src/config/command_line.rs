@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use eraspan_upstream::find_program;
+
 use super::field::Field;
 use super::variables;
 
@@ -69,8 +71,7 @@ pub(super) fn locate(program: &str, workspace: &Path) -> PathBuf {
 /// Whether this is the name of a file in the workspace or in `PATH`.
 pub(super) fn is_program(name: &str, workspace: &Path) -> bool {
     let path = std::env::var_os("PATH");
-    workspace.join(name).is_file()
-        || eraspan_upstream::find_program(name.as_ref(), path.as_deref(), workspace).is_some()
+    workspace.join(name).is_file() || find_program(name.as_ref(), path.as_deref(), workspace).is_some()
 }
 
 /// The program and arguments in a `command` that has no `args`. A variable's value is never split.
@@ -99,7 +100,10 @@ pub(super) fn words(command: &Field<'_>) -> Result<Vec<String>, String> {
             && folder.contains(' ')
             && command.workspace.join(folder).is_dir()
     });
-    let is_missing = words.first().is_some_and(|program| !command.workspace.join(program).is_file());
+    let is_missing = words.first().is_some_and(|program| {
+        !command.workspace.join(program).is_file()
+            && find_program(program.as_ref(), None, command.workspace).is_none()
+    });
     Ok(if is_in_folder && is_missing && !line.starts_with(['"', '\'']) { vec![whole] } else { words })
 }
 

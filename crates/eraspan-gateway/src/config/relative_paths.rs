@@ -20,7 +20,7 @@ pub(super) fn absolute(path: &Path) -> Option<String> {
 }
 
 fn is_relative(word: &str) -> bool {
-    !word.is_empty() && Path::new(word).is_relative() && !word.starts_with(['~', '$', '@'])
+    !word.is_empty() && !Path::new(word).has_root() && !word.starts_with(['~', '$', '@'])
 }
 
 /// The same words with full paths. `has_cwd` says that the server gets a folder of its own.

@@ -8,7 +8,7 @@ use super::document::{Node, Value};
 use super::variables::{self, MAX_NESTING, literal};
 
 pub(super) fn is_relative(path: &str) -> bool {
-    !(Path::new(path).is_absolute() || path.starts_with(['~', '$']) || path.contains("://"))
+    !(Path::new(path).has_root() || path.starts_with(['~', '$']) || path.contains("://"))
 }
 
 /// Replaces the variables that stand for the workspace by this folder, also in the default of another.
