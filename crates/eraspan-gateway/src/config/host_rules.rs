@@ -396,7 +396,9 @@ fn after<'p>(pattern: &'p str, prefix: &str) -> BTreeSet<&'p str> {
 fn glob(pattern: &str) -> String {
     let mut characters: Vec<char> = pattern.chars().collect();
     characters.dedup_by(|one, other| (*one, *other) == ('*', '*'));
-    let escape = |next: char| if "[]{}\\".contains(next) { format!("[{next}]") } else { next.to_string() };
+    // On Windows a backslash escapes nothing, and within brackets it would match nothing.
+    let special = if cfg!(windows) { "[]{}" } else { "[]{}\\" };
+    let escape = |next: char| if special.contains(next) { format!("[{next}]") } else { next.to_string() };
     characters.into_iter().map(escape).collect()
 }
 
