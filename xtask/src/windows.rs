@@ -20,10 +20,17 @@ const USAGE: &str = "usage: cargo xtask windows [--build-std] [--package NAME] [
 It needs Linux on x86-64, and apt-get unless Wine and MinGW-w64 are on PATH.";
 
 /// The tests that fail under Wine 8 through no fault of ours, each with the reason.
-const BEYOND_WINE: &[(&str, &str)] = &[(
-    "writers_that_share_a_file_lose_and_tear_no_line_when_it_rotates",
-    "Wine loses appends that happen at the same time",
-)];
+const BEYOND_WINE: [(&str, &str); 5] = [
+    (
+        "a_client_that_stops_reading_is_dropped_with_its_call",
+        "Wine sends no reset when a socket closes without lingering",
+    ),
+    ("each_common_mistake_names_itself", "It runs rustc, and there is none for Windows here"),
+    ("https_is_served_and_a_renewed_certificate_needs_no_restart", NO_OWN_ROOTS),
+    ("node_extra_ca_certs_adds_roots", NO_OWN_ROOTS),
+    ("writers_that_share_a_file_lose_and_tear_no_line", "Wine loses appends that happen at the same time"),
+];
+const NO_OWN_ROOTS: &str = "Wine refuses to verify certificates against roots of our own";
 
 pub fn run(arguments: &[String]) -> Result<()> {
     let (mut builds_std, mut selection, mut filters) = (false, Vec::new(), Vec::new());

@@ -154,7 +154,7 @@ fn a_pattern_is_refused_if_it_would_stop_matching() {
         let projects = json!({sandbox.path("other").to_str().unwrap(): {}});
         sandbox.write(CLAUDE, json!({"mcpServers": {"db": {"command": "x"}}, "projects": projects}));
         sandbox.write(file, &rules);
-        assert_eq!(combine(&sandbox, code, &[]).contains(file), code == 2, "{rules}");
+        assert_eq!(combine(&sandbox, code, &[]).contains(&crate::host::shown(file)), code == 2, "{rules}");
     }
 }
 

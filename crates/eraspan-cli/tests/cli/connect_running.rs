@@ -80,10 +80,14 @@ fn one_window_refreshes_an_old_catalogue_and_none_waits_for_that() {
         file.set_modified(SystemTime::now() - Duration::from_secs(25 * 3600)).unwrap();
     }
     // It notes its start, and never answers.
-    sandbox.write_server(Script {
+    let mut words = sandbox.write_server(Script {
         sh: "echo again >> ../starts; cat > /dev/null",
         cmd: ">> ..\\starts echo again\n\"$0\" demo --listen 127.0.0.1:0",
     });
+    // A program that is newer than the catalogue would be another reason for a refresh.
+    let script = std::fs::File::options().write(true).open(words.pop().unwrap()).unwrap();
+    script.set_modified(SystemTime::now() - Duration::from_secs(26 * 3600)).unwrap();
+    drop(script);
     let mut windows = [(); 2].map(|()| Window::open(&sandbox, &entry, "app", &[]));
     assert!(windows.iter_mut().all(|window| window.tools() == tools));
     eventually("the refresh", || sandbox.starts().len() > 1);

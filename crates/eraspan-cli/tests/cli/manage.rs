@@ -166,7 +166,8 @@ fn doctor_starts_a_wrapped_server_with_the_variables_that_codex_passes_on() {
 #[test]
 fn doctor_accepts_a_whole_command_line_beside_arguments() {
     let sandbox = Sandbox::new();
-    let entry = json!({"command": format!("\"{BINARY}\" demo"), "args": ["--era", "legacy"]});
+    let words = sandbox.write_server(Script { sh: r#""$0" $1 --era $2"#, cmd: r#""$0" %1 --era %2"# });
+    let entry = json!({"command": format!("\"{}\" demo", words.join("\" \"")), "args": ["legacy"]});
     sandbox.write("user/.cursor/mcp.json", json!({"mcpServers": {"db": entry}}));
     sandbox.expect(0, &["connect", "--yes"]);
     assert!(sandbox.expect(0, &["doctor"]).stdout.contains("starts, and has 4 tools"));

@@ -91,6 +91,8 @@ async fn failure_after_lines(count: usize, log_folder: &std::path::Path) -> eras
     failure_with_log(&format!("{print} \"{}\" >&2 && exit 0", file.display()), log_folder).await
 }
 
+/// Wine's `type` is too slow to make a flood.
+#[cfg(unix)]
 #[tokio::test]
 async fn a_flood_on_stderr_is_thinned_out_and_its_last_words_still_come() {
     let folder = tempfile::tempdir().unwrap();

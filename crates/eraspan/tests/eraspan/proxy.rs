@@ -12,11 +12,11 @@ const REMOTE: &str = "http://server.invalid/mcp";
 async fn run_again(test: &str, url: &str, proxy: &str, no_proxy: &str) -> String {
     let mut child = tokio::process::Command::new(std::env::current_exe().unwrap());
     child.args([test, "--nocapture"]).kill_on_drop(true);
-    child.envs([(TARGET, url), ("HTTP_PROXY", proxy), ("http_proxy", "")]);
-    // The name in lower case wins unless it is empty.
+    // The name in lower case wins unless it is empty. On Windows both are one variable, so the winner is set last.
+    child.envs([(TARGET, url), ("http_proxy", ""), ("HTTP_PROXY", proxy)]);
     child.envs([
-        ("no_proxy", no_proxy),
         ("NO_PROXY", if no_proxy.is_empty() { "" } else { "server.invalid" }),
+        ("no_proxy", no_proxy),
     ]);
     String::from_utf8(soon("the child", child.output()).await.unwrap().stdout).unwrap()
 }

@@ -14,7 +14,11 @@ fn a_parameter_that_may_choose_the_account_has_a_login_of_its_own() {
     assert_ends(
         &user.call_with(&["--authorize-param", "login_hint=d"]),
         3,
-        "--authorize-param 'login_hint=d'`",
+        if cfg!(windows) {
+            "--authorize-param \"login_hint=d\"`"
+        } else {
+            "--authorize-param 'login_hint=d'`"
+        },
     );
     assert_ends(&user.call_with(&["--authorize-param", "state=s"]), 2, "sets the parameter state itself");
     assert_ends(&user.call_with(&["--authorize-param", "state"]), 2, "KEY=VALUE");
