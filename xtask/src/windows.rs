@@ -50,7 +50,13 @@ pub fn run(arguments: &[String]) -> Result<()> {
     if filters.is_empty() {
         for packages in target::linted(&selection) {
             let mut clippy = target.cargo("clippy");
-            workspace::run(clippy.args(packages).args(["--all-targets", "--", "-D", "warnings"]))?;
+            workspace::run(clippy.args(packages).args([
+                "--all-targets",
+                "--all-features",
+                "--",
+                "-D",
+                "warnings",
+            ]))?;
         }
     }
     workspace::run(target.cargo("test").args(&selection).arg("--no-run"))?;
