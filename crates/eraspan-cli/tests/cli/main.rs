@@ -18,6 +18,8 @@ mod connect_undo;
 mod context;
 mod dialects;
 #[cfg(unix)]
+mod floods;
+#[cfg(unix)]
 mod guard_children;
 mod guard_jwt;
 #[cfg(target_os = "linux")]
