@@ -7,9 +7,13 @@ mod dist;
 #[cfg(unix)]
 mod hosts;
 mod interop;
+#[cfg(unix)]
+mod macos;
 mod page;
 mod soak;
 mod tools;
+#[cfg(unix)]
+mod windows;
 mod workspace;
 
 use anyhow::{Result, bail};
@@ -22,6 +26,8 @@ const USAGE: &str = "usage: cargo xtask <task> [arguments]
   cluster       test replicas on Valkey or Redis, behind nginx
   page          test the status page in headless Chromium
   hosts         have Claude Code, Codex, Gemini CLI and OpenCode call tools after `eraspan connect`
+  windows       build for Windows, and run the tests under Wine
+  macos         run clippy for macOS on Arm
   dist          build this platform's archive, wheel and npm packages, and try each
   bench         measure the gateway's CPU, latency and memory beside nginx and other gateways
   soak          make calls while servers are killed, streams cut and the config rewritten
@@ -38,6 +44,10 @@ fn main() -> Result<()> {
         Some((task, rest)) if task == "page" => page::run(rest),
         #[cfg(unix)]
         Some((task, rest)) if task == "hosts" => hosts::run(rest),
+        #[cfg(unix)]
+        Some((task, rest)) if task == "windows" => windows::run(rest),
+        #[cfg(unix)]
+        Some((task, rest)) if task == "macos" => macos::run(rest),
         Some((task, rest)) if task == "dist" => dist::run(rest),
         Some((task, rest)) if task == "bench" => bench::run(rest),
         Some((task, rest)) if ["soak", "scaling", "search"].contains(&&**task) => soak::run(task, rest),

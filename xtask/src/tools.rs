@@ -1,11 +1,17 @@
 //! The programs that tasks drive: how they are installed, run and ended.
 
+#[cfg(unix)]
+pub mod debian;
 pub mod gateway;
 pub mod node;
 pub mod process;
 pub mod python;
 pub mod rust;
 pub mod store;
+#[cfg(unix)]
+pub mod target;
+#[cfg(unix)]
+pub mod wine;
 
 use std::fs;
 use std::path::{Path, PathBuf};

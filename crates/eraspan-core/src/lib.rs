@@ -31,6 +31,7 @@ pub mod text;
 pub mod time_slice;
 mod tool;
 pub mod types;
+pub mod variable;
 pub mod wait;
 
 pub use caller::{Caller, ClientAddress};

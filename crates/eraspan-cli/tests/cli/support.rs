@@ -10,6 +10,8 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_eraspan");
+/// The variable that names the user's home folder.
+pub const HOME: &str = if cfg!(windows) { "USERPROFILE" } else { "HOME" };
 
 /// A working directory, which also holds `ERASPAN_HOME`.
 pub struct Sandbox(pub TempDir);
@@ -34,14 +36,18 @@ impl Sandbox {
     }
 
     /// A command whose home folder is `user`, so that it sees no real host's files.
-    #[cfg(target_os = "linux")]
+    #[cfg(any(target_os = "linux", windows))]
     pub fn as_user(&self, arguments: &[&str]) -> Command {
         let mut command = self.command(arguments);
         for moved in ["XDG_CONFIG_HOME", "CODEX_HOME", "CLAUDE_CONFIG_DIR", "COPILOT_HOME", "GEMINI_CLI_HOME"]
         {
             command.env_remove(moved);
         }
-        command.env("HOME", self.0.path().join("user"));
+        command.env(HOME, self.0.path().join("user"));
+        if cfg!(windows) {
+            // The hosts' files are then at the same places as on Linux.
+            command.env("APPDATA", self.0.path().join("user").join(".config"));
+        }
         command
     }
 
@@ -151,7 +157,6 @@ impl Listening {
         self.log.lock().unwrap().clone()
     }
 
-    #[cfg(unix)]
     pub fn delete(&self, session: &str) {
         assert_eq!(self.send("DELETE /mcp", &format!("Mcp-Session-Id: {session}\r\n"), "").status, 200);
     }

@@ -6,6 +6,7 @@ mod process;
 mod spawner;
 mod stderr;
 
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -16,7 +17,7 @@ use tokio_util::task::AbortOnDropHandle;
 use self::child_limit::ChildPermit;
 pub use self::child_limit::{KeptPlace, child_count, has_place, vacancy};
 pub use self::log_file::path as log_path;
-use self::process::Process;
+use self::process::{Process, platform};
 pub use self::stderr::Stderr;
 use super::MessageSink;
 use super::open_files::FilePermit;
@@ -90,7 +91,10 @@ pub fn start(peer: &Peer, command: &Command) -> Result<Started> {
         )
     };
     let mut launch = tokio::process::Command::new(resolve(command).map_err(failed)?);
-    launch.args(&command.args);
+    match command.args.split_last() {
+        Some((line, flags)) if command.is_shell_line => platform::add_shell_line(launch.args(flags), line),
+        _ => _ = launch.args(&command.args),
+    }
     if !command.inherit_env {
         launch.env_clear();
     }
@@ -113,7 +117,7 @@ pub fn resolve(command: &Command) -> Result<PathBuf, String> {
         .ok_or_else(|| format!("its working directory {} does not exist", cwd.display()))?;
     let own_path = command.env.iter().rev().find(|(name, _)| name.eq_ignore_ascii_case("PATH"));
     let path = own_path.and_then(|(_, path)| path.clone()).or_else(|| std::env::var_os("PATH"));
-    which::which_in(&command.program, path.as_ref(), &cwd).map_err(|_| {
+    find_program(&command.program, path.as_deref(), &cwd).ok_or_else(|| {
         if Path::new(&command.program).components().count() > 1 {
             return format!("there is no executable file at {}", cwd.join(&command.program).display());
         }
@@ -122,4 +126,15 @@ pub fn resolve(command: &Command) -> Result<PathBuf, String> {
             path.unwrap_or_default().display()
         )
     })
+}
+
+/// Finds a program by its path from `cwd`, or by its name in the folders of `path`.
+pub fn find_program(program: &OsStr, path: Option<&OsStr>, cwd: &Path) -> Option<PathBuf> {
+    if !cfg!(windows) || std::env::var_os("PATHEXT").is_some() {
+        return which::which_in(program, path, cwd).ok();
+    }
+    // A host may start us with a few variables only, and `npx` must still find `npx.cmd`.
+    let names = ["", ".com", ".exe", ".bat", ".cmd"].map(|end| OsString::from_iter([program, end.as_ref()]));
+    std::env::split_paths(path.unwrap_or_default())
+        .find_map(|folder| names.iter().find_map(|name| which::which_in(name, Some(&folder), cwd).ok()))
 }

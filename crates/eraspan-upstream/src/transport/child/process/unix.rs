@@ -3,6 +3,7 @@
 //! The watchdog is a shell that waits on a pipe of ours, which closes however we end. It signals only its own
 //! group. We reap it only after our last signal, so until then the group's id cannot go to another process.
 
+use std::ffi::OsStr;
 use std::fs::{DirBuilder, OpenOptions};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
@@ -134,6 +135,10 @@ fn running_group_of(id: u32) -> Option<i32> {
     let mut fields = stat.rsplit_once(") ")?.1.split(' ');
     fields.next().filter(|state| *state != "Z")?;
     fields.nth(1)?.parse().ok()
+}
+
+pub fn add_shell_line(shell: &mut Command, line: &OsStr) {
+    shell.arg(line);
 }
 
 pub fn keep_private(folder: &mut DirBuilder, file: &mut OpenOptions) {
