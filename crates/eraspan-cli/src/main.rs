@@ -1,6 +1,8 @@
 //! The `eraspan` binary: arguments and presentation.
 
 mod aliases;
+#[cfg(all(target_os = "linux", feature = "jemalloc"))]
+mod allocator;
 mod arguments;
 mod browser;
 mod check;
@@ -32,11 +34,6 @@ use eraspan_context::HookCommand;
 use crate::arguments::{Arguments, Command};
 use crate::failure::Failure;
 
-/// It hands out the block that was freed last, which is still in the cache, and keeps the pages of large messages.
-#[cfg(all(target_os = "linux", feature = "jemalloc"))]
-#[global_allocator]
-static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
-
 fn main() -> ExitCode {
     // Before anything else, since a host waits for it and takes a usage error for a veto.
     if let Some(hook) = HookCommand::find(&std::env::args_os().collect::<Vec<_>>()) {
@@ -56,7 +53,13 @@ fn main() -> ExitCode {
 fn run(command: Command) -> Result<ExitCode, Failure> {
     eraspan_gateway::config::use_setting_names();
     // One thread forwards tens of thousands of calls a second, and pays for no hand-overs.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    #[cfg(all(target_os = "linux", feature = "jemalloc"))]
+    if matches!(&command, Command::Stdio(stdio) if stdio.entry.is_for_one_server()) {
+        allocator::save_memory();
+        runtime.on_thread_start(allocator::disable_thread_cache);
+    }
+    let runtime = runtime.enable_all().build()?;
     let ended = runtime.block_on(async {
         match command {
             Command::Serve(arguments) => serve::over_http(arguments).await,

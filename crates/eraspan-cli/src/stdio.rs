@@ -40,6 +40,14 @@ pub struct EntryFlags {
     remote: bool,
 }
 
+impl EntryFlags {
+    /// Whether this is an entry that `connect` writes for each of a host's servers.
+    #[cfg(all(target_os = "linux", feature = "jemalloc"))]
+    pub fn is_for_one_server(&self) -> bool {
+        self.from.is_some() || self.server.is_some()
+    }
+}
+
 impl Stdio {
     /// A running gateway whose server has been disabled or removed says so to each request.
     fn config(&self, reader: &Reader, is_reload: bool) -> Result<Config, Failure> {

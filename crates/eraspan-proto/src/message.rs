@@ -100,7 +100,7 @@ impl Payload {
                 .map(Payload::Single);
         }
         let refuse = |why: &str| Invalid { id: None, is_response: false, error: invalid_request(why) };
-        let items = Json::parse(bytes.clone()).map_err(malformed)?.to_array();
+        let items = Json::parse(bytes.clone()).map_err(malformed)?.first_elements(MAX_BATCH + 1);
         let items = items.ok_or_else(|| refuse("it must be an object"))?;
         if items.is_empty() || items.len() > MAX_BATCH {
             return Err(refuse(&format!("a batch holds 1 to {MAX_BATCH} messages")));

@@ -111,8 +111,18 @@ impl Json {
 
     /// The elements, if this is an array.
     pub fn to_array(&self) -> Option<Vec<Json>> {
+        self.first_elements(usize::MAX)
+    }
+
+    /// At most so many of an array's elements. Each takes more memory than the two bytes in which it can be sent.
+    pub(crate) fn first_elements(&self, count: usize) -> Option<Vec<Json>> {
         let mut items = Vec::new();
-        scan::elements(&self.0, 0, |span| items.push(Json(self.0.slice(span)))).ok()?;
+        let keep = |span| {
+            if items.len() < count {
+                items.push(Json(self.0.slice(span)));
+            }
+        };
+        scan::elements(&self.0, 0, keep).ok()?;
         Some(items)
     }
 
