@@ -43,6 +43,8 @@ impl Target {
             // The option is unstable, and this variable lets a stable cargo accept it.
             command.env("RUSTC_BOOTSTRAP", "1").arg("-Zbuild-std=std,panic_unwind,test");
             command.env("RUSTC", toolchain.join("bin/rustc")).env("RUSTDOC", toolchain.join("bin/rustdoc"));
+            // rustc takes the toolchain from where its library was loaded, and rustup would point at the original.
+            command.env("LD_LIBRARY_PATH", toolchain.join("lib")).env("RUSTUP_TOOLCHAIN", toolchain);
         }
         command
     }
