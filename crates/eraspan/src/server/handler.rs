@@ -64,7 +64,7 @@ where
 #[schemars(description = "", extend("properties" = {}))]
 pub struct NoArguments {}
 
-/// A handler's first parameter. `Kind` is [`Extracted`] or [`Decoded`].
+/// A handler's first parameter. `Kind` is `Extracted` or `Decoded`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be the arguments of a handler",
     label = "this handler takes `{Self}` as its first parameter",

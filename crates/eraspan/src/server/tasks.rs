@@ -14,7 +14,6 @@ use crate::{
 };
 
 /// Marks a caller in this process, which has no connection that a long call could outlast.
-#[cfg_attr(not(feature = "client"), expect(dead_code, reason = "only a client makes one"))]
 pub(crate) struct InProcess;
 
 impl Server {
