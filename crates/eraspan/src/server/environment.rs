@@ -43,26 +43,27 @@ impl Environment {
             Some("none") => Vec::new(),
             Some(named) => std::env::split_paths(named).map(|file| folder.join(file)).collect(),
         };
-        let mut variables = Variables::clone(&defaults.0);
+        let mut from_files = Variables::new();
         for file in files {
-            variables.extend(normalized(read_env_file(&file)?));
+            from_files.extend(normalized(read_env_file(&file)?));
         }
-        variables.extend(process.into_iter().filter(|(name, value)| defaults.get(name) != Some(value)));
-        Ok(Environment(Arc::new(variables)))
+        Ok(Environment::merge(&defaults, from_files, process))
     }
 
-    /// The layers without the files that were merely found in the working directory.
-    pub(super) fn load_without_found_files(defaults: Environment) -> Result<Environment> {
-        let mut process = process_variables();
-        let names_files = process.get(FILES_VARIABLE).is_some_and(|named| !named.is_empty());
-        if !names_files {
-            process.insert(FILES_VARIABLE.into(), "none".into());
+    fn merge(defaults: &Environment, from_files: Variables, process: Variables) -> Environment {
+        let mut variables = Variables::clone(&defaults.0);
+        variables.extend(from_files);
+        variables.extend(process.into_iter().filter(|(name, value)| defaults.get(name) != Some(value)));
+        Environment(Arc::new(variables))
+    }
+
+    /// The same layers without the files that were merely found in the working directory.
+    pub(super) fn without_found_files(&self, defaults: &Environment) -> Environment {
+        let process = process_variables();
+        if process.get(FILES_VARIABLE).is_some_and(|named| !named.is_empty()) {
+            return self.clone();
         }
-        let mut environment = Environment::layer(defaults, process, Path::new(""))?;
-        if !names_files {
-            Arc::make_mut(&mut environment.0).remove(FILES_VARIABLE);
-        }
-        Ok(environment)
+        Environment::merge(defaults, Variables::new(), process)
     }
 
     /// A variable's value.

@@ -93,18 +93,19 @@ impl Program {
     #[doc(hidden)]
     pub fn export_environment(&self) -> crate::Result<Environment> {
         let environment = self.environment()?;
-        export(&environment, &self.trusted_environment()?).map(|()| environment)
+        export(&environment, &self.trusted_part_of(&environment)).map(|()| environment)
     }
 
     /// The same, but nothing is set from a file that was merely found in the working directory.
     #[doc(hidden)]
     pub fn export_trusted_environment(&self) -> crate::Result<Environment> {
-        let (environment, trusted) = (self.environment()?, self.trusted_environment()?);
+        let environment = self.environment()?;
+        let trusted = self.trusted_part_of(&environment);
         export(&trusted, &trusted).map(|()| environment)
     }
 
-    fn trusted_environment(&self) -> crate::Result<Environment> {
-        Environment::load_without_found_files(self.defaults.iter().cloned().collect())
+    fn trusted_part_of(&self, environment: &Environment) -> Environment {
+        environment.without_found_files(&self.defaults.iter().cloned().collect())
     }
 
     /// Builds the server and serves it. An error is printed on stderr, and gives exit code 1.
