@@ -30,13 +30,7 @@ pub fn run(arguments: &[String]) -> Result<()> {
     for packages in target::linted(&selection) {
         let cargo = if cfg!(target_os = "macos") { workspace::cargo() } else { cargo_with_zig()? };
         let mut clippy = target.arguments_for(cargo, "clippy");
-        workspace::run(clippy.args(packages).args([
-            "--all-targets",
-            "--all-features",
-            "--",
-            "-D",
-            "warnings",
-        ]))?;
+        workspace::run(clippy.args(packages).args(target::CLIPPY_FLAGS))?;
     }
     println!("clippy found nothing for {TRIPLE}");
     Ok(())

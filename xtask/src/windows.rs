@@ -50,13 +50,7 @@ pub fn run(arguments: &[String]) -> Result<()> {
     if filters.is_empty() {
         for packages in target::linted(&selection) {
             let mut clippy = target.cargo("clippy");
-            workspace::run(clippy.args(packages).args([
-                "--all-targets",
-                "--all-features",
-                "--",
-                "-D",
-                "warnings",
-            ]))?;
+            workspace::run(clippy.args(packages).args(target::CLIPPY_FLAGS))?;
         }
     }
     workspace::run(target.cargo("test").args(&selection).arg("--no-run"))?;

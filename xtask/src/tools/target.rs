@@ -55,6 +55,8 @@ impl Target {
     }
 }
 
+pub const CLIPPY_FLAGS: [&str; 5] = ["--all-targets", "--all-features", "--", "-D", "warnings"];
+
 /// The packages for each run of clippy. Without a `selection` the tasks are among them, since `dist` runs on every system.
 pub fn linted<'a>(selection: &'a [&'a str]) -> Vec<&'a [&'a str]> {
     if selection.is_empty() { vec![&[], &["--package", "xtask"]] } else { vec![selection] }
