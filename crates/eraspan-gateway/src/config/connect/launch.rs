@@ -83,14 +83,22 @@ pub(super) fn forwarded_variables(entry: &Value) -> impl Iterator<Item = &str> {
 /// Whether the entry runs eraspan, itself or through `npx`, `env`, a shell or the like.
 pub(super) fn starts_eraspan(entry: &Value) -> bool {
     let words = texts(entry);
-    let scripts = words.iter().filter(|word| word.contains(' ')).filter_map(|word| command_line::split(word));
-    // A folder among a server's arguments may well be called eraspan.
-    let is_run = |words: &[String], place: usize| {
-        let next = words.get(place + 1).map_or("", String::as_str);
-        place == 0 || ["stdio", "serve", "tap", "demo"].contains(&next) || next.contains("://")
-    };
-    scripts.chain([words.clone()]).any(|words| {
-        (0..words.len()).any(|place| is_run(&words, place) && nesting::is_eraspan(&words[place]))
+    // A path with a space in it, such as `~/eraspan demo`, is no command line.
+    let is_script = |word: &&String| word.contains(' ') && !Path::new(word).exists();
+    let mut scripts = words.iter().filter(is_script).filter_map(|word| command_line::split(word));
+    words.first().is_some_and(|program| nesting::is_eraspan(program))
+        || runs_eraspan(&words)
+        || scripts.any(|words| runs_eraspan(&words))
+}
+
+/// A folder among a server's arguments may well be called eraspan, so the next word must be one that eraspan takes.
+fn runs_eraspan(words: &[String]) -> bool {
+    words.windows(2).enumerate().any(|(place, pair)| {
+        let next = pair[1].as_str();
+        let is_ours = ["stdio", "serve", "tap", "demo"].contains(&next)
+            || next.contains("://")
+            || place == 0 && next.starts_with(['-', '$']);
+        is_ours && nesting::is_eraspan(&pair[0])
     })
 }
 
@@ -113,4 +121,29 @@ pub(super) fn starts_with_wrapper(words: &[String]) -> bool {
     command == "stdio"
         && flag(words, "--from").is_some()
         && (name.starts_with("eraspan") || nesting::is_eraspan(program))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::starts_eraspan;
+
+    #[test]
+    fn a_path_with_a_space_after_our_name_does_not_start_eraspan() {
+        let parent = tempfile::tempdir().unwrap();
+        let folder = parent.path().join("eraspan demo");
+        std::fs::create_dir(&folder).unwrap();
+        for (entry, expected) in [
+            (json!({"command": "/opt/eraspan tests/server"}), false),
+            (json!({"command": "npx", "args": ["files", "/home/a/eraspan notes"]}), false),
+            (json!({"command": "npx", "args": ["files", folder]}), false),
+            (json!({"command": "/my tools/eraspan"}), true),
+            (json!({"command": "eraspan stdio --demo"}), true),
+            (json!({"command": "sh", "args": ["-c", "cd x && exec eraspan https://a.example/mcp"]}), true),
+            (json!({"command": "sh", "args": ["-c", "eraspan $URL"]}), true),
+        ] {
+            assert_eq!(starts_eraspan(&entry), expected, "{entry}");
+        }
+    }
 }
