@@ -52,14 +52,14 @@ fn main() -> ExitCode {
 
 fn run(command: Command) -> Result<ExitCode, Failure> {
     eraspan_gateway::config::use_setting_names();
-    // One thread forwards tens of thousands of calls a second, and pays for no hand-overs.
-    let mut runtime = tokio::runtime::Builder::new_current_thread();
     #[cfg(all(target_os = "linux", feature = "jemalloc"))]
     if matches!(&command, Command::Stdio(stdio) if stdio.entry.is_for_one_server()) {
         allocator::save_memory();
-        runtime.on_thread_start(allocator::disable_thread_cache);
+    } else {
+        allocator::save_time();
     }
-    let runtime = runtime.enable_all().build()?;
+    // One thread forwards tens of thousands of calls a second, and pays for no hand-overs.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let ended = runtime.block_on(async {
         match command {
             Command::Serve(arguments) => serve::over_http(arguments).await,
