@@ -8,6 +8,7 @@ use std::sync::{LazyLock, mpsc};
 use std::task::Context;
 use std::time::{Duration, Instant};
 
+use eraspan_proto::Object;
 use eraspan_proto::framing::Frame;
 
 /// How long all long work together runs before the runtime looks for I/O again.
@@ -94,6 +95,20 @@ pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'st
         // The runtime is shutting down, and drops this task next.
         Err(Err(_)) => std::future::pending().await,
     }
+}
+
+/// Reads or edits a result, on another thread if it is long.
+pub async fn with_result<T: Send + 'static>(
+    result: &mut Object,
+    work: impl FnOnce(&mut Object) -> T + Send + 'static,
+) -> T {
+    if result.size_hint() < LONG_MESSAGE_BYTES {
+        return work(result);
+    }
+    let mut copy = result.clone();
+    let output;
+    (output, *result) = Box::pin(off_thread(move || (work(&mut copy), copy))).await;
+    output
 }
 
 /// Drops a value on another thread, unless that is behind. Giving 64 MiB back to the system takes about 10 ms.

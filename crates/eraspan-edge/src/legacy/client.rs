@@ -6,7 +6,9 @@ use std::sync::Arc;
 
 use eraspan_core::caller::{self, Profile};
 use eraspan_core::outbox::{Outbox, Priority};
-use eraspan_core::{BoxFuture, Caller, ChangeSink, Error, KnownClient, Result, Watch, rounds, settings};
+use eraspan_core::{
+    BoxFuture, Caller, ChangeSink, Error, KnownClient, Result, Watch, rounds, settings, time_slice,
+};
 use eraspan_proto::message::{self, Answer, Id, Invalid, Message, Pieces};
 use eraspan_proto::{
     Change, ClientCapabilities, Era, Filter, Json, LogLevel, Notification, Object, Request, Revision,
@@ -272,8 +274,11 @@ impl LegacyClient {
         {
             wrapped_output = service.tool(&name, caller).await.is_some_and(|tool| tool.has_wrapped_output());
         }
-        convert::result_for_legacy(caller.revision(), &method, &mut result, wrapped_output)?;
-        if method == method::LIST_TOOLS {
+        let (revision, is_tool_list) = (caller.revision(), method == method::LIST_TOOLS);
+        let convert =
+            move |result: &mut Object| convert::result_for_legacy(revision, &method, result, wrapped_output);
+        time_slice::with_result(&mut result, convert).await?;
+        if is_tool_list {
             self.adapter.tools.fit(&mut result);
         }
         Ok(result)

@@ -61,24 +61,6 @@ fn is_long(value: &Json) -> bool {
     value.as_bytes().len() >= time_slice::LONG_MESSAGE_BYTES
 }
 
-fn has_long_content(result: &Object) -> bool {
-    ["content", "contents", "messages"].iter().filter_map(|key| result.get(key)).any(|value| is_long(&value))
-}
-
-/// Goes through a result, on another thread if it is long.
-async fn go_through<T: Send + 'static>(
-    result: &mut Object,
-    work: impl FnOnce(&mut Object) -> T + Send + 'static,
-) -> T {
-    if !has_long_content(result) {
-        return work(result);
-    }
-    let mut copy = result.clone();
-    let output;
-    (output, *result) = time_slice::off_thread(move || (work(&mut copy), copy)).await;
-    output
-}
-
 /// The URIs that `walk` finds, which it leaves as they are.
 fn uris_in(result: &mut Object, walk: Walk) -> Vec<String> {
     let mut uris = Vec::new();
@@ -102,7 +84,7 @@ impl View {
             true => uris_in(result, for_each_link),
             false => Vec::new(),
         };
-        let links = go_through(result, find).await;
+        let links = time_slice::with_result(result, find).await;
         if !links.is_empty() || !views.is_empty() {
             self.learn_resources(&self.allowed(caller).collect::<Vec<_>>(), Wait::Routing, caller).await;
             self.claim_views(server, &views);
@@ -170,7 +152,7 @@ type Walk = fn(&mut Object, &mut Offer<'_>);
 
 /// Replaces each URI that `walk` finds and for which `offer` gives another.
 pub(super) async fn replace_uris(result: &mut Object, walk: Walk, offer: impl Fn(&str) -> Option<String>) {
-    let uris = go_through(result, move |result| uris_in(result, walk)).await;
+    let uris = time_slice::with_result(result, move |result| uris_in(result, walk)).await;
     replace_found(result, walk, &uris, offer).await;
 }
 
@@ -188,7 +170,7 @@ async fn replace_found(
     }
     if offers.iter().any(Option::is_some) {
         let mut offers = offers.into_iter();
-        go_through(result, move |result| walk(result, &mut |_| offers.next().flatten())).await;
+        time_slice::with_result(result, move |result| walk(result, &mut |_| offers.next().flatten())).await;
     }
 }
 

@@ -10,6 +10,8 @@ use crate::apps;
 
 /// How many servers an error names as examples.
 const SHOWN_ALIASES: usize = 8;
+/// Each template searches the whole URI, so a longer one would hold the serving thread.
+const MAX_MATCHED_BYTES: usize = 16 << 10;
 
 /// What the servers' templates say about a URI.
 pub(super) enum Fit {
@@ -185,6 +187,9 @@ pub(super) fn is_web_address(uri: &str) -> bool {
 
 /// If a URI has a template's literal parts in order, how long those are. Its server has the last word on the rest.
 fn literal_length(template: &str, uri: &str) -> Option<usize> {
+    if uri.len() > MAX_MATCHED_BYTES {
+        return None;
+    }
     let mut parts = template.split('{');
     let mut rest = uri.strip_prefix(parts.next().unwrap_or_default())?;
     let mut length = uri.len() - rest.len();
@@ -199,7 +204,7 @@ fn literal_length(template: &str, uri: &str) -> Option<usize> {
 
 #[cfg(test)]
 mod tests {
-    use super::literal_length;
+    use super::{MAX_MATCHED_BYTES, literal_length};
 
     #[test]
     fn a_uri_fits_a_template_by_its_literal_parts() {
@@ -208,5 +213,11 @@ mod tests {
         assert!(fits("file:///{+path}{?query}", "file:///a/b?query=1") && fits("x://y", "x://y"));
         assert!(!fits("db://{table}/rows/{id}", "db://users/7") && !fits("x://y", "x://yz"));
         assert!(!fits("a{x}ab{y}b", "aab") && !fits("db://{id}", "other+db://1"));
+    }
+
+    #[test]
+    fn a_uri_past_the_limit_fits_no_template() {
+        let uri = "x".repeat(MAX_MATCHED_BYTES);
+        assert_eq!([literal_length("x{a}", &uri), literal_length("x{a}", &(uri + "x"))], [Some(1), None]);
     }
 }

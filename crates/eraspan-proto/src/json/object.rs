@@ -233,8 +233,9 @@ impl Object {
         Json::from_valid(out)
     }
 
-    /// Enough room for [`Object::write`], unless an added key needs escapes.
-    pub(crate) fn size_hint(&self) -> usize {
+    /// Enough room for its JSON, unless an added key needs escapes.
+    #[doc(hidden)]
+    pub fn size_hint(&self) -> usize {
         let size = |member: &Member| {
             let key = match &member.origin {
                 Origin::Source { span, .. } => span.whole.len() - span.value.len(),
