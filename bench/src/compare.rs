@@ -39,6 +39,9 @@ pub struct Options {
     /// Run one program alone, as when profiling it; no ratio is judged
     #[arg(long, value_name = "PROGRAM")]
     only: Option<Contender>,
+    /// Fail only on a wrong reply, and not on a missed target
+    #[arg(long)]
+    ignore_targets: bool,
     /// Leave out the other gateways
     #[arg(long)]
     no_peers: bool,
@@ -114,7 +117,7 @@ pub async fn run(options: &Options) -> Result<()> {
         + windows_misses
         + reports.iter().map(Report::misses).sum::<usize>()
         + figures.iter().filter(|figure| !figure.verdict.is_met()).count();
-    ensure!(misses == 0, "targets missed: {misses}");
+    ensure!(misses == 0 || options.ignore_targets, "targets missed: {misses}");
     Ok(())
 }
 

@@ -1,10 +1,11 @@
-//! Builds the benchmark and what it measures in release, installs the other gateways, and runs it.
+//! Builds the benchmark and the packages' binary, installs the other gateways, and runs it.
 
 use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::Result;
 
+use crate::dist::{NO_PGO, binary};
 use crate::tools::node::Node;
 use crate::tools::{python, rust, store};
 use crate::workspace;
@@ -18,7 +19,12 @@ const LIBRARY_CASES: [&str; 2] = ["library-64B/legacy", "library-64B/modern"];
 type Flags = Vec<(&'static str, PathBuf)>;
 
 pub fn run(arguments: &[String]) -> Result<()> {
-    let gateway = workspace::build_dist("eraspan-cli", "eraspan")?;
+    let uses_pgo = !arguments.iter().any(|argument| argument == NO_PGO);
+    let arguments = &Vec::from_iter(arguments.iter().filter(|argument| *argument != NO_PGO).cloned());
+    let has_flag =
+        |flags: &[&str]| arguments.iter().any(|argument| flags.iter().any(|flag| argument.starts_with(flag)));
+    let gateway =
+        if has_flag(&["--gateway", "--help"]) { None } else { Some(binary::build(uses_pgo)?.binary) };
     if may_run(&LIBRARY_CASES, arguments) {
         // One at a time, so that neither turns on a feature of the other's dependencies.
         for echo in ["echo-eraspan", "echo-rmcp"] {
@@ -26,7 +32,9 @@ pub fn run(arguments: &[String]) -> Result<()> {
         }
     }
     let mut bench = Command::new(workspace::build_dist("eraspan-bench", "eraspan-bench")?);
-    bench.arg("--gateway").arg(gateway);
+    if let Some(gateway) = gateway {
+        bench.arg("--gateway").arg(gateway);
+    }
     match store::find_or_install() {
         Ok(program) => _ = bench.arg("--store").arg(program),
         Err(error) => eprintln!("the store's cases cannot run: {error:#}"),
@@ -34,9 +42,7 @@ pub fn run(arguments: &[String]) -> Result<()> {
     if may_run(&["windows"], arguments) {
         add_reference_servers(&mut bench)?;
     }
-    let spares_peers =
-        |argument: &String| ["--no-peers", "--only", "--help"].iter().any(|flag| argument.starts_with(flag));
-    if !arguments.iter().any(spares_peers) {
+    if !has_flag(&["--no-peers", "--only", "--help"]) {
         for installed in [mcp_proxy(), supergateway(), fastmcp()] {
             match installed {
                 Ok(flags) => flags.into_iter().for_each(|(flag, path)| _ = bench.arg(flag).arg(path)),

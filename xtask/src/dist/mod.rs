@@ -1,19 +1,22 @@
 //! Builds the packages for this machine's platform: a wheel, an archive and two npm tarballs, with their checksums.
 
+pub mod binary;
 #[cfg(unix)]
 mod check;
 mod npm;
+mod pgo;
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fs};
 
 use anyhow::{Context, Result, bail};
 use sha2::{Digest, Sha256};
 
 use crate::tools::node::Node;
-use crate::tools::{output_of, python};
 use crate::workspace;
+
+pub const NO_PGO: &str = "--no-pgo";
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const DOCUMENTS: [&str; 3] = ["README.md", "LICENSE-APACHE", "LICENSE-MIT"];
@@ -27,17 +30,18 @@ struct Packages {
 }
 
 pub fn run(arguments: &[String]) -> Result<()> {
-    if !arguments.is_empty() {
-        bail!("usage: cargo xtask dist");
-    }
+    let uses_pgo = match arguments {
+        [] => true,
+        [flag] if flag == NO_PGO => false,
+        _ => bail!("usage: cargo xtask dist [{NO_PGO}]"),
+    };
     let (out, staging) = (workspace::target_dir().join("dist"), tempfile::tempdir()?);
     fs::create_dir_all(&out)?;
-    let target = output_of("rustc", &["--print", "host-tuple"]).context("put rustc on PATH")?;
     let node = Node::find_or_install()?;
 
-    let wheel = build_wheel(&target, &staging.path().join("wheel"), &out)?;
-    // Every package holds the binary that maturin has built and checked.
-    let binary = workspace::target_dir().join(&target).join("dist").join(binary_name());
+    let binary::Built { target, binary, wheel: built_wheel } = binary::build(uses_pgo)?;
+    let wheel = out.join(built_wheel.file_name().unwrap_or_default());
+    fs::copy(built_wheel, &wheel)?;
     let packages = Packages {
         archive: pack_archive(&format!("eraspan-{VERSION}-{target}"), &binary, staging.path(), &out)?,
         wheel,
@@ -49,28 +53,6 @@ pub fn run(arguments: &[String]) -> Result<()> {
     check::run(&packages, &node)?;
     print!("{} has:\n{}", out.display(), fs::read_to_string(out.join(CHECKSUMS))?);
     Ok(())
-}
-
-fn binary_name() -> String {
-    format!("eraspan{}", env::consts::EXE_SUFFIX)
-}
-
-fn build_wheel(target: &str, staging: &Path, out: &Path) -> Result<PathBuf> {
-    let source = workspace::root().join("packaging/python");
-    let interpreter = python::install_environment("maturin", &source.join("requirements.txt"))?;
-    let mut maturin = Command::new(interpreter.with_file_name("maturin"));
-    maturin.current_dir(source).args(["build", "--locked", "--target", target, "--out"]).arg(staging);
-    maturin.env("CARGO_TARGET_DIR", workspace::target_dir());
-    if cfg!(target_os = "linux") {
-        // maturin fails if the binary needs a newer glibc, or a library that is not on every Linux.
-        maturin.args(["--zig", "--compatibility", "manylinux_2_28", "--auditwheel", "check"]);
-        maturin.env("CARGO_ZIGBUILD_PYTHON_PATH", &interpreter);
-    }
-    workspace::run(&mut maturin)?;
-    let built = staging.read_dir()?.next().context("maturin wrote no wheel")??;
-    let wheel = out.join(built.file_name());
-    fs::copy(built.path(), &wheel)?;
-    Ok(wheel)
 }
 
 /// Makes a folder with the licences, the README and one more file.
