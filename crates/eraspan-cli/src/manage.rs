@@ -11,7 +11,9 @@ use crate::failure::Failure;
 use crate::{layout, print};
 
 #[derive(Args)]
-#[command(group = ArgGroup::new("target").required(true), after_help = "\
+#[command(group = ArgGroup::new("target").required(true), override_usage = "\
+eraspan add [OPTIONS] <NAME> <URL>
+       eraspan add [OPTIONS] <NAME> -- <COMMAND>...", after_help = "\
 Examples:
   eraspan add time -- uvx mcp-server-time
   eraspan add db --env 'TOKEN=${DB_TOKEN}' -- npx -y my-db-server

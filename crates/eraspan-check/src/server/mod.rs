@@ -132,8 +132,11 @@ impl<'a> Run<'a> {
                     ),
                 });
             }
+            let rule = match Revision::ALL.iter().any(|old| old.era() == Era::Legacy && self.wants(*old)) {
+                true => "a server answers server/discover, or initialize with a known revision",
+                false => "a server of 2026-07-28 answers server/discover",
+            };
             for refusal in &self.refusals {
-                let rule = "a server answers server/discover, or initialize with a known revision";
                 self.findings.fail(id::ERAS, &refusal.sent, refusal, rule);
             }
             return Ok(());

@@ -232,7 +232,7 @@ fn a_guard_that_would_not_hold_is_refused_with_its_remedy() {
     for (auth, words) in [
         (
             json!({"tokens": {"ann": "ann-token-of-these-tests"}, "principals": {"anne": {"servers": []}}}),
-            "\"anne\" in auth.principals is nobody",
+            "\"anne\" in auth.principals is not a known principal",
         ),
         (json!({"tokens": {"ann": "fifteen-letters"}}), "at least 16 characters"),
         (json!({"tokens": {"ann": ["ann-token-of-these-tests", "short"]}}), "at least 16 characters"),

@@ -48,7 +48,7 @@ impl SqliteStore {
         let mut slot = turn.map_err(|_| self.explain("too many requests wait for it; try again".into()))?;
         let file = self.file.clone();
         let worked = tokio::task::spawn_blocking(move || {
-            // After an error it is opened anew, so a store that was mended needs no restart.
+            // After an error it is opened anew, so a store that was repaired needs no restart.
             let mut connection = slot.take().map_or_else(|| open(&file), Ok)?;
             let result = work(&mut connection)?;
             *slot = Some(connection);

@@ -43,12 +43,12 @@ pub(super) fn split_template(line: &str) -> Option<Vec<String>> {
         Some(HOLE.into())
     });
     let mut references = references.into_iter();
-    let mend = |word: &String| {
+    let refill = |word: &String| {
         let mut pieces = word.split(HOLE);
         let first = pieces.next().unwrap_or_default().to_owned();
         pieces.fold(first, |word, piece| word + &references.next().unwrap_or_default() + piece)
     };
-    Some(split(&holed)?.iter().map(mend).collect())
+    Some(split(&holed)?.iter().map(refill).collect())
 }
 
 /// Whether the words mean something else to a shell than a program and its arguments.

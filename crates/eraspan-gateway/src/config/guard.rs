@@ -84,7 +84,7 @@ impl Settings {
         };
         if let Some(name) = rules.principals.keys().find(|name| !is_someone(name)) {
             return Err(format!(
-                "\"{name:.80}\" in auth.principals is nobody; name a principal of auth.tokens, \"{EVERYONE}\", \
+                "\"{name:.80}\" in auth.principals is not a known principal; name a principal of auth.tokens, \"{EVERYONE}\", \
                  or with auth.oauth a user as \"{PRINCIPAL_PREFIX}<sub>\""
             ));
         }

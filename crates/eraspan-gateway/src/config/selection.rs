@@ -7,7 +7,7 @@ use super::{Config, Entry, ServerConfig, invalid, manage, own_file};
 use crate::names::{Naming, claimants};
 
 impl Config {
-    /// Drops the servers that have no bearing on a tool or prompt of this name. If it is nobody's, all stay.
+    /// Drops the servers that have no bearing on a tool or prompt of this name. If no server can have it, all stay.
     pub fn keep_owners_of(&mut self, name: &str) {
         let naming =
             |server: &ServerConfig| Naming::new(&server.name, &server.prefix, self.settings.max_name_length);

@@ -36,7 +36,7 @@ const NAMES: &[(&str, &str)] = &[
     ("`client_secret`", r#""clientSecret""#),
     ("`private_key`", r#""privateKeyFile""#),
     ("with `add_header`", r#"with --header, or in its "headers""#),
-    ("what `add_header` was given", r#"its "headers""#),
+    ("what `add_header` was given", r#"its --header or "headers""#),
     (
         "give each HTTP client an `exclusive` upstream",
         r#"have each HTTP client send its own name in an Eraspan-Client header, with this server at "isolation": "auto" (the default)"#,

@@ -80,7 +80,7 @@ fn a_server_with_no_oauth_is_not_said_to_need_a_login() {
     let user = User::new();
     user.hosted.state().pages = [("/mcp", page(401, "", "")), (ISSUER_METADATA, page(500, "", ""))].into();
     let ran = user.run(&["status"]);
-    assert_ends(&ran, 3, "check its \"headers\"");
+    assert_ends(&ran, 3, "check its --header or \"headers\"");
     assert!(ran.stdout.contains("failed") && !user.path("home/state").exists(), "{ran:?}");
 }
 
