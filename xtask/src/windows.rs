@@ -11,6 +11,8 @@ use crate::workspace;
 
 const TRIPLE: &str = "x86_64-pc-windows-gnu";
 const LIMIT: Duration = Duration::from_secs(30 * 60);
+/// More failures than this are not Wine's doing, and are not run again.
+const MAX_REPEATED: usize = 3;
 const USAGE: &str = "usage: cargo xtask windows [--build-std] [--package NAME] [FILTER]…
 
   --build-std      build the standard library from its source, as happens when rustup cannot add the target
@@ -55,22 +57,29 @@ pub fn run(arguments: &[String]) -> Result<()> {
     }
     workspace::run(target.cargo("test").args(&selection).arg("--no-run"))?;
 
-    let mut tests = target.cargo("test");
-    tests
-        .env(target.variable("RUNNER"), "wine")
-        .args(&selection)
-        .args(["--no-fail-fast", "--"])
-        .args(&filters);
-    tests.args(BEYOND_WINE.iter().flat_map(|(name, _)| ["--skip", name]));
-    wine.configure(&mut tests);
-    let log = workspace::target_dir().join("windows");
-    let report = log.with_added_extension("stdout");
-    eprintln!("running the tests under Wine; their output goes to {}", report.display());
-    let outcome = process::run(&mut tests, &log, LIMIT);
-
-    let report = read(&report)?;
-    for line in report.lines().filter(|line| line.starts_with("test ") && line.ends_with("FAILED")) {
-        println!("{line}");
+    let run_tests = |log: &str, flags: &[&str]| {
+        let mut tests = target.cargo("test");
+        tests.env(target.variable("RUNNER"), "wine").args(&selection).args(["--no-fail-fast", "--"]);
+        wine.configure(tests.args(flags));
+        let log = workspace::target_dir().join(log);
+        let report = log.with_added_extension("stdout");
+        eprintln!("running the tests under Wine; their output goes to {}", report.display());
+        let outcome = process::run(&mut tests, &log, LIMIT);
+        read(&report).map(|report| (outcome, report))
+    };
+    let skips = BEYOND_WINE.iter().flat_map(|(name, _)| ["--skip", name]);
+    let (mut outcome, report) = run_tests("windows", &Vec::from_iter(skips.chain(filters.clone())))?;
+    let failures = failures(&report);
+    failures.iter().for_each(|name| println!("failed: {name}"));
+    // Wine sometimes fails to start a process while it is starting others. A program that crashed has no summary.
+    let has_all_summaries = report.matches("\nrunning ").count() == report.matches("\ntest result: ").count();
+    if has_all_summaries && (1..=MAX_REPEATED).contains(&failures.len()) {
+        let flags = [&["--test-threads=1", "--exact"], &failures[..]].concat();
+        let (repeated, report) = run_tests("windows-repeated", &flags)?;
+        if repeated.is_ok() && total(&report, "passed") >= failures.len() {
+            println!("each of those passed when it was run again alone");
+            outcome = repeated;
+        }
     }
     for (name, reason) in BEYOND_WINE {
         println!("not run: {name}\n  {reason}.");
@@ -87,6 +96,10 @@ pub fn run(arguments: &[String]) -> Result<()> {
     Ok(())
 }
 
+fn failures(report: &str) -> Vec<&str> {
+    report.lines().filter_map(|line| line.strip_prefix("test ")?.strip_suffix(" ... FAILED")).collect()
+}
+
 /// Adds up one figure of every test program's summary.
 fn total(report: &str, word: &str) -> usize {
     let summaries = report.lines().filter_map(|line| line.strip_prefix("test result: "));
@@ -96,7 +109,7 @@ fn total(report: &str, word: &str) -> usize {
 
 #[cfg(test)]
 mod tests {
-    use super::total;
+    use super::{failures, total};
 
     #[test]
     fn the_summaries_of_all_test_programs_are_added_up() {
@@ -104,5 +117,6 @@ mod tests {
                       test a ... FAILED\n\
                       test result: FAILED. 40 passed; 1 failed; 0 ignored; 0 measured; 0 filtered out; finished in 2.0s";
         assert_eq!(["passed", "failed", "filtered out"].map(|word| total(report, word)), [43, 1, 2]);
+        assert_eq!(failures(report), ["a"]);
     }
 }

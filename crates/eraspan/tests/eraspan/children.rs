@@ -104,7 +104,8 @@ async fn a_flood_on_stderr_is_thinned_out_and_its_last_words_still_come() {
 #[tokio::test]
 async fn a_log_that_cannot_be_written_blocks_nothing_and_is_not_named() {
     let no_folder = tempfile::NamedTempFile::new().unwrap();
-    let error = failure_after_lines(50_000, no_folder.path()).await;
+    // Either is more than a pipe holds. Wine's pipes are too slow for the larger count.
+    let error = failure_after_lines(if cfg!(windows) { 5_000 } else { 50_000 }, no_folder.path()).await;
     assert!(error.to_string().ends_with("| bye"), "{error}");
 }
 
