@@ -3,10 +3,10 @@
 
 const { spawn } = require("node:child_process");
 const { constants } = require("node:os");
-const { isatty } = require("node:tty");
 
 /** @type {NodeJS.Signals[]} */
 const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"];
+const POLL_INTERVAL_MS = 500;
 
 /**
  * @param {string} message
@@ -30,21 +30,18 @@ function findBinary() {
   }
 }
 
-/**
- * Whether the binary has had this signal too. A second one would make it cut off its calls.
- * @param {NodeJS.Signals} signal
- * @returns {boolean}
- */
-function comesFromTerminal(signal) {
-  return process.platform === "win32" || (signal === "SIGINT" && isatty(0));
-}
-
 const binary = findBinary();
 // The binary ends when this process is gone, since a SIGKILL cannot be passed on.
 const env = { ...process.env, ERASPAN_LAUNCHER_PID: String(process.pid) };
 const child = spawn(binary, process.argv.slice(2), { env, stdio: "inherit" });
 for (const signal of SIGNALS) {
-  process.on(signal, () => comesFromTerminal(signal) || child.kill(signal));
+  // On Windows the console has signalled the binary too, and `kill` would end it at once.
+  process.on(signal, () => process.platform === "win32" || child.kill(signal));
+}
+// npx starts us through a shell, and a signal to npx ends only that shell.
+if (process.env.npm_command === "exec") {
+  const shell = process.ppid;
+  setInterval(() => process.ppid === shell || child.killed || child.kill("SIGTERM"), POLL_INTERVAL_MS).unref();
 }
 child.on("error", (error) => fail(`${binary} cannot be started: ${error.message}`));
 child.on("exit", (code, signal) => process.exit(code ?? 128 + (signal ? constants.signals[signal] : 0)));

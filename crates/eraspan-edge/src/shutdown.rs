@@ -12,6 +12,8 @@ use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
 /// How long calls in flight may go on after a shutdown begins.
 pub const SHUTDOWN_GRACE: Duration = Duration::from_secs(10);
+/// A signal to a process group arrives twice if a launcher such as npx or uvx passes it on, and must count once.
+const DUPLICATE_SIGNAL_WINDOW: Duration = Duration::from_millis(300);
 
 const HUNG_UP: u8 = 129;
 const INTERRUPTED: u8 = 130;
@@ -87,6 +89,7 @@ impl Shutdown {
     pub async fn run(&self, serving: impl Future<Output = io::Result<()>>) -> io::Result<ExitCode> {
         let timed_out = async {
             self.begun().await;
+            tokio::time::sleep(DUPLICATE_SIGNAL_WINDOW).await;
             // The edge's own grace ends first, and it can tell a client why its call was cut off.
             _ = tokio::time::timeout(SHUTDOWN_GRACE + Duration::from_secs(1), stop_requested()?).await;
             Ok(())

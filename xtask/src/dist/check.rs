@@ -54,17 +54,22 @@ pub fn run(packages: &Packages, node: &Node) -> Result<()> {
             .with_context(|| format!("the {name} package"))?;
         println!("the {name} package serves the demo, passes on signals and exit codes, and connects a host");
     }
-    Ok(())
+    let (program, home) = (&scratch.join("_npx/node_modules/.bin/eraspan"), &scratch.join("_npx"));
+    Installed { program, home, node }.end_with_npx().context("the npm package under npx")
 }
 
 impl Installed<'_> {
     fn start(&self, arguments: &[&str], log: &str) -> Result<Process> {
+        self.start_program(self.program, arguments, log)
+    }
+
+    fn start_program(&self, program: &Path, arguments: &[&str], log: &str) -> Result<Process> {
         let path = std::env::join_paths([
             &self.node.program.with_file_name(""),
             Path::new("/usr/bin"),
             Path::new("/bin"),
         ])?;
-        let mut command = Command::new(self.program);
+        let mut command = Command::new(program);
         command.env_clear().env("PATH", path).env("HOME", self.home).current_dir(self.home).args(arguments);
         Process::spawn(&mut command, &self.home.join(log))
     }
@@ -86,6 +91,15 @@ impl Installed<'_> {
                 .with_context(|| format!("{signal:?} left an orphan"))?;
         }
         Ok(())
+    }
+
+    /// npx runs the launcher through a shell, which may not pass a signal on.
+    fn end_with_npx(&self) -> Result<()> {
+        let arguments = ["--offline", "eraspan", "serve", "--demo", "--listen", "127.0.0.1:0"];
+        let mut npx = self.start_program(Path::new("npx"), &arguments, "serve")?;
+        npx.wait_for_origin(&[])?;
+        npx.signal(Signal::TERM)?;
+        poll(END_LIMIT, || Ok((!self.has_processes()?).then_some(()))).context("SIGTERM left an orphan")
     }
 
     /// The demo's servers are started by the binary's own path, which lies in the scratch folder too.
