@@ -122,13 +122,9 @@ pub fn keep_program() -> Result<(), Failure> {
     Ok(())
 }
 
-/// Our absolute path as we were started by it. The link that a package manager keeps outlasts its target.
 fn own_path() -> Result<String, Failure> {
-    let binary = std::env::current_exe()?;
-    let started_as = std::env::args_os().next().and_then(|name| which::which(name).ok());
-    let started_as = started_as.filter(|path| path.canonicalize().ok() == binary.canonicalize().ok());
-    let path = std::path::absolute(program::copy_path()?.or(started_as).unwrap_or(binary))?;
-    path.into_os_string()
+    program::lasting_path()?
+        .into_os_string()
         .into_string()
         .map_err(|_| Failure::usage("eraspan's path is not UTF-8; move it".into()))
 }

@@ -248,3 +248,20 @@ fn a_combined_entry_keeps_its_flags_when_the_binary_has_moved() {
     sandbox.expect(0, &["connect", "--yes"]);
     assert_eq!(sandbox.text(file), connected);
 }
+
+#[cfg(unix)]
+#[test]
+fn a_host_gets_the_link_by_which_the_binary_was_started() {
+    let sandbox = Sandbox::new();
+    let link = sandbox.path("eraspan");
+    std::os::unix::fs::symlink(binary(), &link).unwrap();
+    sandbox.write("mcp.json", json!({"mcpServers": {"db": {"command": "x"}}}));
+    for (file, arguments) in
+        [("mcp.json", &["connect", "--yes"][..]), ("hooks.json", &["hook", "install", "--host", "cursor"])]
+    {
+        let mut command = std::process::Command::new(&link);
+        command.args(arguments).arg("--file").arg(sandbox.path(file)).env_clear();
+        let output = command.env("HOME", sandbox.path("user")).output().unwrap();
+        assert!(sandbox.text(file).contains(link.to_str().unwrap()), "{output:?}");
+    }
+}

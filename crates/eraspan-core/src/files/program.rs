@@ -17,16 +17,21 @@ fn is_in_cache(program: &Path) -> bool {
 }
 
 /// Where this program's copy belongs, if it runs from a cache.
-pub fn copy_path() -> io::Result<Option<PathBuf>> {
+fn copy_path() -> io::Result<Option<PathBuf>> {
     let program = std::env::current_exe()?;
     let Some(name) = program.file_name().filter(|_| is_in_cache(&program)) else { return Ok(None) };
     let homeless = || io::Error::other("there is no folder to keep this program in; set ERASPAN_HOME");
     Ok(Some(folders::state().ok_or_else(homeless)?.join("bin").join(name)))
 }
 
-/// This program's path, or its copy's. Call [`keep`] before the path is used.
+/// The absolute path by which this program was started, or its copy's. Call [`keep`] before the path is used.
+///
+/// A link is not resolved, because the link that a package manager keeps outlasts its target.
 pub fn lasting_path() -> io::Result<PathBuf> {
-    copy_path()?.map_or_else(std::env::current_exe, Ok)
+    let program = std::env::current_exe()?;
+    let started_as = std::env::args_os().next().and_then(|name| which::which(name).ok());
+    let started_as = started_as.filter(|path| path.canonicalize().ok() == program.canonicalize().ok());
+    std::path::absolute(copy_path()?.or(started_as).unwrap_or(program))
 }
 
 /// Makes or updates the copy of a program that runs from a cache. Gives its path if it did.
