@@ -11,8 +11,9 @@ const DESCRIBE_IF_RECENT: &str = "import sys; assert sys.version_info >= (3, 11)
 
 /// Installs `requirements` into the environment `name`, and returns that environment's interpreter.
 pub fn install_environment(name: &str, requirements: &Path) -> Result<PathBuf> {
-    let base = output_of("python3", &["-c", DESCRIBE_IF_RECENT])
-        .context("put Python 3.11 or later on PATH as `python3`")?;
+    let program = if cfg!(windows) { "python" } else { "python3" };
+    let base = output_of(program, &["-c", DESCRIBE_IF_RECENT])
+        .with_context(|| format!("put Python 3.11 or later on PATH as `{program}`"))?;
     // An environment links to the interpreter that made it, so that is a pin too.
     let pins = format!("{base}\n{}", read(requirements)?);
     let folder = install_once(name, &pins, |folder| {
