@@ -36,7 +36,9 @@ pub fn run(Logs { name, follow, lines }: &Logs) -> Result<ExitCode, Failure> {
         if !known.contains(name) && !follow {
             return Err(Failure::usage(manage::unknown_server(name, "there is no log of a server", &known)));
         }
-        output::note(format!("{name} has written nothing to its stderr yet; a remote server never does"));
+        output::note(format!(
+            "{name} has no log: it has not started, has written nothing to stderr, or is remote"
+        ));
     }
     let show = |text: &str| output::write(output::for_terminal(text).as_bytes());
     for line in log.tail(*lines, u64::MAX).map_err(unreadable)? {

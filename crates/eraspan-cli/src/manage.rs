@@ -73,7 +73,7 @@ pub fn add(Add { name, url, env, cwd, header, command }: Add) -> Result<ExitCode
     let file = layout::path(&manage::add(&name, server)?);
     let quoted = printable(&eraspan_gateway::config::quoted(&name));
     print(format!(
-        "Added {quoted} to {file}.\n  eraspan status {quoted}\n      tries it, and\n  eraspan connect HOST --server {quoted}\n      gives it to a host.\n"
+        "Added {quoted} to {file}.\nTo try it:\n  eraspan status {quoted}\nTo give it to a host:\n  eraspan connect HOST --server {quoted}\n"
     ))
 }
 

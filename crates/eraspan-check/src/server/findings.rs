@@ -101,7 +101,10 @@ impl Findings {
     }
 
     pub fn into_checks(self, peer: &Arc<Peer>, transport: Transport) -> impl Iterator<Item = Check> {
+        let shares_a_revision =
+            self.all.iter().any(|found| (found.id, found.status) == (id::ERAS, Status::Pass));
         ORDER.iter().map(move |&(id, needs)| {
+            let needs = if shares_a_revision { needs } else { "a revision in common" };
             let applies = id != id::STDOUT || transport == Transport::Stdio;
             let own = || self.all.iter().filter(|finding| finding.id == id && applies);
             let Some(status) = own().map(|finding| finding.status).max() else {

@@ -67,7 +67,10 @@ fn table(servers: &[ServerStatus]) -> String {
         let details = match (&server.error, &server.reason) {
             (Some(error), _) => layout::paragraph(without_name(&error.to_string(), &server.name), width + 2),
             (None, Some(reason)) => {
-                layout::paragraph(reason, width + 2).lines().map(|line| styled(FAINT, line) + "\n").collect()
+                // A legacy server's reason is often an error, which alone would read as a fault.
+                let era = server.revision.map(|revision| format!("it is {}, because ", revision.era()));
+                let reason = era.unwrap_or_default() + reason;
+                layout::paragraph(&reason, width + 2).lines().map(|line| styled(FAINT, line) + "\n").collect()
             }
             (None, None) => String::new(),
         };

@@ -33,7 +33,8 @@ fn base() -> impl Iterator<Item = &'static str> {
     BASE.iter().chain(further).copied()
 }
 
-fn is_our_secret(name: &OsString) -> bool {
+/// Whether a variable is for eraspan alone, and no child may inherit it.
+fn is_private(name: &OsString) -> bool {
     name.to_str().map(variable::normalize).is_some_and(|name| {
         // The launcher's id is no secret, but it differs in every run, and so would change each catalogue's key.
         matches!(&*name, "ERASPAN_TOKEN" | "ERASPAN_LAUNCHER_PID" | store::KEY | store::FALLBACK_KEY)
@@ -50,7 +51,7 @@ pub(super) fn is_base(name: &str) -> bool {
 /// `configs` are the files whose servers we run.
 pub(super) fn prepare(command: &mut Command, configs: &[PathBuf]) {
     if command.inherit_env {
-        let secrets = std::env::vars_os().map(|(name, _)| name).filter(is_our_secret);
+        let secrets = std::env::vars_os().map(|(name, _)| name).filter(is_private);
         command.env.splice(..0, secrets.map(|name| (name, None)));
     } else {
         inherit_base_only(command);
