@@ -22,20 +22,15 @@ static YIELDED: AtomicU32 = AtomicU32::new(0);
 /// Times a loop whose length a peer decides. A loop of one step never reads the clock.
 #[derive(Debug, Default)]
 pub struct TimeSlice {
-    steps: u32,
+    has_stepped: bool,
     began: Option<Instant>,
 }
 
 impl TimeSlice {
     /// Counts a step that is about to begin, and tells whether other tasks should run first.
     pub fn is_spent(&mut self) -> bool {
-        self.steps = self.steps.wrapping_add(1);
-        // Slow steps show at once. Quick ones would cost less than reading the clock for each.
-        let is_timed = match self.steps {
-            1 => self.began.is_some(),
-            steps => steps <= 4 || steps.is_multiple_of(8),
-        };
-        is_timed
+        // Every later step is timed, since one that touches fresh memory can take a hundred times as long as the last.
+        std::mem::replace(&mut self.has_stepped, true)
             && self.began.get_or_insert_with(Instant::now).elapsed() > SLICE / (YIELDED.load(Relaxed) + 1)
     }
 
@@ -44,7 +39,7 @@ impl TimeSlice {
         if self.is_spent() {
             let _yielded = Yielded::count();
             tokio::task::yield_now().await;
-            *self = TimeSlice { steps: 0, began: Some(Instant::now()) };
+            *self = TimeSlice { has_stepped: true, began: Some(Instant::now()) };
         }
     }
 
