@@ -41,7 +41,8 @@ for (const signal of SIGNALS) {
 // npx starts us through a shell, and a signal to npx ends only that shell.
 if (process.env.npm_command === "exec") {
   const shell = process.ppid;
-  setInterval(() => process.ppid === shell || child.killed || child.kill("SIGTERM"), POLL_INTERVAL_MS).unref();
+  const endWithShell = () => process.ppid === shell || child.killed || child.kill("SIGTERM");
+  setInterval(endWithShell, POLL_INTERVAL_MS).unref();
 }
 child.on("error", (error) => fail(`${binary} cannot be started: ${error.message}`));
 child.on("exit", (code, signal) => process.exit(code ?? 128 + (signal ? constants.signals[signal] : 0)));

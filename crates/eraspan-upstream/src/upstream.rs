@@ -176,7 +176,12 @@ impl Upstream {
 
     /// Fails what is in flight, stops the child or ends the session, and waits for that.
     pub async fn stop(&self) {
-        _ = tokio::time::timeout(STOP_TIMEOUT, self.0.upstream.peer.stop()).await;
+        let upstream = &self.0.upstream;
+        // If a list were missing from a lazy server's catalogue, the next run would have to start the server for it.
+        if upstream.peer.options.lazy_folder.is_some() && matches!(upstream.state(), State::Ready(_)) {
+            upstream.let_lists_be_read().await;
+        }
+        _ = tokio::time::timeout(STOP_TIMEOUT, upstream.peer.stop()).await;
     }
 
     /// [`Service::call`], with a future that is not boxed.

@@ -75,6 +75,18 @@ async fn a_lazy_server_is_listed_from_its_last_run_and_corrected_when_it_starts(
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_run_that_ends_right_after_its_tools_leaves_a_whole_catalogue() {
+    let (folder, mock) = (tempfile::tempdir().unwrap(), Mock { slow: vec!["resources/list"], ..rich() });
+    let mut client = connect(Era::Legacy, &mock, Some(folder.path())).await;
+    client.tools().await;
+    let gateway = client.gateway.clone();
+    drop(client);
+    gateway.stop().await;
+    list_everything(&mut connect(Era::Legacy, &mock, Some(folder.path())).await).await;
+    assert_eq!(mock.starts(), 1);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_catalogue_that_cannot_be_used_is_made_again() {
     let folder = tempfile::tempdir().unwrap();
     connect(Era::Modern, &rich(), Some(folder.path())).await.tools().await;

@@ -31,6 +31,8 @@ pub struct Mock {
     pub more_instructions: String,
     /// Methods that get no answer.
     pub ignored: Vec<&'static str>,
+    /// Methods whose answer takes a tenth of a second.
+    pub slow: Vec<&'static str>,
     /// While this is set, nothing gets an answer.
     pub is_frozen: Arc<AtomicBool>,
     pub starts_after: Duration,
@@ -73,6 +75,9 @@ impl Mock {
             self.methods.lock().push(method.to_owned());
             if self.ignored.contains(&method) || self.is_frozen.load(Relaxed) {
                 continue;
+            }
+            if self.slow.contains(&method) {
+                tokio::time::sleep(Duration::from_millis(100)).await;
             }
             if method == "tools/call" && !self.added.is_empty() {
                 self.resources.append(&mut self.added);
